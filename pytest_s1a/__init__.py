@@ -1,0 +1,57 @@
+"""Benchmarks as test cases: can a decision model take the chat model's place in an openJiuwen agent?
+
+These names are the whole public API. They load on first use, because pytest imports this package in every run.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pytest_s1a.agent.guard import DecisionRail as DecisionRail
+    from pytest_s1a.agent.slot import SlotModel as SlotModel
+    from pytest_s1a.browser.task import WebTask as WebTask
+    from pytest_s1a.cases.case import Case as Case
+    from pytest_s1a.cases.formats import read_cases as read_cases
+    from pytest_s1a.cases.records import read_records as read_records
+    from pytest_s1a.desktop.inspector import Inspector as Inspector
+    from pytest_s1a.desktop.observation import Control as Control
+    from pytest_s1a.desktop.observation import Observation as Observation
+    from pytest_s1a.desktop.window import Window as Window
+    from pytest_s1a.episode import Episode as Episode
+    from pytest_s1a.errors import DataError as DataError
+    from pytest_s1a.errors import S1AError as S1AError
+    from pytest_s1a.models.questions import Question as Question
+    from pytest_s1a.scenario import Environment as Environment
+    from pytest_s1a.scenario import Scenario as Scenario
+    from pytest_s1a.scenario import View as View
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Case": "cases.case",
+    "Control": "desktop.observation",
+    "DataError": "errors",
+    "DecisionRail": "agent.guard",
+    "Environment": "scenario",
+    "Episode": "episode",
+    "Inspector": "desktop.inspector",
+    "Observation": "desktop.observation",
+    "Question": "models.questions",
+    "S1AError": "errors",
+    "Scenario": "scenario",
+    "SlotModel": "agent.slot",
+    "View": "scenario",
+    "WebTask": "browser.task",
+    "Window": "desktop.window",
+    "read_cases": "cases.formats",
+    "read_records": "cases.records",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

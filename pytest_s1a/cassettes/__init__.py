@@ -1,0 +1,1 @@
+"""Recording and replay of the models' HTTP traffic."""

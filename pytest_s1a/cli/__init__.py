@@ -1,0 +1,1 @@
+"""The s1a command and the MCP server."""

@@ -1,0 +1,1 @@
+"""Questions and answers, and the models that turn one into the other."""

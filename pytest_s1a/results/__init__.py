@@ -1,0 +1,1 @@
+"""What follows from episodes: statistics, rows, the gate, job folders and reports."""
