@@ -1,0 +1,77 @@
+"""Finding the wanted columns among a file's own names for them."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+
+from pytest_s1a.errors import DataError
+from pytest_s1a.text import printable
+
+_LISTED_NAMES = 20
+
+
+def simplify(name: str) -> str:
+    """Makes one name of "Order Status", " order_status" and "orderStatus"."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[\W_]+", "", folded) or folded.strip()
+
+
+def listing(names: Iterable[str]) -> str:
+    shown = [printable(name.strip(), 40) for name in names if name.strip()]
+    more = f" and {len(shown) - _LISTED_NAMES} more" if len(shown) > _LISTED_NAMES else ""
+    return (", ".join(shown[:_LISTED_NAMES]) or "none") + more
+
+
+class Columns:
+    """What a caller wants of a file: each column's accepted names, best first, and which columns must be there."""
+
+    def __init__(self, accepted: Mapping[str, str | Sequence[str]], required: Sequence[str], hint: str) -> None:
+        self._accepted = {
+            **{column: [column] for column in required},
+            **{column: [names] if isinstance(names, str) else list(names) for column, names in accepted.items()},
+        }
+        self._simple = {column: [simplify(name) for name in names] for column, names in self._accepted.items()}
+        self._required = required
+        self._hint = hint
+
+    def fit(self, header: Sequence[str]) -> tuple[bool, int]:
+        """Whether these names hold every required column, and how many wanted ones they hold."""
+        found = self._find(header)
+        return bool(found) and all(column in found for column in self._required), len(found)
+
+    def sources(self, header: Sequence[str], where: str) -> dict[str, int]:
+        """The position in `header` of each of a record's fields. Other columns keep their own names."""
+        found = self._find(header)
+        for column in self._required:
+            if column not in found:
+                raise DataError(
+                    f"{where}: no {column}; columns found: {listing(header)}. "
+                    f'Name one of them "{printable(self._accepted[column][0])}". {self._hint}'.rstrip()
+                )
+        for first, *others in found.values():
+            if others:
+                raise DataError(
+                    f"{where}: columns {first + 1} and {others[0] + 1} are both named "
+                    f'"{printable(header[first], 40)}". Rename or remove one of them.'
+                )
+        wanted = {column: positions[0] for column, positions in found.items()}
+        rest = {
+            name.strip(): position
+            for position, name in enumerate(header)
+            if name.strip() and name.strip() not in self._accepted and position not in wanted.values()
+        }
+        return wanted | rest
+
+    def _find(self, header: Sequence[str]) -> dict[str, list[int]]:
+        free: dict[str, list[int]] = {}
+        for position, name in enumerate(header):
+            free.setdefault(simplify(name), []).append(position)
+        # A column serves once, and goes to whoever ranks its name higher.
+        claims = [(rank, column, name) for column, names in self._simple.items() for rank, name in enumerate(names)]
+        found: dict[str, list[int]] = {}
+        for _, column, name in sorted(claims, key=lambda claim: claim[0]):
+            if column not in found and name in free:
+                found[column] = free.pop(name)
+        return found

@@ -1,0 +1,169 @@
+"""The one reader of data files: CSV, TSV, JSONL and JSON, as records that know their line."""
+
+from __future__ import annotations
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from pytest_s1a.cases.columns import Columns, listing
+from pytest_s1a.cases.decoding import place, read_text
+from pytest_s1a.cases.delimited import read_table
+from pytest_s1a.cases.json_text import JsonText
+from pytest_s1a.errors import DataError
+from pytest_s1a.text import printable
+
+# About as many rows as a spreadsheet holds.
+MAX_RECORDS = 1_000_000
+
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
+_MARKUP_START = re.compile(r"\s*<(\?xml|!doctype|html|table)", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Record(Mapping[str, Any]):
+    """One row: wanted columns under the caller's names, any others under the file's.
+
+    A table's values are text as it stood in the cell; JSON keeps its types. `headers` gives the file's own name for
+    each column.
+    """
+
+    path: Path
+    line: int
+    headers: Mapping[str, str]
+    _fields: dict[str, Any]
+
+    def __getitem__(self, column: str) -> Any:
+        return self._fields[column]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def text(self, column: str) -> str:
+        """The value as trimmed text, the same from a table as from JSON; empty where there is none."""
+        value = self._fields.get(column)
+        if isinstance(value, str):
+            return unicodedata.normalize("NFC", value.strip())
+        if isinstance(value, list | dict):
+            kind = "a list" if isinstance(value, list) else "an object"
+            raise self.error(f"{_describe(self, column)} is {kind}. Give one text or number.")
+        if isinstance(value, bool):
+            return str(value).lower()
+        if isinstance(value, float) and value.is_integer():
+            return str(int(value))
+        return "" if value is None else str(value)
+
+    def error(self, problem: str) -> DataError:
+        """An error to raise, which names this record's file and line. `problem` gives the cause and the next step."""
+        return DataError(f"{place(self.path, self.line)}: {printable(problem)}")
+
+
+def read_records(
+    path: str | os.PathLike[str],
+    columns: Mapping[str, str | Sequence[str]] | None = None,
+    *,
+    required: Sequence[str] = (),
+    unique: str | None = None,
+    hint: str = "",
+) -> list[Record]:
+    """Every record of a file, in its order, or a `DataError` that names the line, the cause and the next step.
+
+    `columns` gives all the names that each wanted column may have in the file, best first; case, spaces and
+    punctuation don't count. `required` columns must be there, and filled in every record. No two records may have
+    the same text in the `unique` column. `hint` ends the message about a missing column.
+    """
+    path = Path(path)
+    required = [required] if isinstance(required, str) else required
+    wanted = Columns(({unique: unique} if unique else {}) | dict(columns or {}), required, hint)
+    text = read_text(path)
+    if _MARKUP_START.match(text):
+        raise DataError(f"{place(path)}: this is HTML or XML. Export the data as CSV, JSONL or JSON.")
+    is_json = _JSON_START.match(text) or path.suffix.lower() in _JSON_SUFFIXES
+    found = _from_json(JsonText(path, text), wanted) if is_json else _from_table(path, text, wanted)
+    records = list(islice(found, MAX_RECORDS + 1))
+    if len(records) > MAX_RECORDS:
+        raise records[-1].error(f"over the limit of {MAX_RECORDS:,} records. Give a sample of them.")
+    if not records:
+        raise DataError(f"{place(path)}: there are no records in the file. Check that the export selected some.")
+    for column in required:
+        _check_filled(records, column)
+    if unique:
+        _check_unique(records, unique)
+    return records
+
+
+def _from_table(path: Path, text: str, wanted: Columns) -> Iterator[Record]:
+    rows = read_table(path, text, wanted)
+    line, header = next(rows)
+    sources = wanted.sources(header, place(path, line))
+    headers = {column: header[position].strip() for column, position in sources.items()}
+    for line, cells in rows:
+        cells += [""] * (len(header) - len(cells))
+        yield Record(path, line, headers, {column: cells[position] for column, position in sources.items()})
+
+
+def _from_json(source: JsonText, wanted: Columns) -> Iterator[Record]:
+    layouts: dict[tuple[str, ...], dict[str, str]] = {}
+    for start, value in _json_objects(source, wanted):
+        if not isinstance(value, dict):
+            raise source.error(start, 'this is not a record. Write each as an object: {"column": "value", ...}.')
+        line, keys = source.line(start), tuple(value)
+        if keys not in layouts:
+            sources = wanted.sources(keys, place(source.path, line))
+            layouts[keys] = {column: keys[position] for column, position in sources.items()}
+        yield Record(source.path, line, layouts[keys], {column: value[key] for column, key in layouts[keys].items()})
+
+
+def _json_objects(source: JsonText, wanted: Columns) -> Iterator[tuple[int, Any]]:
+    """JSONL's lines, a list's items, or the items of the list that an API wraps in an object."""
+    values = source.values()
+    first = list(islice(values, 2))
+    start, document = first[0]
+    if len(first) > 1:
+        return chain(first, values)
+    if isinstance(document, list):
+        return source.items(start)
+    if not isinstance(document, dict) or wanted.fit(list(document))[0]:
+        return iter(first)
+    fits = {
+        key: wanted.fit(list(value[0]))
+        for key, value in document.items()
+        if isinstance(value, list) and value and isinstance(value[0], dict)
+    }
+    best = [key for key, fit in fits.items() if fit == max(fits.values())]
+    if len(best) > 1:
+        raise source.error(start, f"the records could be any of the lists {listing(best)}. Keep only one of them.")
+    return source.items(source.members(start)[best[0]]) if best else iter(first)
+
+
+def _describe(record: Record, column: str) -> str:
+    header = record.headers.get(column, column)
+    return column if header.casefold() == column.casefold() else f'{column} (column "{printable(header, 40)}")'
+
+
+def _check_filled(records: list[Record], column: str) -> None:
+    empty = [record for record in records if record[column] is None or not str(record[column]).strip()]
+    if empty:
+        lines = listing(str(record.line) for record in empty[1:])
+        others = f", as on line{'s' * (len(empty) > 2)} {lines}" if lines != "none" else ""
+        raise empty[0].error(f"{_describe(empty[0], column)} is empty{others}. Fill it in, or remove the row.")
+
+
+def _check_unique(records: list[Record], column: str) -> None:
+    seen: dict[str, Record] = {}
+    for record in records:
+        value = record.text(column)
+        if value and (first := seen.setdefault(value, record)) is not record:
+            raise record.error(
+                f'{_describe(record, column)} "{printable(value, 60)}" is also on line {first.line}. '
+                "Give each row its own, or remove the repeat."
+            )
