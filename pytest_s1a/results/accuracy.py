@@ -84,8 +84,8 @@ def _tally(steps: Sequence[Step]) -> dict[str, Any]:
 
 
 def _own_key(step: Step, probabilities: Mapping[str, float]) -> str | None:
-    """What the decision model chose. Its probabilities must not get the credit for the chat model's answer."""
-    if step.by == "decision":
+    """What the decision model chose. It gets no credit for the chat model's answer, nor for a rail's yes or no."""
+    if step.by == "decision" and set(probabilities) != {"true", "false"}:
         return step.key
     top = max(probabilities.values())
     leaders = [key for key, probability in probabilities.items() if probability == top]
