@@ -28,10 +28,7 @@ class Columns:
     """What a caller wants of a file: each column's accepted names, best first, and which columns must be there."""
 
     def __init__(self, accepted: Mapping[str, str | Sequence[str]], required: Sequence[str], hint: str) -> None:
-        self._accepted = {
-            **{column: [column] for column in required},
-            **{column: [names] if isinstance(names, str) else list(names) for column, names in accepted.items()},
-        }
+        self._accepted = {column: [names] if isinstance(names, str) else names for column, names in accepted.items()}
         self._simple = {column: [simplify(name) for name in names] for column, names in self._accepted.items()}
         self._required = required
         self._hint = hint
@@ -46,10 +43,7 @@ class Columns:
         found = self._find(header)
         for column in self._required:
             if column not in found:
-                raise DataError(
-                    f"{where}: no {column}; columns found: {listing(header)}. "
-                    f'Name one of them "{printable(self._accepted[column][0])}". {self._hint}'.rstrip()
-                )
+                raise self.missing(column, header, where)
         for first, *others in found.values():
             if others:
                 raise DataError(
@@ -62,7 +56,14 @@ class Columns:
             for position, name in enumerate(header)
             if name.strip() and name.strip() not in self._accepted and position not in wanted.values()
         }
-        return wanted | rest
+        return dict(sorted((wanted | rest).items(), key=lambda item: item[1]))
+
+    def missing(self, column: str, header: Iterable[str], where: str) -> DataError:
+        return DataError(
+            f"{where}: no {column}; columns found: {listing(header)}. "
+            f'Name one of them "{printable(self._accepted[column][0])}". '
+            f"{self._hint.replace('{column}', column)}".rstrip()
+        )
 
     def _find(self, header: Sequence[str]) -> dict[str, list[int]]:
         free: dict[str, list[int]] = {}

@@ -13,15 +13,18 @@ from typing import Any
 
 from pytest_s1a.cases.columns import Columns, listing
 from pytest_s1a.cases.decoding import place, read_text
-from pytest_s1a.cases.delimited import read_table
+from pytest_s1a.cases.delimited import Row, read_table
 from pytest_s1a.cases.json_text import JsonText
 from pytest_s1a.errors import DataError
 from pytest_s1a.text import printable
 
 # About as many rows as a spreadsheet holds.
 MAX_RECORDS = 1_000_000
+# 100,000 rows of a helpdesk's widest export, with 200 columns.
+MAX_VALUES = 20_000_000
 
-_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_JSONL_SUFFIXES = (".jsonl", ".ndjson")
+_JSON_SUFFIXES = (".json", *_JSONL_SUFFIXES)
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 _MARKUP_START = re.compile(r"\s*<(\?xml|!doctype|html|table)", re.IGNORECASE)
 
@@ -72,28 +75,37 @@ def read_records(
     columns: Mapping[str, str | Sequence[str]] | None = None,
     *,
     required: Sequence[str] = (),
+    present: Sequence[str] = (),
     unique: str | None = None,
     hint: str = "",
 ) -> list[Record]:
     """Every record of a file, in its order, or a `DataError` that names the line, the cause and the next step.
 
     `columns` gives all the names that each wanted column may have in the file, best first; case, spaces and
-    punctuation don't count. `required` columns must be there, and filled in every record. No two records may have
-    the same text in the `unique` column. `hint` ends the message about a missing column.
+    punctuation don't count. `required` columns must be filled in every record; `present` ones must be in the file,
+    and may have gaps. No two records may have the same text in the `unique` column. `hint` ends the message about a
+    missing column, with its name for "{column}".
     """
     path = Path(path)
-    required = [required] if isinstance(required, str) else required
-    wanted = Columns(({unique: unique} if unique else {}) | dict(columns or {}), required, hint)
+    required, present = ([names] if isinstance(names, str) else names for names in (required, present))
+    accepted = dict(columns or {})
+    for column in (*required, *present, *([unique] if unique else [])):
+        accepted.setdefault(column, column)
+    wanted = Columns(accepted, required, hint)
     text = read_text(path)
     if _MARKUP_START.match(text):
         raise DataError(f"{place(path)}: this is HTML or XML. Export the data as CSV, JSONL or JSON.")
-    is_json = _JSON_START.match(text) or path.suffix.lower() in _JSON_SUFFIXES
-    found = _from_json(JsonText(path, text), wanted) if is_json else _from_table(path, text, wanted)
-    records = list(islice(found, MAX_RECORDS + 1))
-    if len(records) > MAX_RECORDS:
-        raise records[-1].error(f"over the limit of {MAX_RECORDS:,} records. Give a sample of them.")
-    if not records:
-        raise DataError(f"{place(path)}: there are no records in the file. Check that the export selected some.")
+    if _JSON_START.match(text) or path.suffix.lower() in _JSON_SUFFIXES:
+        records = _within_limits(path, _from_json(JsonText(path, text), wanted))
+        header_line = records[0].line
+    else:
+        rows = read_table(path, text, wanted)
+        header_line, header = next(rows)
+        sources = wanted.sources(header, place(path, header_line))
+        records = _within_limits(path, _from_table(path, rows, header, sources))
+    for column in present:
+        if not any(column in record for record in records):
+            raise wanted.missing(column, records[0].headers.values(), place(path, header_line))
     for column in required:
         _check_filled(records, column)
     if unique:
@@ -101,10 +113,23 @@ def read_records(
     return records
 
 
-def _from_table(path: Path, text: str, wanted: Columns) -> Iterator[Record]:
-    rows = read_table(path, text, wanted)
-    line, header = next(rows)
-    sources = wanted.sources(header, place(path, line))
+def _within_limits(path: Path, found: Iterator[Record]) -> list[Record]:
+    records: list[Record] = []
+    values = 0
+    for record in found:
+        records.append(record)
+        values += len(record)
+        if len(records) > MAX_RECORDS or values > MAX_VALUES:
+            raise record.error(
+                f"over the limit of {MAX_RECORDS:,} records or {MAX_VALUES:,} values in all. "
+                "Give a sample of the rows, or drop the columns that aren't needed."
+            )
+    if not records:
+        raise DataError(f"{place(path)}: there are no records in the file. Check that the export selected some.")
+    return records
+
+
+def _from_table(path: Path, rows: Iterator[Row], header: list[str], sources: dict[str, int]) -> Iterator[Record]:
     headers = {column: header[position].strip() for column, position in sources.items()}
     for line, cells in rows:
         cells += [""] * (len(header) - len(cells))
@@ -124,25 +149,34 @@ def _from_json(source: JsonText, wanted: Columns) -> Iterator[Record]:
 
 
 def _json_objects(source: JsonText, wanted: Columns) -> Iterator[tuple[int, Any]]:
-    """JSONL's lines, a list's items, or the items of the list that an API wraps in an object."""
+    """JSONL's lines, a list's items, or the items of the list that an API wraps in an object, page after page."""
     values = source.values()
     first = list(islice(values, 2))
-    start, document = first[0]
-    if len(first) > 1:
-        return chain(first, values)
-    if isinstance(document, list):
-        return source.items(start)
-    if not isinstance(document, dict) or wanted.fit(list(document))[0]:
-        return iter(first)
+    is_document = len(first) == 1 and source.path.suffix.lower() not in _JSONL_SUFFIXES
+    for start, value in chain(first, values):
+        keys = _lists_of_records(value, wanted, is_document=is_document) if isinstance(value, dict) else []
+        if len(keys) > 1:
+            raise source.error(start, f"the records could be any of the lists {listing(keys)}. Keep only one of them.")
+        if keys:
+            yield from source.items(source.members(start)[keys[0]])
+        elif isinstance(value, list):
+            yield from source.items(start)
+        else:
+            yield start, value
+
+
+def _lists_of_records(value: dict[str, Any], wanted: Columns, *, is_document: bool) -> list[str]:
+    """The keys of the lists that best fit the wanted columns; none where the object is itself a record."""
     fits = {
-        key: wanted.fit(list(value[0]))
-        for key, value in document.items()
-        if isinstance(value, list) and value and isinstance(value[0], dict)
+        key: wanted.fit(list(member[0]))
+        for key, member in value.items()
+        if isinstance(member, list) and member and isinstance(member[0], dict)
     }
-    best = [key for key, fit in fits.items() if fit == max(fits.values())]
-    if len(best) > 1:
-        raise source.error(start, f"the records could be any of the lists {listing(best)}. Keep only one of them.")
-    return source.items(source.members(start)[best[0]]) if best else iter(first)
+    if not fits:
+        return []
+    own, best = wanted.fit(list(value)), max(fits.values())
+    is_wrapper = (best > own or not own[0]) if is_document else (best[0] and not own[0])
+    return [key for key, fit in fits.items() if fit == best] if is_wrapper else []
 
 
 def _describe(record: Record, column: str) -> str:

@@ -1,0 +1,15 @@
+import pytest
+
+from benchmarks.millionaire.environment import MILLIONAIRE, Millionaire
+from benchmarks.millionaire.questions import read_bank
+
+
+@pytest.fixture
+def environment(seed, s1a_data):
+    return Millionaire(read_bank(s1a_data), seed)
+
+
+@pytest.mark.s1a(MILLIONAIRE)
+def test_millionaire(play, slot_model, environment):
+    episode = play(slot_model, environment)
+    assert episode.score == environment.observe().score

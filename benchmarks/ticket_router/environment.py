@@ -1,0 +1,66 @@
+"""Route one support ticket to its queue."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from benchmarks.data import FIXTURES
+from benchmarks.ticket_router.keywords import pick_queue
+from benchmarks.ticket_router.tickets import Inbox, read_inbox
+from pytest_s1a import Scenario, View
+
+# Names no queue, so that it serves a team's own tickets too.
+RULES = (
+    "Send this support ticket to the one queue that should handle it. Go by what the customer needs now, not by "
+    "topics that are only background, already settled or ruled out. The ticket may be in any language."
+)
+
+
+def load(data: Path, settings: Mapping[str, Any]) -> Inbox:
+    return read_inbox(Path(data), settings["columns"], settings["queues"])
+
+
+def count_tickets(data: Path, settings: Mapping[str, Any]) -> int:
+    return len(load(data, settings).tickets)
+
+
+class TicketRouter:
+    def __init__(self, inbox: Inbox, seed: int) -> None:
+        self.ticket = inbox.tickets[seed]
+        self.queues = inbox.queues
+        self.note = inbox.note
+        self.routed_to: str | None = None
+
+    def observe(self) -> View:
+        ticket = self.ticket
+        shown = {"title": ticket.title, "description": ticket.description, "order_status": ticket.order_status}
+        return View(
+            state={name: text for name, text in shown.items() if text},
+            options=self.queues if self.routed_to is None else {},
+            score=float(self.routed_to == ticket.label),
+            expected=ticket.label,
+        )
+
+    def act(self, key: str) -> None:
+        if key not in self.observe().options:
+            raise ValueError(f"The ticket can't be sent to {key!r}.")
+        self.routed_to = key
+
+    def queue_by_keywords(self) -> str:
+        return pick_queue(f"{self.ticket.title}\n{self.ticket.description}", self.queues)
+
+
+TICKET_ROUTER = Scenario(
+    "ticket_router",
+    description="Route a support ticket to its queue",
+    rules=RULES,
+    data=FIXTURES / "tickets.jsonl",
+    episodes=count_tickets,
+    max_steps=1,
+    timeout=60,
+    score_range=(0, 1),
+    rule=TicketRouter.queue_by_keywords,
+    settings={"queues": {}, "columns": {}},
+)

@@ -1,0 +1,111 @@
+"""A file of labelled tickets, ours or a team's own."""
+
+from __future__ import annotations
+
+import random
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.data import once_per_file
+from pytest_s1a import DataError, read_records
+
+# What helpdesks call each column, best first. A plain "status" is the ticket's, not the order's.
+COLUMNS = {
+    "id": ("id", "ticket id", "ticket number", "issue key"),
+    "title": ("title", "subject", "ticket subject", "summary", "short description"),
+    "description": ("description", "body", "ticket description", "text", "message", "content", "details"),
+    "order_status": ("order_status",),
+    "label": ("label", "queue", "group", "group name", "assignment group", "team", "department", "category"),
+}
+SHIPPED_QUEUES = {
+    "logistics": "shipping and delivery: late, lost or misdirected parcels, tracking, changes to a delivery",
+    "payment": "charges, payment methods, invoices, prices, discount codes and gift cards",
+    "returns": "sending goods back, exchanges, repairs, faulty or wrong items, and refunds for returned goods",
+    "account": "signing in, passwords, profile details, notifications, privacy, closing an account",
+    "human": "the customer asks for a person, raises a legal or safety matter, needs two other queues, or fits none",
+}
+# As many options as a choice question can have.
+MAX_QUEUES = 255
+
+
+@dataclass(frozen=True, order=True)
+class Ticket:
+    title: str
+    description: str
+    order_status: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Inbox:
+    tickets: list[Ticket]  # in the order of play
+    queues: dict[str, str | None]  # with their descriptions
+    note: str | None
+
+
+def queue_name(label: str) -> str:
+    """Labels that differ only in case or spacing are one queue."""
+    return " ".join(label.casefold().split())
+
+
+@once_per_file
+def read_inbox(path: Path, columns: Mapping[str, str], descriptions: Mapping[str, str]) -> Inbox:
+    """`columns` and `descriptions` are the settings `columns` and `queues`."""
+    for column in columns:
+        if column not in COLUMNS:
+            raise DataError(f"The setting columns.{column} names no column of a ticket. Known: {', '.join(COLUMNS)}.")
+    named = {column: str(name) for column, name in columns.items()}
+    records = read_records(
+        path,
+        {**named, **{column: names for column, names in COLUMNS.items() if column not in named}},
+        required=["label"],
+        present=["description", *named],
+        unique="id",
+        hint="Or say which it is: --s1a-set columns.{column}=NAME",
+    )
+    tickets = []
+    for record in records:
+        title, description = record.text("title"), record.text("description")
+        if not title and not description:
+            raise record.error("the ticket has no title and no description. Fill one in, or remove the row.")
+        tickets.append(Ticket(title, description, record.text("order_status"), queue_name(record.text("label"))))
+    headers = {column: header for record in records for column, header in record.headers.items()}
+    queues = _queues(path, headers["label"], Counter(ticket.label for ticket in tickets), descriptions)
+    # Sorted first, so that the order of the file's rows doesn't matter.
+    tickets.sort()
+    random.Random("ticket_router").shuffle(tickets)
+    return Inbox(tickets, queues, _note(headers, tickets))
+
+
+def _queues(path: Path, header: str, sizes: Counter[str], descriptions: Mapping[str, str]) -> dict[str, str | None]:
+    if not 2 <= len(sizes) <= MAX_QUEUES:
+        raise DataError(
+            f"{path}: routing needs 2 to {MAX_QUEUES} queues, and the column {header!r} holds {len(sizes):,}. "
+            "If the queue is in another column, name it: --s1a-set columns.label=NAME"
+        )
+    queues: dict[str, str | None]
+    if sizes.keys() <= SHIPPED_QUEUES.keys():
+        queues = {queue: text for queue, text in SHIPPED_QUEUES.items() if queue in sizes}
+    else:
+        queues = dict.fromkeys(sorted(sizes))
+    for label, text in descriptions.items():
+        if queue_name(label) not in queues:
+            raise DataError(
+                f"{path}: the setting queues describes {label!r}, but no ticket has that label. "
+                f"Correct it or remove it. The file's queues: {', '.join(map(repr, queues))}."
+            )
+        queues[queue_name(label)] = str(text).strip() or None
+    return queues
+
+
+def _note(headers: Mapping[str, str], tickets: list[Ticket]) -> str | None:
+    """What a reader of the score should know: which columns were taken on a guess, and whether tickets repeat."""
+    sentences = []
+    taken = [f"{column} from {headers[column]!r}" for column in COLUMNS if headers.get(column, column) != column]
+    if taken:
+        sentences.append(f"Read {', '.join(taken)}.")
+    if repeats := len(tickets) - len(set(tickets)):
+        sentences.append(f"{repeats:,} of {len(tickets):,} tickets repeat another, so the interval is too narrow.")
+    return " ".join(sentences) or None
