@@ -1,0 +1,94 @@
+"""The controller's record of a run: each report goes into its row, and each episode onto the disk, as it arrives."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pytest_s1a.episode import Episode, RowKey
+from pytest_s1a.results.jobs import Job
+from pytest_s1a.results.provenance import provenance
+from pytest_s1a.results.rows import Row, RowBuilder
+
+
+class Recorder:
+    def __init__(self, root: Path, results: Path, models: tuple[str, ...]) -> None:
+        self.disk_error: str | None = None
+        self._root = root
+        self._results = results
+        self._models = models
+        self._rows: dict[RowKey, RowBuilder] = {}
+        self._jobs: dict[RowKey, Job] = {}
+        self._damaged: set[RowKey] = set()  # their folders lack an episode, so they must stay unfinished
+
+    def __bool__(self) -> bool:
+        return bool(self._rows)
+
+    def take(self, news: Mapping[str, Any]) -> None:
+        """`news` is what a report of an s1a test carries."""
+        for entry in news.get("plan", ()):
+            self._builder(entry["row"]).planned.update(entry["seeds"])
+        if "episode" in news:
+            episode = Episode.from_json(news["episode"])
+            trial_id = uuid.uuid4()
+            try:
+                self._store(episode, trial_id)
+            except KeyboardInterrupt:
+                self._store(episode, trial_id)
+                raise
+            finally:
+                self._builder(episode.row).add(episode)
+        elif "skipped" in news:
+            self._builder(news["row"]).skipped[news["seed"]] = news["skipped"]
+        elif "failed" in news:
+            self._builder(news["row"]).failed[news["seed"]] = news["failed"]
+
+    def finish(self) -> list[Row]:
+        """Closes the job folders. The rows come by scenario as collected, and by model as on the command line."""
+        tasks = {task: place for place, task in enumerate(dict.fromkeys(key[:2] for key in self._rows))}
+        models = {model: place for place, model in enumerate(self._models)}
+        keys = sorted(self._rows, key=lambda key: (tasks[key[:2]], models.get(key.model, len(models))))
+        rows = [self._rows[key].build(self._job_dir(key)) for key in keys]
+        for row in rows:
+            if row.played and row.key in self._jobs and row.key not in self._damaged:
+                try:
+                    self._jobs[row.key].end(row, rows)
+                except OSError as error:
+                    self._note(error)
+        return rows
+
+    def _builder(self, row: Any) -> RowBuilder:
+        key = RowKey(*row)
+        if key not in self._rows:
+            self._rows[key] = RowBuilder(key)
+        return self._rows[key]
+
+    def _store(self, episode: Episode, trial_id: uuid.UUID) -> None:
+        try:
+            if episode.row not in self._jobs:
+                job = Job(self._results, episode, self._provenance)
+                job.begin({key: builder.planned for key, builder in self._rows.items()})
+                self._jobs[episode.row] = job
+            self._jobs[episode.row].add(episode, trial_id)
+        except OSError as error:
+            self._damaged.add(episode.row)
+            self._note(error)
+
+    def _note(self, error: OSError) -> None:
+        self.disk_error = self.disk_error or (
+            f"Can't write results to {self._results}: {error.strerror or error}. "
+            "Make room, or name another folder with --s1a-results, and run again."
+        )
+
+    def _job_dir(self, key: RowKey) -> str | None:
+        if key not in self._jobs:
+            return None
+        path = self._jobs[key].path
+        return (path.relative_to(self._root) if path.is_relative_to(self._root) else path).as_posix()
+
+    @cached_property
+    def _provenance(self) -> dict[str, Any]:
+        return provenance(self._root)

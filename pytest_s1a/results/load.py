@@ -1,0 +1,146 @@
+"""Reading results back: job folders, saved pytest-benchmark runs and `--s1a-json` files."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pytest_s1a.episode import Episode
+from pytest_s1a.errors import DataError
+from pytest_s1a.results import jobs, report, saved
+from pytest_s1a.results.pooling import Dated, pool
+from pytest_s1a.results.rows import Row, RowBuilder
+
+_MAX_DEPTH = 4  # a folder of CI artifacts, each a results folder, with room to spare
+_MAX_BYTES = 1 << 30  # an episode with a picture of each of its steps stays far below
+_WHAT_TO_NAME = "Name a results folder, a job folder, a saved benchmark run or a file from --s1a-json."
+
+
+def find_jobs(path: Path | str) -> list[Path]:
+    """The job folders at or under `path`, oldest first."""
+    root = Path(path)
+    found = []
+    for folder, inner, files in os.walk(root):
+        if jobs.MANIFEST in files and _is_job(Path(folder)):
+            found.append(Path(folder))
+            inner.clear()
+        elif len(Path(folder).relative_to(root).parts) >= _MAX_DEPTH:
+            inner.clear()
+    return sorted(found, key=lambda job: (str(read_manifest(job).get("started_at")), job.name))
+
+
+def read_manifest(job: Path) -> dict[str, Any]:
+    """The row, its plan, whether it finished, and the provenance."""
+    manifest = read_json(job / jobs.MANIFEST)
+    saved.check_format(manifest.get("format"), jobs.FORMAT, str(job / jobs.MANIFEST))
+    return manifest
+
+
+def read_episodes(path: Path | str) -> list[Episode]:
+    """Every episode under a results folder or a job folder: the oldest job first, and in a job by seed."""
+    return [episode for job in find_jobs(path) for episode in sorted(job_episodes(job), key=lambda one: one.seed)]
+
+
+def job_episodes(job: Path) -> Iterator[Episode]:
+    """One at a time, in no particular order."""
+    for file in sorted(job.glob(f"*/{jobs.EPISODE}")):
+        data = read_json(file)
+        saved.check_format(data.get("format"), jobs.FORMAT, str(file))
+        with _naming(file):
+            episode = Episode.from_json(data)
+        yield episode
+
+
+def read_job(job: Path) -> Row:
+    manifest = read_manifest(job)
+    with _naming(job):
+        builder = RowBuilder(saved.row_key(manifest))
+        builder.planned.update(map(int, manifest["seeds"]))
+        builder.skipped.update({int(seed): str(why) for seed, why in manifest.get("skipped", {}).items()})
+        builder.failed.update({int(seed): str(why) for seed, why in manifest.get("missing", {}).items()})
+        for episode in job_episodes(job):
+            builder.add(episode)
+        row = builder.build(str(job))
+        for outcome in row.outcomes:
+            saved.check(outcome)
+    return row
+
+
+def read_rows(paths: Iterable[Path | str]) -> list[Row]:
+    """The rows of all these results, pooled where they may be."""
+    return pool([dated for path in paths for dated in _read(Path(path))])
+
+
+def read_json(file: Path) -> dict[str, Any]:
+    try:
+        if not file.is_file() or file.stat().st_size > _MAX_BYTES:
+            raise DataError(f"{file} is not a plain file of at most 1 GB. {_WHAT_TO_NAME}")
+        # From bytes, json finds the encoding itself: a shell on Windows may have saved UTF-16.
+        data = json.loads(file.read_bytes())
+    except OSError as error:
+        raise DataError(f"Can't read {file}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{file} is not JSON, or is damaged ({error}). Restore it, or run again.") from None
+    if not isinstance(data, dict):
+        raise DataError(f"{file} holds no results. {_WHAT_TO_NAME}")
+    return data
+
+
+def _read(path: Path) -> list[Dated]:
+    if not path.exists():
+        raise DataError(f"{path} doesn't exist. {_WHAT_TO_NAME}")
+    found = _read_folder(path) if path.is_dir() else _read_file(path)
+    if not found:
+        raise DataError(f"{path} holds no results of pytest-s1a. {_WHAT_TO_NAME}")
+    return found
+
+
+def _read_folder(folder: Path) -> list[Dated]:
+    found = []
+    for job in find_jobs(folder):
+        manifest, row = read_manifest(job), read_job(job)
+        date = str(manifest.get("started_at"))
+        if job == folder:
+            return [Dated(date, row)]
+        # The whole plan gives the rows their order, and shows those that the run never reached.
+        with _naming(job):
+            found += [Dated(date, saved.unplayed_row(entry)) for entry in manifest["run"]]
+        found.append(Dated(date, row))
+    return found
+
+
+def _read_file(file: Path) -> list[Dated]:
+    data = read_json(file)
+    if "benchmarks" in data:
+        return [Dated(str(data.get("datetime")), row) for row in saved.read_rows(data, str(file))]
+    if "rows" not in data:
+        return []
+    saved.check_format(data.get("format"), report.FORMAT, str(file))
+    with _naming(file):
+        folders = [_job_folder(file, row["job_dir"]) for row in data["rows"]]
+        unplayed = [Dated("", saved.unplayed_row(entry)) for entry in data.get("not_played", ())]
+    return [dated for folder in folders for dated in _read(folder)] + unplayed
+
+
+def _job_folder(file: Path, name: str | None) -> Path:
+    for base in (*file.absolute().parents, Path()) if name else ():
+        if (base / str(name) / jobs.MANIFEST).is_file():
+            return base / str(name)
+    raise DataError(f"{file} holds figures, and the episodes are in {name}, which isn't here. Name that job folder.")
+
+
+def _is_job(folder: Path) -> bool:
+    """A user may well have called the file of --s1a-json "s1a.json" too."""
+    return "rows" not in read_json(folder / jobs.MANIFEST)
+
+
+@contextlib.contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise DataError(f"{path} is damaged ({type(error).__name__}: {error}). Restore it, or run again.") from None

@@ -1,0 +1,193 @@
+"""The table of rows, for a terminal, as Markdown and as CSV."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Sequence
+from typing import Any
+
+from pytest_s1a.results import accuracy, layout, notes
+from pytest_s1a.results.layout import ABSENT, UNKNOWN, dollars, number, score, span
+from pytest_s1a.results.pairs import Versus, versus
+from pytest_s1a.results.report import run_json
+from pytest_s1a.results.rows import Row, model_name, row_name, task_name
+from pytest_s1a.text import printable
+
+_HEAD = ("N", "errors", "score", "95% interval", "seconds", "steps", "decide ms", "dollars")
+_SHORT_HEAD = ("N", "err", "score", "95% interval", "sec", "steps", "ms", "dollars")
+_VERSUS_HEAD = ("against", "score diff", "95% interval", "speed-up", "cost ratio")
+_LEGEND = "N counts samples. Seconds, steps and dollars are means per episode; ms is the median decision."
+_IN_ACCURACY_LINES = ("accuracy", "constant_baseline", "brier", "ece", "ece_noise_floor")
+_CSV_KEYS = (
+    *("scenario", "variant", "model", "answered_by", "source", "custom_endpoint", "finished", "episodes", "planned"),
+    *("n", "data_size", "errors", "score", "score_low", "score_high", "seconds", "steps", "decision_ms_p50"),
+    *("cost_usd", "known_cost_usd", "against", "score_difference", "difference_low", "difference_high", "speedup"),
+    *("cost_ratio", "notes"),
+)
+
+
+def terminal(rows: Sequence[Row], width: int, against: str | None = None) -> list[str]:
+    played = [row for row in rows if row.played]
+    lines = _main_table(played, width) if played else []
+    compared = [(row, _versus_cells(row, found)) for row in played if (found := versus(row, rows, against))]
+    if compared:
+        wide = _wide(compared, _VERSUS_HEAD, left={0, 1, 2})
+        lines += ["", *(wide if layout.fits(wide, width) else _grouped(compared, _VERSUS_HEAD, width, left={0, 1}))]
+    if played:
+        lines += ["", *(line for text in _footnotes(played) for line in layout.wrap(text, width))]
+    details = [line for row in rows for line in _detail_lines(row, width)]
+    return [*lines, "", *details] if lines and details else lines + details
+
+
+def markdown(rows: Sequence[Row], against: str | None = None) -> list[str]:
+    played = [row for row in rows if row.played]
+    compared = [versus(row, rows, against) for row in played]
+    extra = _VERSUS_HEAD if any(compared) else ()
+    table = [["scenario", "model", *_HEAD, *extra, "answers"]]
+    for row, found in zip(played, compared, strict=True):
+        others = _versus_cells(row, found) if found else [""] * len(extra)
+        table.append([task_name(row.key), model_name(row), *_cells(row), *others, notes.origin(row)])
+    lines = []
+    if played:
+        lines += layout.markdown_table(table, left={0, 1, len(table[0]) - 1})
+        lines += ["", " ".join(_footnotes(played)), ""]
+    for row in rows:
+        if details := [*notes.notes(row), *_metrics_line(row, skip=())]:
+            lines.append(f"- **{layout.markdown_text(row_name(row))}**: {layout.markdown_text('; '.join(details))}")
+    return lines
+
+
+def as_csv(rows: Sequence[Row], against: str | None = None) -> str:
+    """Full precision. An unknown cost is a word, since a spreadsheet would add up an empty cell as 0."""
+    report = run_json(rows, ok=True, against=against)
+    records = [_flat(row) for row in report["rows"]]
+    records += [
+        {**row.key._asdict(), "episodes": 0, "planned": row.planned, "notes": "; ".join(notes.notes(row))}
+        for row in rows
+        if not row.played
+    ]
+    keys = [*_CSV_KEYS, *dict.fromkeys(key for record in records for key in record if key.startswith("metric:"))]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for cells in (keys, *([record.get(key) for key in keys] for record in records)):
+        writer.writerow(layout.spreadsheet_text(printable(cell)) if isinstance(cell, str) else cell for cell in cells)
+    return text.getvalue()
+
+
+def _flat(row: dict[str, Any]) -> dict[str, Any]:
+    other = row["versus"] or {}
+    record = {**other, **row, "against": other.get("model"), "notes": "; ".join(row["notes"])}
+    record["score_low"], record["score_high"] = row["score_ci95"] or (None, None)
+    record["difference_low"], record["difference_high"] = other.get("score_difference_ci95") or (None, None)
+    if row["cost_usd"] is None:
+        record |= {"cost_usd": UNKNOWN, "known_cost_usd": row["known_cost_usd"] or None}
+    return record | {f"metric:{name}": value for name, value in row["metrics"].items()}
+
+
+def _cells(row: Row) -> list[str]:
+    size = row.conditions.data_size
+    count = f"{len(row.samples)}/{size}" if size else str(len(row.samples))
+    latency = row.decision_ms_p50
+    return [
+        count if row.finished and not row.skipped else f"{count}!",
+        str(row.errors),
+        score(row.score),
+        span(row.score_ci95),
+        f"{row.seconds:,.{3 if row.seconds < 1 else 2 if row.seconds < 100 else 0}f}",
+        f"{row.steps:.1f}",
+        ABSENT if latency is None else "<0.1" if latency < 0.1 else f"{latency:,.{1 if latency < 10 else 0}f}",
+        dollars(row.cost_usd),
+    ]
+
+
+def _versus_cells(row: Row, found: Versus) -> list[str]:
+    priced = row.cost_usd is not None and found.first.cost_usd is not None
+    return [
+        model_name(found.first),
+        score(found.score_difference, sign=True),
+        span(found.score_difference_ci95, sign=True),
+        _times(found.speedup),
+        _times(found.cost_ratio) if priced else UNKNOWN,
+    ]
+
+
+def _times(ratio: float | None) -> str:
+    return ABSENT if ratio is None else f"{number(ratio, 2)}x"
+
+
+def _main_table(rows: Sequence[Row], width: int) -> list[str]:
+    """The fullest of four layouts that fits."""
+    cells = [(row, _cells(row)) for row in rows]
+    with_origin = [(row, [*figures, notes.origin(row)]) for row, figures in cells]
+    last = len(_HEAD) + 1
+    for lines in (
+        _wide(with_origin, (*_HEAD, "answers"), left={0, 1, last + 1}, marked=False),
+        _grouped(with_origin, (*_HEAD, "answers"), width, left={0, last}, marked=False),
+        _grouped(cells, _HEAD, width, left={0}, origins=True),
+    ):
+        if layout.fits(lines, width):
+            return lines
+    return _grouped(cells, _SHORT_HEAD, width, left={0}, origins=True)
+
+
+Body = Sequence[tuple[Row, list[str]]]
+
+
+def _wide(body: Body, head: Sequence[str], *, left: set[int], marked: bool = True) -> list[str]:
+    table = [[task_name(row.key), _model(row, marked), *cells] for row, cells in body]
+    return layout.columns([["scenario", "model", *head], *table], left)
+
+
+def _grouped(
+    body: Body, head: Sequence[str], width: int, *, left: set[int], marked: bool = True, origins: bool = False
+) -> list[str]:
+    """The scenario is a heading over its models. Where names leave no room, each stands above its figures."""
+    names = [f"  {_model(row, marked)}" for row, _ in body]
+    table = [[name, *cells] for name, (_, cells) in zip(names, body, strict=True)]
+    header, *aligned = layout.columns([["", *head], *table], left)
+    stacked = not layout.fits([header, *aligned], width) and (head == _SHORT_HEAD or head == _VERSUS_HEAD)
+    if stacked:
+        header, *aligned = layout.columns([["  ", *head], *(["", *cells] for _, cells in body)], left)
+    lines, heading = [header], None
+    for (row, _), name, line in zip(body, names, aligned, strict=True):
+        if heading != (heading := task_name(row.key)):
+            lines += layout.wrap(heading, width)
+        lines += [name, line] if stacked else [line]
+        if origins and notes.origin(row) != "local":
+            lines += layout.wrap(notes.origin(row), width, indent=4)
+    return lines
+
+
+def _model(row: Row, marked: bool) -> str:
+    return model_name(row) if marked else printable(row.key.model)
+
+
+def _footnotes(rows: Sequence[Row]) -> list[str]:
+    found = [_LEGEND]
+    if any(row.conditions.data_size for row in rows):
+        found.append("N/M: the data holds M samples.")
+    if any(not row.finished or row.skipped for row in rows):
+        found.append("! marks a row that is incomplete.")
+    reasons = dict.fromkeys(reason for row in rows if (reason := notes.no_interval(row)))
+    return found + [f"{reason[0].upper()}{reason[1:]}." for reason in reasons]
+
+
+def _detail_lines(row: Row, width: int) -> list[str]:
+    shown = _IN_ACCURACY_LINES if row.figures else ()
+    details = [*notes.notes(row), *_metrics_line(row, skip=shown), *accuracy.lines(row.figures)]
+    if len(details) <= 1:
+        return [line for text in details for line in layout.wrap(f"{row_name(row)}: {text}", width)]
+    return [
+        *layout.wrap(f"{row_name(row)}:", width),
+        *(line for text in details for line in layout.wrap(text, width, 2)),
+    ]
+
+
+def _metrics_line(row: Row, skip: Sequence[str]) -> list[str]:
+    metrics = [
+        f"{printable(name)}={UNKNOWN if value is None else number(value)}"
+        for name, value in row.metrics.items()
+        if name not in skip
+    ]
+    return [", ".join(metrics)] if metrics else []
