@@ -74,7 +74,12 @@ class Scenario:
             "stall_after": (_is_count(self.stall_after, 0), "a whole number from 0"),
             "score_range": (
                 ends is None
-                or (isinstance(ends, tuple | list) and len(ends) == 2 and all(map(is_number, ends)) and ends[0] < ends[1]),
+                or (
+                    isinstance(ends, tuple | list)
+                    and len(ends) == 2
+                    and all(map(is_number, ends))
+                    and ends[0] < ends[1]
+                ),
                 "two numbers, the lowest score and then the highest",
             ),
             "data": (self.data is None or isinstance(self.data, str | os.PathLike) or callable(self.data), "a path"),
@@ -127,10 +132,15 @@ class View:
 class Environment(Protocol):
     """Either method may be async.
 
-    Two members are optional: `picture()` returns PNG bytes or SVG text for `--s1a-frames`, and `note` is a caveat
-    that stands beside the scores.
+    Three members are optional: `picture()` returns PNG bytes or SVG text for `--s1a-frames`, `note` is a caveat that
+    stands beside the scores, and `live = True` says that the episode can't be repeated, and keeps no cassette.
     """
 
     def observe(self) -> View | Awaitable[View]: ...
 
     def act(self, key: str, /) -> object: ...
+
+
+def turn_budget(scenario: Scenario) -> int:
+    """The most model turns in an episode: enough to look before every act, and a few to spare."""
+    return 2 * scenario.max_steps + 4

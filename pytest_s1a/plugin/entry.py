@@ -1,1 +1,111 @@
-"""The entry point."""
+"""The `pytest11` entry point. pytest loads it in every project, so it imports nothing heavy and does nothing unasked."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from pytest_s1a.plugin import alias, hooks, options
+from pytest_s1a.plugin.fixtures import browse, evaluate, play, run_agent, s1a_data, s1a_settings, slot_model
+
+__all__ = ["browse", "evaluate", "play", "run_agent", "s1a_data", "s1a_settings", "slot_model"]
+
+_BENCHMARK_OPTIONS = ("benchmark_save", "benchmark_autosave", "benchmark_json", "benchmark_compare")
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hooks)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.add_options(parser)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Generator[None, None, None]:
+    return (yield from alias.rewrite(early_config, parser, args))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, Any]:
+    if config.option.s1a_dry_run and hasattr(config.option, "numprocesses"):
+        config.option.numprocesses = 0  # nothing is played, and only this process can print the plan
+    return (yield)
+
+
+@pytest.hookimpl(tryfirst=True, specname="pytest_configure")
+def pytest_configure_early(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "s1a(scenario): play the scenario once for each model and seed")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.pluginmanager.register(_Watcher(config), "s1a-watcher")
+    if options.given_options(config) or any(getattr(config.option, name, None) for name in _BENCHMARK_OPTIONS):
+        from pytest_s1a.plugin import reporting
+
+        reporting.install(config)
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if mark := metafunc.definition.get_closest_marker("s1a"):
+        from pytest_s1a.plugin.session import session_of
+
+        session_of(metafunc.config).selection.parametrize(metafunc, mark)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> Generator[None, None, None]:
+    yield
+    if session := config.pluginmanager.get_plugin("s1a-session"):
+        session.select(items)
+    elif config.option.s1a_dry_run:
+        raise pytest.UsageError("--s1a-dry-run found no test with @pytest.mark.s1a. Give the folder of the benchmarks.")
+    elif config.option.s1a_model_alias and items and not alias.is_handed_over(config):
+        raise pytest.UsageError(f"unrecognized arguments: {alias.FLAG} (no collected test has @pytest.mark.s1a)")
+
+
+class _Watcher:
+    """The hooks that need the config and aren't given it."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._serves_workers = False
+
+    def pytest_plugin_registered(self) -> None:
+        alias.hand_over(self._config)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        def answer(request: Any) -> None:
+            from pytest_s1a.plugin import desk
+
+            self._serves_workers = True
+            desk.answer(self._config, channel, request)
+
+        channel = node.workerinput["s1a_desk"] = node.gateway.newchannel()
+        channel.setcallback(answer)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_from_serializable(self, data: dict[str, Any]) -> None:
+        """A controller collects nothing, so the first report tells it that there are benchmarks."""
+        if "s1a" in data:
+            from pytest_s1a.plugin import reporting
+
+            reporting.install(self._config)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, Any]:
+        try:
+            return (yield)
+        except KeyboardInterrupt:
+            # xdist reports a worker's wish to stop as an interruption; a serial run would have failed.
+            if self._serves_workers:
+                from pytest_s1a.plugin.desk import desk_of
+
+                if desk_of(self._config).stopped():
+                    raise session.Failed("s1a stopped the run") from None
+            raise

@@ -1,0 +1,78 @@
+"""The chat model: openJiuwen's own client, whose requests go through the episode's line."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+
+import httpx
+
+from pytest_s1a.agent import jiuwen
+from pytest_s1a.errors import ModelError, S1AError
+from pytest_s1a.models.team import Team
+from pytest_s1a.text import printable
+
+_send: ContextVar[Callable[[str], Awaitable[Any]]] = ContextVar("send")
+_warmed: set[Any] = set()
+
+
+class _Transport(httpx.AsyncBaseTransport):
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        reply = await _send.get()((await request.aread()).decode())
+        return httpx.Response(200, content=json.dumps(reply), headers={"content-type": "application/json"})
+
+
+@cache
+def _model(model: str, temperature: float | None) -> Any:
+    return jiuwen.chat_model(model, temperature, _Transport())
+
+
+async def complete(team: Team, messages: Any, *, purpose: str, retries: bool = True, **options: Any) -> Any:
+    """The chat model's AssistantMessage. `options` are those of openJiuwen's `Model.invoke`."""
+    model = _model(team.chat_model(purpose), team.chat_settings.temperature)
+    return await _invoke(
+        model, lambda body: team.chat(body, _checked, purpose=purpose, retries=retries), messages, options
+    )
+
+
+async def warm_up(team: Team) -> None:
+    """The client's first use builds its parsers, which would count against the chat arm. Nothing is sent."""
+    if team.has_chat and (model := _model(team.chat_model(""), team.chat_settings.temperature)) not in _warmed:
+        call = {"id": "0", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+
+        async def answer(body: str) -> Any:
+            return {
+                "choices": [{"message": {"role": "assistant", "tool_calls": [call]}}],
+                "usage": {"prompt_tokens": 0},
+            }
+
+        await _invoke(model, answer, "warm", {})
+        _warmed.add(model)
+
+
+async def _invoke(model: Any, send: Callable[[str], Awaitable[Any]], messages: Any, options: dict[str, Any]) -> Any:
+    token = _send.set(send)
+    try:
+        return await model.invoke(messages, **options)
+    except Exception as error:
+        cause: BaseException = error
+        while not isinstance(cause, S1AError) and cause.__cause__ is not None:  # the SDK and openJiuwen each wrap it
+            cause = cause.__cause__
+        if isinstance(cause, S1AError):
+            raise cause from None
+        raise ModelError(f"openJiuwen can't use the chat model's reply: {printable(repr(cause), 300)}") from error
+    finally:
+        _send.reset(token)
+
+
+def _checked(reply: Any) -> Any:
+    choices = reply.get("choices") if isinstance(reply, dict) else None
+    first = choices[0] if isinstance(choices, list) and choices else None
+    if not isinstance(first, dict) or not isinstance(first.get("message"), dict):
+        raise ModelError(f"the reply holds no message: {printable(repr(reply), 120)}")
+    if str(first.get("finish_reason")).lower() in ("error", "failed"):
+        raise ModelError(f"the provider failed: {printable(repr(first), 200)}")
+    return reply

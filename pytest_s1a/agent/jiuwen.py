@@ -1,0 +1,150 @@
+"""openJiuwen's names, imported without its side effects, and the private details that we rely on.
+
+Import openJiuwen through this module. tests/agent/test_contract.py fails when one of these details changes.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+_NO_DOTENV = "PYTHON_DOTENV_DISABLED"
+
+
+class _LogTap(logging.Handler):
+    lines: list[str] | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        # Every agent reports that the optional redis is missing.
+        if self.lines is not None and "No module named 'redis'" not in message and len(self.lines) < _MAX_LOG_LINES:
+            self.lines.append(f"{record.levelname} {record.name}: {message[:_MAX_LOG_LINE]}")
+
+
+_MAX_LOG_LINES = 200
+_MAX_LOG_LINE = 2000
+_tap = _LogTap()
+
+
+@cache
+def silence() -> None:
+    """Keep openJiuwen's log off the terminal and out of the working directory, for the rest of the process."""
+    from openjiuwen.core.common import logging as theirs
+    from openjiuwen.core.common.logging.log_config import configure_log_config
+
+    configure_log_config({"level": "WARNING", "output": [], "interface_output": [], "performance_output": []})
+    # Its own `propagate` setting has no effect.
+    for lazy in [value for value in vars(theirs).values() if isinstance(value, theirs.LazyLogger)]:
+        logger = lazy.logger()
+        logger.propagate = False
+        logger.addHandler(_tap)
+
+
+@contextmanager
+def logging_to(lines: list[str]) -> Iterator[None]:
+    _tap.lines = lines
+    try:
+        yield
+    finally:
+        _tap.lines = None
+
+
+@contextmanager
+def _without_dotenv() -> Iterator[None]:
+    """One of its dependencies loads the project's .env when it is imported, which would switch real keys on."""
+    before = os.environ.get(_NO_DOTENV)
+    os.environ[_NO_DOTENV] = "1"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[_NO_DOTENV]
+        else:
+            os.environ[_NO_DOTENV] = before
+
+
+# Its import raises other libraries' deprecation warnings, which no user can act on.
+with _without_dotenv(), warnings.catch_warnings(action="ignore"):
+    if "PYTEST_VERSION" in os.environ and "pytest" in sys.modules:  # in production, the application's logging stands
+        silence()
+    from openjiuwen.core.context_engine import ContextEngineConfig
+    from openjiuwen.core.foundation.llm import (
+        AssistantMessage,
+        AssistantMessageChunk,
+        Model,
+        ModelClientConfig,
+        ModelRequestConfig,
+        ToolCall,
+        ToolMessage,
+    )
+    from openjiuwen.core.foundation.tool import LocalFunction, ToolCard
+    from openjiuwen.core.session.checkpointer import CheckpointerFactory
+    from openjiuwen.core.single_agent.rail.base import AgentRail
+    from openjiuwen.harness import create_deep_agent
+
+__all__ = [
+    "AgentRail",
+    "AssistantMessage",
+    "AssistantMessageChunk",
+    "ContextEngineConfig",
+    "Model",
+    "ModelRequestConfig",
+    "ToolCall",
+    "ToolCard",
+    "ToolMessage",
+    "create_deep_agent",
+]
+
+
+class ClientlessModel(Model):
+    """A Model that answers by itself. The stock constructor demands a client's configuration."""
+
+    def __init__(self) -> None:
+        self.model_config = ModelRequestConfig(model="slot")
+        self.model_client_config = self._client = None
+
+
+class DirectFunction(LocalFunction):
+    """Passes the arguments on as one dict. The stock tool builds a pydantic class on every call, which takes 3 ms."""
+
+    async def invoke(self, inputs: Any, **kwargs: Any) -> Any:
+        return await self._func(inputs)
+
+
+def chat_model(model: str, temperature: float | None, transport: Any) -> Any:
+    """openJiuwen's own OpenAI model, sending through `transport`.
+
+    It is given neither the real address nor the key: its requests are the same for every provider, and its log can't
+    hold a secret.
+    """
+    import httpx
+    from openai import AsyncOpenAI
+
+    base = "http://chat.invalid/v1"
+    chat = Model(
+        ModelClientConfig(client_provider="OpenAI", api_key="none", api_base=base),
+        ModelRequestConfig(model=model, temperature=temperature),
+    )
+    http_client: Any = httpx.AsyncClient(transport=transport, trust_env=False)
+    client = AsyncOpenAI(api_key="none", base_url=base, max_retries=0, http_client=http_client)
+    chat._client._create_async_openai_client = lambda timeout=None: client
+    return chat
+
+
+async def forget(agent: Any, conversation: str) -> None:
+    """Drop what a DeepAgent keeps of one conversation."""
+    await CheckpointerFactory.get_checkpointer().release(conversation)
+    await agent.react_agent.context_engine.clear_context(session_id=conversation)
+
+
+async def dismantle(agent: Any) -> None:
+    """Take a DeepAgent's tools and rails out of openJiuwen's global registries."""
+    agent.ability_manager.teardown_tools()
+    await agent.agent_callback_manager.clear()
+    await agent.react_agent.agent_callback_manager.clear()

@@ -1,0 +1,149 @@
+"""An episode while it is being played. A front fills it in; `finish` freezes it."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, TextIO
+
+from pytest_s1a import runtime
+from pytest_s1a.clock import OutOfTime
+from pytest_s1a.episode import Conditions, Episode, RowKey, Status, Step
+from pytest_s1a.errors import ModelError, NotApplicable, S1AError, SetupError
+from pytest_s1a.models.team import Team
+from pytest_s1a.settings import Setup
+from pytest_s1a.text import printable
+
+_MAX_ERROR_CHARACTERS = 500
+
+
+class Attempt:
+    def __init__(
+        self, setup: Setup, row: RowKey, seed: int, models: Team, *, frames_wanted: bool = False, headed: bool = False
+    ) -> None:
+        self._setup, self.row, self.seed, self.models = setup, row, seed, models
+        self.scenario, self.rules, self.settings, self.data = setup.scenario, setup.rules, setup.settings, setup.data
+        self.frames_wanted, self.headed = frames_wanted, headed
+        self.clock = models.clock
+        self.terminal: TextIO | None = None  # for a progress bar, where someone is watching
+
+        self.status: Status = "done"
+        # An episode that fails before it has a score earns the lowest one.
+        self.score = float(self.scenario.score_range[0]) if self.scenario.score_range else 0.0
+        self.samples: dict[str, float] | None = None
+        self.metrics: dict[str, float | None] = {}
+        self.steps = 0
+        self.trajectory: list[Step] = []
+        self.timeline: list[dict[str, float]] = []
+        self.rounds: list[float] = []
+        self.frames: list[str] = []
+        self.notes: list[str] = []
+        self.log: list[str] = []
+        self.partial = False
+        self.error: str | None = None
+        self.error_kind: Literal["model", "harness"] | None = None
+        self._started_at = datetime.now(UTC)
+
+    async def call(self, function: Callable[..., Any], *args: Any) -> Any:
+        return await runtime.call(function, *args)
+
+    def add_step(self, step: Step, **profile: float) -> None:
+        self.trajectory.append(step)
+        self.timeline.append({"at": self.clock.now(), **profile})
+        self.models.step = len(self.trajectory)
+
+    @asynccontextmanager
+    async def playing(self, timeout: float | Literal["scenario"] | None = "scenario") -> AsyncIterator[None]:
+        """Run the clock. A timeout or an error becomes the status, and the code after the block goes on."""
+        try:
+            async with self.clock.running(self.scenario.timeout if timeout == "scenario" else timeout):
+                yield
+        except OutOfTime:
+            if self.error is None:
+                self.status = "timeout"
+        except (SetupError, NotApplicable):
+            raise
+        except Exception as error:
+            self.fail(error)
+
+    def fail(self, error: Exception) -> None:
+        """The first error stands, except that the harness's outranks a model's."""
+        kind: Literal["model", "harness"] = "model" if isinstance(error, ModelError) else "harness"
+        self.status = "error"
+        if self.error_kind in (kind, "harness"):
+            return
+        self.error_kind = kind
+        if isinstance(error, S1AError):
+            self.error = str(error)
+            return
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [frame for frame in frames if not frame.filename.startswith((str(Path(__file__).parent), "<"))]
+        where = f" ({Path(theirs[-1].filename).name}:{theirs[-1].lineno})" if theirs else ""
+        message = self.models.mask(f"{type(error).__name__}: {error}")
+        self.error = printable(message, _MAX_ERROR_CHARACTERS) + where
+        self.log.append("".join(traceback.format_exception(error)))
+
+    def finish(self) -> Episode:
+        """Freeze the episode, and write its cassette if it was being recorded."""
+        models = self.models
+        for fault in models.faults:
+            if isinstance(fault, SetupError | NotApplicable):
+                raise fault
+            self.fail(fault)
+        if self.error is not None:
+            self.status = "error"
+        samples = {str(self.seed): self.score} if self.samples is None else self.samples
+        ends = self.scenario.score_range
+        if ends and (outside := [score for score in samples.values() if not ends[0] <= score <= ends[1]]):
+            self.fail(S1AError(f"the score {outside[0]:g} lies outside score_range {ends}. Correct one of the two."))
+        return Episode(
+            *self.row,
+            answered_by=models.answered_by,
+            source=models.source,
+            seed=self.seed,
+            status=self.status,
+            score=float(self.score),
+            samples={name: float(score) for name, score in samples.items()},
+            steps=self.steps,
+            seconds=self.clock.now(),
+            metrics=_plain_numbers(self.metrics),
+            trajectory=tuple(self.trajectory),
+            calls=tuple(models.calls),
+            error=self.error and models.mask(self.error),
+            error_kind=self.error_kind,
+            partial=self.partial,
+            custom_endpoint=models.custom_endpoint,
+            cassette=models.seal(self.status),
+            conditions=self._conditions(),
+            started_at=self._started_at.isoformat(),
+            rounds=tuple(self.rounds),
+            timeline=tuple(self.timeline),
+            frames=tuple(self.frames),
+            notes=tuple(dict.fromkeys([*self.notes, *models.notes])),
+            log=models.mask("\n".join(self.log)),
+        )
+
+    def _conditions(self) -> Conditions:
+        scenario = self.scenario
+        budget = {
+            "max_steps": scenario.max_steps,
+            "timeout": float(scenario.timeout),
+            "stall_after": scenario.stall_after,
+        }
+        return Conditions(
+            settings={"rules": self.rules, **budget, **self.settings},
+            model=self.models.identity,
+            score_range=scenario.score_range and (float(scenario.score_range[0]), float(scenario.score_range[1])),
+            directions=dict(scenario.directions),
+            data_name=self.data.name if self.data else None,
+            data_sha256=self._setup.data_sha256,
+            data_size=self._setup.data_size,
+        )
+
+
+def _plain_numbers(metrics: Mapping[str, float | None]) -> dict[str, float | None]:
+    """numpy's numbers can't cross between processes."""
+    return {name: value if value is None or type(value) is int else float(value) for name, value in metrics.items()}

@@ -1,0 +1,114 @@
+"""Which tape an episode gets: the four modes and the stand-in rule."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pytest_s1a.cassettes.cassette import Speaker
+from pytest_s1a.cassettes.shelf import Shelf
+from pytest_s1a.cassettes.tape import Live, Recording, Replay, Slot
+from pytest_s1a.episode import Role, RowKey
+from pytest_s1a.errors import SetupError
+from pytest_s1a.models.endpoints import Endpoint, same_model
+from pytest_s1a.text import printable, slug
+
+Mode = Literal["auto", "replay", "record", "live"]
+
+
+@dataclass(frozen=True)
+class Deck:
+    """The cassettes of one episode."""
+
+    shelf: Shelf
+    mode: Mode
+    row: RowKey
+    seed: int
+    command: Callable[[str], str]  # the command that records this row with the model of that name
+    normalize: Callable[[str], str] = field(default=lambda request: request)
+    # The variant without the budgets, which change no request: its cassettes serve when this one can't be recorded.
+    wider_variant: str | None = None
+
+    def open(self, endpoints: Mapping[Role, Endpoint], needed: tuple[Role, ...], stand_in: str | None) -> Live:
+        """`needed` are the roles without which the episode can't start."""
+        speakers = live_speakers(endpoints)
+        lacks = next((endpoints[role].lacks for role in needed if role not in speakers), None)
+        slot = self._slot(self.row.model, self.row.variant)
+        if self.mode in ("live", "record"):
+            if lacks:
+                raise SetupError(f'--s1a-http={self.mode} calls "{self.row.model}". Set {lacks}.')
+            return Recording(speakers, slot) if speakers and self.mode == "record" else Live(speakers)
+
+        can_record = self.mode == "auto" and not lacks
+        replay = self._replay(self.row.model, widely=not can_record)
+        if replay is not None:
+            ended_in_error = replay.cassette.status == "error"
+            if can_record and ended_in_error and set(replay.speakers) <= set(speakers):
+                return Recording(speakers, slot, replay.cassette)
+            return _checked(replay, endpoints, needed)
+        if can_record:
+            return Recording(speakers, slot) if speakers else Live({})
+        if not needed:
+            return _NothingRecorded(speakers, self._missing(slot, lacks))
+        # One real cassette in the scenario rules the stand-in out, so that no row mixes the two.
+        if (
+            stand_in
+            and needed == ("decision",)
+            and lacks
+            and not self.shelf.has_cassettes(self._folder(self.row.model))
+        ):
+            replay = self._replay(stand_in, widely=True)
+            if replay is not None:
+                return _checked(replay, {}, needed)
+        raise self._missing(slot, lacks)
+
+    def _folder(self, model: str) -> str:
+        return f"{slug(self.row.scenario)}/{slug(model)}"
+
+    def _slot(self, model: str, variant: str) -> Slot:
+        prefix = f"{slug(variant)}-" if variant else ""
+        return Slot(self.shelf, f"{self._folder(model)}/{prefix}seed-{self.seed}.json", self.normalize)
+
+    def _replay(self, model: str, *, widely: bool) -> Replay | None:
+        variants = [self.row.variant, *([self.wider_variant] if widely and self.wider_variant is not None else [])]
+        for variant in variants:
+            slot = self._slot(model, variant)
+            if (content := self.shelf.read(slot.name)) is not None:
+                return Replay(slot, content, self.command(model), None if model == self.row.model else model)
+        return None
+
+    def _missing(self, slot: Slot, lacks: str | None) -> SetupError:
+        path, model = self.shelf.show(slot.name), self.row.model
+        if self.mode == "replay":
+            command = self.command(model).replace("--s1a-http=record", "--s1a-http=auto")
+            return SetupError(f"no cassette at {path}, and --s1a-http=replay calls no model. Record it with: {command}")
+        return SetupError(f'"{model}" has no key and no cassette at {path}. Set {lacks}.')
+
+
+def live_speakers(endpoints: Mapping[Role, Endpoint]) -> dict[Role, Speaker]:
+    return {role: Speaker(end.public_url, end.origin, end.model) for role, end in endpoints.items() if not end.lacks}
+
+
+def _checked(replay: Replay, endpoints: Mapping[Role, Endpoint], needed: tuple[Role, ...]) -> Replay:
+    for role in needed:
+        if role not in replay.speakers:
+            raise replay.error(f"was recorded without a {role} model. Record it again")
+    # A chat model that stood by unused has no bearing on the recording.
+    for role in {call.role for call in replay.cassette.interactions}:
+        endpoint, asked = endpoints.get(role), replay.speakers[role].asked
+        if endpoint is not None and endpoint.pinned and not same_model(endpoint.model, asked):
+            change = f"{printable(asked, 80)}, and the settings ask for {printable(endpoint.model, 80)}"
+            raise replay.error(f"is stale: it was recorded from {change}. Record it again")
+    return replay
+
+
+class _NothingRecorded(Live):
+    """A model in this process under --s1a-http=replay, which is fine until it turns to the chat model."""
+
+    def __init__(self, speakers: Mapping[Role, Speaker], error: SetupError) -> None:
+        super().__init__(speakers)
+        self._error = error
+
+    def look_up(self, role: Role, request: str, timeout: float) -> None:
+        raise self._error

@@ -1,0 +1,179 @@
+"""The way to an episode's HTTP models: through its tape, with retries, into its ledger and onto its clock."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeVar
+
+from pytest_s1a.cassettes.tape import CANCELLED, Live
+from pytest_s1a.clock import Clock
+from pytest_s1a.episode import Call, Role
+from pytest_s1a.errors import ModelError, SetupError
+from pytest_s1a.models import http
+from pytest_s1a.models.endpoints import Endpoint, is_openrouter
+from pytest_s1a.models.prices import Price, Usage
+from pytest_s1a.models.settings import ModelSettings
+from pytest_s1a.text import printable
+
+T = TypeVar("T")
+
+# No later request would fare better, so these stop the run.
+_REFUSALS = {
+    401: "Check the key in {key}.",
+    402: "Add credit to the account of {key}.",
+    403: "Check the key in {key}.",
+    404: "Check the URL and the model's id.",
+}
+
+
+class Purse(Protocol):
+    """The run's spending limit."""
+
+    def check(self) -> None:
+        """Raises SetupError once the limit is reached."""
+
+    def spend(self, usd: float) -> None: ...
+
+    def warn(self, message: str) -> None: ...
+
+
+@dataclass
+class Errand:
+    """Work in the background. In replay it takes no real time, so it adds up how long it would have taken."""
+
+    replayed_seconds: float = 0.0
+
+
+errand: ContextVar[Errand | None] = ContextVar("errand", default=None)
+
+
+@dataclass
+class Line:
+    tape: Live
+    endpoints: Mapping[Role, Endpoint]
+    settings: Mapping[Role, ModelSettings]
+    clock: Clock
+    purse: Purse | None
+    enter: Callable[[Call], None]
+
+    def price(self, role: Role) -> Price:
+        speaker = self.tape.speakers[role]
+        return Price.of(self.settings[role], decides=role == "decision", origin=speaker.origin, model=speaker.asked)
+
+    async def request(
+        self, role: Role, body: str, read: Callable[[Any], T], *, purpose: str, step: int, retries: bool = True
+    ) -> tuple[T, float]:
+        """What `read` makes of the reply, and the reply's latency. `read` raises ModelError for an invalid one."""
+        speaker, settings = self.tape.speakers[role], self.settings[role]
+        blank = Call(role, purpose, "live", 0.0, 0.0, step=step)
+        pause, tries = 0.0, 0
+        while True:
+            response, call = await self._exchange(body, blank, pause)
+            tries += 1
+            reply = response.json() if response.ok else None
+            try:
+                if reply is None or (isinstance(reply, dict) and reply.get("error")):
+                    raise ModelError(response.complaint())
+                result = read(reply)
+            except ModelError as error:
+                self._account(body, response, replace(call, error=str(error)), reply)
+                problem = f"{settings.name} at {printable(speaker.origin)}: {error}"
+            else:
+                self._account(body, response, call, reply)
+                return result, response.seconds
+            if response.status in _REFUSALS and call.source == "live":
+                key = self.endpoints[role].key_name or "a variable that the model's key_env names"
+                raise SetupError(f"{problem.rstrip('.')}. {_REFUSALS[response.status].format(key=key)}")
+            next_pause = response.retry_pause(tries - 1)
+            if next_pause is None or not retries or tries > settings.retries:
+                raise ModelError(problem + (f" (after {tries} tries)" if tries > 1 else ""))
+            pause = next_pause
+
+    async def _exchange(self, body: str, blank: Call, pause: float) -> tuple[http.Response, Call]:
+        role, background = blank.role, errand.get()
+        masked = self._masked(body)
+        before = self.clock.now()
+
+        def waited() -> float:
+            return 0.0 if background else self.clock.now() - before
+
+        with self.clock.paused():
+            recorded = self.tape.look_up(role, masked, self.clock.limit)
+        if recorded is not None:
+            call = replace(blank, source="replay", seconds=recorded.seconds)
+            try:
+                if background:
+                    background.replayed_seconds += recorded.pause + recorded.seconds
+                elif recorded.failure == CANCELLED:
+                    await self.clock.run_out()
+                else:
+                    await self.clock.skip(recorded.pause + recorded.seconds)
+            except asyncio.CancelledError:
+                if recorded.seconds:
+                    self.enter(replace(call, waited=waited(), error=CANCELLED))
+                raise
+            return recorded, replace(call, waited=waited())
+
+        self._check_purse(role)
+        if pause:
+            await asyncio.sleep(pause)
+        start = time.perf_counter()
+        try:
+            response = await http.post(self.endpoints[role], body, self.settings[role].deadline)
+        except asyncio.CancelledError:
+            response = http.Response(time.perf_counter() - start, failure=CANCELLED, pause=pause)
+            self._account(
+                body, response, replace(blank, seconds=response.seconds, waited=waited(), error=CANCELLED), None
+            )
+            raise
+        return replace(response, pause=pause), replace(blank, seconds=response.seconds, waited=waited())
+
+    def _check_purse(self, role: Role) -> None:
+        if self.purse is None:
+            return
+        with self.clock.paused():
+            self.purse.check()
+            if not self.price(role).known and not is_openrouter(self.tape.speakers[role].origin):
+                self.purse.warn(
+                    f'"{self.settings[role].name}" has no price, so --s1a-max-cost counts its calls only if the server '
+                    "reports their cost. Set usd_per_million_input and _output in its settings."
+                )
+
+    def _account(self, body: str, response: http.Response, call: Call, reply: Any) -> None:
+        call = with_usage(call, reply, self.price(call.role))
+        self.enter(call)
+        with self.clock.paused():
+            if self.purse is not None and call.source == "live" and call.cost_usd:
+                self.purse.spend(call.cost_usd)
+            self.tape.keep(call.role, self._masked(body), response, answered=call.error is None)
+
+    def _masked(self, body: str) -> str:
+        for endpoint in self.endpoints.values():
+            body = endpoint.mask(body, thoroughly=False)
+        return body
+
+
+def with_usage(call: Call, reply: Any, price: Price) -> Call:
+    """`call` with what the body of its reply says about who answered, at what cost, and what was cut."""
+    if not isinstance(reply, Mapping):
+        return call
+    usage, model, cut = Usage.of(reply), reply.get("model"), reply.get("cut", reply.get("x_cut"))
+    counts = cut.items() if isinstance(cut, Mapping) else ()
+    dropped = {printable(str(part), 40): count for part, count in counts if type(count) is int and count > 0}
+    # Laya's own server reports this one cut, in its usage.
+    lost = reply["usage"].get("state_tokens_dropped") if isinstance(reply.get("usage"), Mapping) else None
+    if type(lost) is int and lost > 0:
+        dropped.setdefault("state_tokens", lost)
+    return replace(
+        call,
+        answered_by=printable(model, 200) if isinstance(model, str) and model else None,
+        input_tokens=usage.input_tokens,
+        cached_tokens=usage.cached_tokens,
+        output_tokens=usage.output_tokens,
+        cost_usd=price.cost(usage),
+        cut=dropped,
+    )

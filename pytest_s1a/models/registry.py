@@ -1,0 +1,101 @@
+"""From a model's name to its settings, and for a model in this process, to the loaded model."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from pytest_s1a.errors import S1AError, SetupError
+from pytest_s1a.models.baselines import First, Random
+from pytest_s1a.models.questions import Backend
+from pytest_s1a.models.settings import ModelSettings
+from pytest_s1a.settings import read_project
+from pytest_s1a.text import printable, suggest
+
+Factory = Callable[[ModelSettings], Backend]
+
+JEV, CHAT, RULE, RANDOM, FIRST = "jev", "llm", "rule", "random", "first"
+BASELINES = (RULE, RANDOM, FIRST)
+DEFAULT_MODELS = (RULE, RANDOM)
+_WITH_WEIGHTS = {"hf": "Transformers", "laya": "Laya", "cua": "Cua"}  # each class is in the module of its kind's name
+
+_loaded: dict[tuple[Factory, str], Backend] = {}
+
+
+class Registry:
+    def __init__(self, tables: Mapping[str, dict[str, Any]], added: Mapping[str, Factory] | None = None) -> None:
+        self._tables = tables
+        self._added = dict(added or {})
+        self._kinds = (JEV, CHAT, *BASELINES, *_WITH_WEIGHTS)
+        if taken := sorted(set(self._added) & set(self._kinds)):
+            raise SetupError(f'pytest_s1a_models adds "{taken[0]}", which is built in. Give the model another name.')
+        self._kinds += tuple(self._added)
+
+    @classmethod
+    def load(cls, root: Path, added: Mapping[str, Factory] | None = None) -> Registry:
+        return cls(read_project(root)["models"], added)
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self._kinds, *self._tables]))
+
+    def settings(self, name: str) -> ModelSettings:
+        """`name` is a kind or a table in pyproject.toml, and may end in `:ID` to set its `model`."""
+        base, colon, model = (name, "", "") if name in self._tables else name.partition(":")
+        if base not in self.names:
+            raise SetupError(f'unknown model "{printable(name, 80)}". {suggest(base, self.names)}')
+        table = {"kind": base, **self._tables.get(base, {})}
+        settings = ModelSettings.from_table(base, table)
+        if settings.kind not in self._kinds:
+            found = f'unknown kind "{printable(settings.kind)}"' if "kind" in self._tables[base] else "no kind"
+            raise SetupError(f"[tool.s1a.models.{base}]: {found}. Set kind to one of: {', '.join(self._kinds)}.")
+        if settings.kind == CHAT and settings.escalate_below is not None:
+            raise SetupError(f"[tool.s1a.models.{base}]: escalate_below belongs to a decision model, not to {CHAT}.")
+        if not colon:
+            return settings
+        if not model or settings.kind in BASELINES or not model.isprintable():
+            raise SetupError(
+                f'"{printable(name, 80)}" names no model. Write "{base}", or a version or id after the colon.'
+            )
+        # The stand-in stands in for the table's model alone.
+        return replace(settings, name=f"{base}:{without_folders(model)}", model=model, stand_in=None)
+
+    def chat_settings(self, settings: ModelSettings) -> ModelSettings:
+        """The chat model that takes the turns which `settings`' model can't."""
+        chat = settings if settings.kind == CHAT else self.settings(settings.chat)
+        if chat.kind != CHAT:
+            raise SetupError(f'[tool.s1a.models.{settings.name}]: chat must name a model of kind "{CHAT}".')
+        return chat
+
+    def backend(self, settings: ModelSettings, seed: int = 0) -> Backend:
+        """A model with weights is loaded once a process."""
+        if settings.kind in (RANDOM, FIRST):
+            return Random(seed) if settings.kind == RANDOM else First()
+        if settings.kind in _WITH_WEIGHTS:
+            factory = getattr(import_module(f"{__package__}.{settings.kind}"), _WITH_WEIGHTS[settings.kind])
+        elif settings.kind in self._added:
+            factory = self._added[settings.kind]
+        else:
+            able = ", ".join([*_WITH_WEIGHTS, *self._added, RANDOM, FIRST])
+            raise SetupError(f'"{settings.name}" is no decision model that runs in this process. These are: {able}.')
+        # A hybrid shares its weights with the plain model.
+        key = factory, repr(replace(settings, name="", chat="", escalate_below=None))
+        if key not in _loaded:
+            try:
+                _loaded[key] = factory(settings)
+            except S1AError:
+                raise
+            except Exception as error:
+                cause = printable(f"{type(error).__name__}: {error}", 300)
+                raise SetupError(f'the model "{settings.name}" failed to load: {cause}') from error
+        return _loaded[key]
+
+
+def without_folders(model: str) -> str:
+    """A row names a checkpoint's folder, but not where it lies on this machine."""
+    is_path = re.match(r"[/~.]|[A-Za-z]:[\\/]", model) and Path(model).expanduser().is_dir()
+    return Path(model).expanduser().resolve().name if is_path else model

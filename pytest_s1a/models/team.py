@@ -1,0 +1,304 @@
+"""The models of one episode: the one under test, and the chat model beside it."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import math
+import os
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, MutableSequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+from pytest_s1a.cassettes.deck import Deck, live_speakers
+from pytest_s1a.cassettes.tape import CANCELLED, Live, Replay
+from pytest_s1a.clock import Clock
+from pytest_s1a.episode import Call, Role, Source
+from pytest_s1a.errors import CassetteError, ModelError, NotApplicable, S1AError, SetupError
+from pytest_s1a.models import endpoints, http
+from pytest_s1a.models.baselines import free_reply, sure_answer
+from pytest_s1a.models.line import Errand, Line, Purse, errand, with_usage
+from pytest_s1a.models.prices import Price
+from pytest_s1a.models.questions import QUESTION_TYPES, Question, Reply
+from pytest_s1a.models.registry import BASELINES, CHAT, JEV, RULE, Registry, without_folders
+from pytest_s1a.models.validation import read_answers
+from pytest_s1a.text import printable
+
+T = TypeVar("T")
+RuleCallback = Callable[[], Awaitable[Mapping[str, Any]]]
+
+# A forward pass mustn't hold the event loop, and no two may run at once on one model.
+_forward_passes = ThreadPoolExecutor(1, thread_name_prefix="s1a-model")
+
+
+class Team:
+    """Without a `deck` every call is live, and without a `purse` there is no spending limit."""
+
+    def __init__(
+        self, registry: Registry, name: str, *, seed: int = 0, deck: Deck | None = None, purse: Purse | None = None
+    ) -> None:
+        self.settings = settings = registry.settings(name)
+        self.chat_settings = registry.chat_settings(settings)
+        self.decides = settings.kind != CHAT
+        self.is_rule = settings.kind == RULE
+        self.escalate_below = settings.escalate_below
+        self.clock = Clock()
+        self.calls: MutableSequence[Call] = []
+        self.step = 0
+        self.faults: list[Exception] = []
+        self._registry, self._seed, self._deck, self._purse = registry, seed, deck, purse
+        self._errands: list[asyncio.Task[Any]] = []
+
+        self._endpoints: dict[Role, endpoints.Endpoint] = {}
+        if settings.kind == JEV:
+            self._endpoints["decision"] = endpoints.jev_endpoint(settings, os.environ)
+        self._needed = tuple(self._endpoints)
+        self._endpoints["chat"] = endpoints.chat_endpoint(self.chat_settings, os.environ)
+        if not self.decides or self.escalate_below is not None:
+            self._needed += ("chat",)
+
+    def load(self) -> None:
+        """Do what is slow, and what can fail, before the clock starts."""
+        _ = self.line, self._backend
+
+    async def keep_no_cassette(self, why: str) -> None:
+        """For an episode that can't be repeated, or whose text mustn't be stored. Call it before the first request."""
+        if self._deck is not None and self._deck.mode == "replay" and self._needed:
+            raise NotApplicable(f"{why}, so there is nothing for --s1a-http=replay.")
+        offline = self._deck is not None and self._deck.mode == "replay"
+        if offline:
+            self._endpoints["chat"] = replace(self._endpoints["chat"], lacks="--s1a-http to another mode than replay")
+        self._deck = None
+        vars(self).pop("line", None)
+        await self.connect()
+
+    async def connect(self) -> None:
+        if not isinstance(self.line.tape, Replay):
+            for role in self.line.tape.speakers:
+                http.client_for(self._endpoints[role].url)
+
+    @cached_property
+    def line(self) -> Line:
+        if self._deck is not None:
+            tape = self._deck.open(self._endpoints, self._needed, self.settings.stand_in)
+        elif lacks := next(filter(None, (self._endpoints[role].lacks for role in self._needed)), None):
+            raise SetupError(f'"{self.settings.name}" can\'t be called. Set {lacks}.')
+        else:
+            tape = Live(live_speakers(self._endpoints))
+        # A stand-in's calls are priced as its own, never as those of the model that it stands in for.
+        decision = self._registry.settings(tape.stand_in) if tape.stand_in else self.settings
+        settings: dict[Role, Any] = {"decision": decision, "chat": self.chat_settings}
+        return Line(tape, self._endpoints, settings, self.clock, self._purse, lambda call: self.calls.append(call))
+
+    @cached_property
+    def _backend(self) -> Any:
+        return None if self.settings.kind in (JEV, CHAT, RULE) else self._registry.backend(self.settings, self._seed)
+
+    @property
+    def has_chat(self) -> bool:
+        return "chat" in self.line.tape.speakers
+
+    def chat_model(self, purpose: str) -> str:
+        """The id to ask for. Without a chat model, raises NotApplicable with what to set."""
+        if self.has_chat:
+            return self.line.tape.speakers["chat"].asked
+        lacks = self._endpoints["chat"].lacks
+        advice = f"Set {lacks}" if lacks else "Its cassette was recorded without one; run it with --s1a-http=record"
+        raise NotApplicable(f'"{self.settings.name}" needs a chat model for this turn ({purpose}). {advice}.')
+
+    async def ask(
+        self,
+        state: Any,
+        questions: Mapping[str, Question],
+        *,
+        purpose: str = "decision",
+        rule: RuleCallback | None = None,
+        retries: bool = True,
+    ) -> Reply:
+        """Put `questions` to the decision model in one request. `rule` gives the keys if that model is the rule."""
+        if not self.decides:
+            raise NotApplicable(f'"{self.settings.name}" is a chat model, and this needs a decision model.')
+        wire = {name: question.to_wire() for name, question in questions.items()}
+        state = state if isinstance(state, str | dict | list | tuple) else json.dumps(state)
+        if self.settings.kind != JEV:
+            return await self._ask_here(state, questions, wire, purpose, rule)
+        with self._watching():
+            request = {"model": self.line.tape.speakers["decision"].asked, "state": state, "questions": wire}
+            body = json.dumps(request, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+            answers, seconds = await self.line.request(
+                "decision",
+                body.encode(errors="replace").decode(),
+                lambda reply: read_answers(questions, reply),
+                purpose=purpose,
+                step=self.step,
+                retries=retries,
+            )
+        return Reply(answers, seconds)
+
+    async def chat(self, body: str, read: Callable[[Any], T], *, purpose: str, retries: bool = True) -> T:
+        """Send a chat completion request that openJiuwen has built."""
+        with self._watching():
+            return (await self.line.request("chat", body, read, purpose=purpose, step=self.step, retries=retries))[0]
+
+    async def _ask_here(
+        self, state: Any, questions: Mapping[str, Question], wire: Any, purpose: str, rule: RuleCallback | None
+    ) -> Reply:
+        name, backend = self.settings.name, self._backend
+        if self.is_rule and rule is None:
+            raise NotApplicable("this scenario has no rule.")
+        for question in questions.values():
+            if question.type not in getattr(backend, "types", QUESTION_TYPES):
+                raise NotApplicable(f'"{name}" answers no {question.type} questions.')
+        call = Call("decision", purpose, "local", 0.0, 0.0, step=self.step)
+        start, reply, problem = time.perf_counter(), None, None
+        try:
+            if rule is not None and self.is_rule:
+                reply = _rule_reply(questions, await rule())
+            elif self.settings.kind in BASELINES:
+                reply = backend.decide(state, wire)
+            else:
+                reply = await _forward_pass(backend, state, wire)
+            seconds = time.perf_counter() - start
+            return Reply(read_answers(questions, reply), seconds)
+        except ModelError as error:
+            problem = str(error)
+            raise ModelError(f"{name}: {error}") from error
+        except BaseException as error:
+            problem = CANCELLED if isinstance(error, asyncio.CancelledError) else type(error).__name__
+            raise
+        finally:
+            seconds = time.perf_counter() - start
+            call = replace(call, seconds=seconds, waited=0.0 if errand.get() else seconds, error=problem)
+            if reply is None and self.settings.kind in BASELINES:
+                reply = free_reply(name, {})
+            self.calls.append(with_usage(call, reply, Price.of(self.settings, decides=True)))
+
+    def background(self, work: Coroutine[Any, Any, T]) -> Awaitable[T]:
+        """Start `work` now. The episode's clock counts only the time for which its result is then waited for."""
+        mine, started = Errand(), self.clock.now()
+
+        async def run() -> T:
+            errand.set(mine)
+            return await work
+
+        task = asyncio.create_task(run())
+        self._errands.append(task)
+        return _Pending(task, self.clock, lambda: started + mine.replayed_seconds)
+
+    async def settle(self) -> None:
+        """Let the calls in the background end, off the clock: they are billed, so they belong in the ledger."""
+        errands, self._errands = self._errands, []
+        await asyncio.gather(*errands, return_exceptions=True)
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        try:
+            yield
+        except (SetupError, CassetteError) as error:
+            self.fail(error)
+            raise
+
+    def fail(self, error: Exception) -> None:
+        """Keep an error for the episode, where openJiuwen would swallow it: in a tool or a rail. The first of each
+        kind is enough."""
+        if type(error) not in map(type, self.faults):
+            self.faults.append(error)
+
+    def mask(self, text: str) -> str:
+        for endpoint in self._endpoints.values():
+            text = endpoint.mask(text, thoroughly=False)
+        return text
+
+    # What the episode records of its models.
+
+    @property
+    def _tape(self) -> Live:
+        """An empty one if the cassette couldn't be opened."""
+        return self.line.tape if "line" in vars(self) else Live({})
+
+    @property
+    def _role(self) -> Role:
+        return "decision" if self.decides else "chat"
+
+    def _names(self, role: Role) -> str:
+        return ", ".join(sorted({call.answered_by for call in self.calls if call.role == role and call.answered_by}))
+
+    @property
+    def answered_by(self) -> str:
+        speaker = self._tape.speakers.get(self._role)
+        if speaker is not None:
+            return self._names(self._role) or printable(speaker.answered or speaker.asked, 200)
+        return self._names(self._role) or self.settings.name
+
+    @property
+    def source(self) -> Source:
+        sources = {call.source for call in self.calls} - {"local"}
+        if self._tape.stand_in:
+            return "stand-in"
+        if not sources and self._role in self._needed:
+            return "replay" if isinstance(self._tape, Replay) or not self._tape.speakers else "live"
+        return "mixed" if len(sources) > 1 else next(iter(sources), "local")
+
+    @property
+    def custom_endpoint(self) -> bool:
+        speaker = self._tape.speakers.get(self._role)
+        official = endpoints.sells_jev if self.decides else endpoints.sells_chat
+        return speaker is not None and not official(speaker.origin)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        identity = {**self.settings.changed(), **getattr(vars(self).get("_backend"), "identity", {})}
+        if self.settings.model and self.settings.kind not in (JEV, CHAT):
+            identity["model"] = without_folders(self.settings.model)
+        return identity
+
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if self.decides and (chat := self._names("chat")):
+            notes.append(f"chat turns were answered by {chat}")
+        if any(call.cached_tokens for call in self.calls if call.role == "chat"):
+            price = self.line.price("chat")
+            if price.known and price.cached_input is None:
+                notes.append("cached input is priced as fresh input; set usd_per_million_cached_input")
+        return notes
+
+    def seal(self, status: str) -> str | None:
+        timeout = self.clock.limit if math.isfinite(self.clock.limit) else None
+        return self._tape.seal(status, timeout, {role: self._names(role) for role in self._endpoints})
+
+
+class _Pending(Awaitable[T]):
+    def __init__(self, task: asyncio.Task[T], clock: Clock, ready_at: Callable[[], float]) -> None:
+        self._task, self._clock, self._ready_at = task, clock, ready_at
+
+    def __await__(self) -> Any:
+        return self._result().__await__()
+
+    async def _result(self) -> T:
+        try:
+            return await self._task
+        finally:
+            if not self._task.cancelled():
+                await self._clock.skip(max(self._ready_at() - self._clock.now(), 0.0))
+
+
+def _rule_reply(questions: Mapping[str, Question], keys: Mapping[str, Any]) -> dict[str, Any]:
+    return free_reply(
+        RULE, {name: sure_answer(questions[name], key) for name, key in keys.items() if name in questions}
+    )
+
+
+async def _forward_pass(backend: Any, state: Any, wire: Any) -> Any:
+    try:
+        if asyncio.iscoroutinefunction(backend.decide):
+            return await backend.decide(state, wire)
+        return await asyncio.wrap_future(_forward_passes.submit(backend.decide, state, wire))
+    except S1AError:
+        raise
+    except Exception as error:
+        raise ModelError(printable(f"{type(error).__name__}: {error}", 300)) from error

@@ -1,0 +1,29 @@
+"""The four verbs: where each one's code is, and the settings that it brings."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable
+from importlib import import_module
+from typing import Any
+
+_HOMES = {"play": "agent.play", "browse": "browser.front", "evaluate": "cases.front", "run_agent": "agent.own"}
+_PRECISION = 0.9  # the share of right answers wanted above the reported threshold
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "play": {"rethink": False, "precision": _PRECISION},
+    "browse": {"rethink": False, "batch": True, "prefetch": True, "goal-values": False, "chromium": ""},
+    "evaluate": {"protocol": "auto", "precision": _PRECISION},
+    "run_agent": {},
+}
+
+
+def load(verb: str) -> Callable[..., Awaitable[None]]:
+    front: Callable[..., Awaitable[None]] = getattr(import_module(f"pytest_s1a.{_HOMES[verb]}"), verb)
+    return front
+
+
+def verbs_among(fixtures: Iterable[str]) -> list[str]:
+    return [name for name in fixtures if name in _HOMES]
+
+
+def settings_of(verbs: Iterable[str]) -> dict[str, Any]:
+    return {key: default for verb in verbs for key, default in _SETTINGS[verb].items()}

@@ -1,0 +1,118 @@
+"""Playing one item's episode."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TextIO, cast
+
+import pytest
+
+from pytest_s1a import runtime
+from pytest_s1a.attempt import Attempt
+from pytest_s1a.cassettes.deck import Deck, Mode
+from pytest_s1a.episode import Episode
+from pytest_s1a.errors import CassetteError, HarnessError, NotApplicable, SetupError
+from pytest_s1a.models.registry import Registry
+from pytest_s1a.models.team import Team
+from pytest_s1a.plugin import fronts
+from pytest_s1a.plugin.desk import desk_of
+from pytest_s1a.plugin.options import RunOptions
+from pytest_s1a.plugin.selection import Planned
+
+if TYPE_CHECKING:
+    from pytest_s1a.agent.slot import SlotModel
+
+_STDERR = 2
+_GRACE_SECONDS = 5.0  # past its timeout, for a cancelled episode to unwind
+
+
+class Player:
+    def __init__(self, config: pytest.Config, options: RunOptions, registry: Registry, planned: Planned) -> None:
+        self._config, self._options, self._registry, self.planned = config, options, registry, planned
+        self.episode: Episode | None = None
+
+    @cached_property
+    def team(self) -> Team:
+        planned, desk = self.planned, desk_of(self._config)
+        mode = cast("Mode", self._options.http)
+        deck = Deck(desk, mode, planned.row, planned.seed, self._command, self._normalize, planned.wider_variant)
+        return Team(self._registry, planned.model, seed=planned.seed, deck=deck, purse=desk)
+
+    @cached_property
+    def slot(self) -> SlotModel:
+        try:
+            self.team.load()  # first, so that a missing key is reported without waiting for openJiuwen's import
+        except CassetteError as error:
+            self.team.fail(error)
+        from pytest_s1a.agent import jiuwen
+        from pytest_s1a.agent.slot import SlotModel
+
+        jiuwen.silence()
+        return SlotModel(self.team)
+
+    def run(self, verb: str, slot: Any, *args: Any, **kwargs: Any) -> Episode:
+        if slot is not self.slot:
+            raise SetupError(
+                f"{self.planned.benchmark.nodeid}: pass the fixture slot_model to {verb}, as its first argument."
+            )
+        if self.episode is not None:
+            raise SetupError(
+                f"{self.planned.benchmark.nodeid} plays two episodes. Make it two tests, or parametrize it."
+            )
+        planned, options = self.planned, self._options
+        attempt = Attempt(
+            planned.setup, planned.row, planned.seed, self.team, frames_wanted=options.frames, headed=options.headed
+        )
+        clock, front = attempt.clock, fronts.load(verb)
+        if not self.team.faults:
+            try:
+                with self._terminal(wanted=verb == "evaluate") as attempt.terminal:
+                    runtime.run(
+                        self._play(attempt, lambda: front(attempt, self.slot, *args, **kwargs)),
+                        overdue=lambda: clock.now() > clock.limit + _GRACE_SECONDS,
+                    )
+            except HarnessError as error:
+                attempt.fail(error)
+        self.episode = attempt.finish()
+        return self.episode
+
+    async def _play(self, attempt: Attempt, front: Callable[[], Awaitable[None]]) -> None:
+        from pytest_s1a.agent import jiuwen, loop
+
+        await self.team.connect()
+        await loop.warm_up(self.slot)
+        try:
+            with jiuwen.logging_to(attempt.log):
+                await front()
+        except (SetupError, NotApplicable):
+            raise
+        except Exception as error:
+            attempt.fail(error)
+        await self.team.settle()
+
+    def _terminal(self, *, wanted: bool) -> AbstractContextManager[TextIO | None]:
+        """Standard error as it is without pytest's capture, if it is a terminal that this process has to itself."""
+        capture = self._config.pluginmanager.get_plugin("capturemanager")
+        if not wanted or hasattr(self._config, "workerinput"):
+            return nullcontext()
+        with capture.global_and_fixture_disabled() if capture else nullcontext():
+            return os.fdopen(os.dup(_STDERR), "w", errors="replace") if os.isatty(_STDERR) else nullcontext()
+
+    def _normalize(self, body: str) -> str:
+        masked = self._config.hook.pytest_s1a_normalize_request(scenario=self.planned.row.scenario, body=body)
+        return body if masked is None else str(masked)
+
+    def _command(self, model: str) -> str:
+        """The command that records this test's cassettes of `model`."""
+        planned, option = self.planned, self._config.option
+        words = ["pytest", self._config.cwd_relative_nodeid(planned.benchmark.nodeid)]
+        words += [f"--s1a-model={planned.model if model == planned.row.model else model}", "--s1a-http=record"]
+        words += [f"--s1a-set={key}={value}" for key, value in option.s1a_set or ()]
+        for name in ("data", "episodes", "seed", "max_steps", "timeout", "cassettes"):
+            if (value := getattr(option, f"s1a_{name}")) is not None:
+                words.append(f"--s1a-{name.replace('_', '-')}={value}")
+        return shlex.join(words)

@@ -1,0 +1,143 @@
+"""The hooks of a run that has benchmarks in it, in the process that plays them."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_s1a.errors import NotApplicable, S1AError, SetupError
+from pytest_s1a.models.registry import Registry
+from pytest_s1a.plugin.desk import desk_of
+from pytest_s1a.plugin.options import run_options
+from pytest_s1a.plugin.selection import Planned, Selection, by_row, entry_of, planned
+
+if TYPE_CHECKING:
+    from pytest_s1a.episode import Episode
+    from pytest_s1a.plugin.player import Player
+
+NAME = "s1a-session"
+STOPPED = "s1a stopped the run"
+_player = pytest.StashKey["Player"]()
+
+
+def session_of(config: pytest.Config) -> Session:
+    session = config.pluginmanager.get_plugin(NAME)
+    if session is None:
+        from pytest_s1a.plugin import reporting
+
+        config.pluginmanager.register(session := Session(config), NAME)
+        reporting.install(config)
+    return session
+
+
+class Session:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self.options = run_options(config)
+        self.selection = Selection(config, self.options)
+        self.plan: list[Planned] = []
+        self._plan_sent = False
+
+    @cached_property
+    def _registry(self) -> Registry:
+        return self.selection.registry()
+
+    def player(self, item: pytest.Item) -> Player:
+        from pytest_s1a.plugin.player import Player
+
+        if _player not in item.stash:
+            item.stash[_player] = Player(self._config, self.options, self._registry, item.stash[planned])
+        return item.stash[_player]
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if entry := entry_of(item):
+            item.add_marker(entry.benchmark.scenario.name)
+
+    def select(self, items: list[pytest.Item]) -> None:
+        try:
+            self.plan = self.selection.plan(items)
+        except SetupError as problem:
+            raise pytest.UsageError(str(problem)) from None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
+        if not self.options.dry_run or session.testsfailed:
+            return None
+        from pytest_s1a.plugin import dry_run
+
+        dry_run.show(session, self.options, self._registry, self.plan)
+        return True
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        data: dict[str, Any] = {}
+        if self.plan and not self._plan_sent:
+            self._plan_sent = True
+            data["plan"] = [
+                {"row": list(row), "seeds": [e.seed for e in run]} for row, run in by_row(self.plan).items()
+            ]
+        if planned in item.stash and call.when != "teardown" and (outcome := self._outcome(item, call, report)):
+            data |= {"row": list(item.stash[planned].row), "seed": item.stash[planned].seed, **outcome}
+        if data:
+            report.s1a = data  # type: ignore[attr-defined]
+        if call.when == "teardown":
+            if _player in item.stash:
+                del item.stash[_player]  # pytest keeps every item to the end
+            if self.plan and desk_of(self._config).stopped():
+                item.session.shouldfail = STOPPED
+        return report
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
+        try:
+            return (yield)
+        finally:
+            vars(report).pop("s1a", None)  # it has been stored or sent, and pytest keeps every report
+
+    def pytest_sessionfinish(self) -> None:
+        if self.plan:
+            from pytest_s1a import runtime
+
+            runtime.shut_down()
+
+    def _outcome(self, item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> dict[str, Any]:
+        """What the controller learns of this phase. Our own errors are reworded, without a traceback."""
+        error = call.excinfo.value if call.excinfo else None
+        episode = item.stash[_player].episode if _player in item.stash else None
+        if isinstance(error, NotApplicable):
+            report.outcome = "skipped"
+            report.longrepr = str(item.path), (item.location[1] or 0) + 1, f"Skipped: {error}"
+        elif isinstance(error, S1AError):
+            _fail(report, str(error))
+            if isinstance(error, SetupError):
+                desk_of(self._config).stop(str(error))
+        elif episode is not None and episode.error is not None:
+            self._report_error(report, episode)
+        elif episode is None and call.when == "call" and report.passed:
+            _fail(report, "the test played no episode. Call play, browse, evaluate or run_agent in it.")
+
+        if episode is not None:
+            return {"episode": episode.to_json()}
+        if report.skipped and isinstance(report.longrepr, tuple):
+            return {"skipped": report.longrepr[2].removeprefix("Skipped: ")}
+        return {} if report.passed else {"failed": str(error or report.longrepr)}
+
+    def _report_error(self, report: pytest.TestReport, episode: Episode) -> None:
+        _fail(report, f"{episode.error_kind} error: {episode.error}")
+        gated = any(rule.strip().lower().startswith("errors:") for rule in self.options.compare_fail)
+        if episode.error_kind == "model" and gated:
+            report.outcome = "skipped"
+            report.wasxfail = f"model error, left to the gate: {episode.error}"
+        elif "Traceback (most recent call last)" in episode.log and episode.error_kind == "harness":
+            report.sections.append(("Captured s1a log", episode.log[episode.log.rindex("Traceback (most recent") :]))
+
+
+def _fail(report: pytest.TestReport, message: str) -> None:
+    report.outcome, report.longrepr = "failed", message
+    vars(report).pop("wasxfail", None)
