@@ -34,6 +34,8 @@ def _all_keys_are_up(window: Observation) -> bool:
 
 
 class Calculation(WindowTask):
+    live = False
+
     def __init__(self, window: Window, seed: int) -> None:
         expression, result = draw_sum(seed)
         self.plan = [*expression.replace(" ", ""), "="]

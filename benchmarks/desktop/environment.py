@@ -51,6 +51,8 @@ def shows(observation: Observation, expected: str) -> bool:
 class WindowTask:
     """Without `execute`, the first press is only noted, and ends the episode."""
 
+    live = True  # a cassette would hold the text of the user's window
+
     def __init__(self, window: Window, goal: str, expected: str, *, execute: bool) -> None:
         self.window, self.goal, self.expected, self.execute = window, goal, expected.strip(), execute
         self.pressed: list[str] = []

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from pytest_s1a.desktop.observation import MAX_CONTROLS, Control, Observation, Refused
+from pytest_s1a.desktop.redaction import names_a_secret
 
 PRESS = "press"
 # A busy window has a few thousand nodes, most of them boxes within boxes.
@@ -71,15 +72,21 @@ def take_snapshot(driver: Driver, application: Application, captured_at: float) 
     window = _front(driver.windows(application))
     lines: list[str] = []
     nodes: dict[str, Node] = {}
+    controls: list[Control] = []
+    caption = ""
     for node in _descendants(driver, window):
         control = node.control
         if control.role in _CONTROL_ROLES or control.actions or control.editable or control.sensitive:
             nodes[control.id] = node
+            # The text before a nameless field is too weak a clue to label it by, but enough to be careful.
+            is_suspect = control.editable and not control.label and names_a_secret(caption)
+            controls.append(replace(control, sensitive=True) if is_suspect else control)
+            caption = ""
             if len(nodes) > MAX_CONTROLS:
                 break  # the Observation refuses it
         elif line := (control.value or control.label).strip():
             lines.append(line)
-    controls = [node.control for node in nodes.values()]
+            caption = line
     observation = Observation(
         application.name, window.control.label, "\n".join(lines), controls, captured_at=captured_at
     )
