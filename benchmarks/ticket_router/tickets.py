@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -46,8 +47,9 @@ class Inbox:
 
 
 def queue_name(label: str) -> str:
-    """Labels that differ only in case or spacing are one queue."""
-    return " ".join(label.casefold().split())
+    """Labels that differ only in case, spacing, letter width or a final full stop are one queue."""
+    name = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    return name.rstrip(". ") or name
 
 
 @once_per_file

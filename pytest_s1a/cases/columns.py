@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from pytest_s1a.errors import DataError
 from pytest_s1a.text import printable
@@ -24,6 +25,13 @@ def listing(names: Iterable[str]) -> str:
     return (", ".join(shown[:_LISTED_NAMES]) or "none") + more
 
 
+class Fit(NamedTuple):
+    """How well some names suit the wanted columns. The greater of two is the better."""
+
+    matches: int
+    has_required: bool
+
+
 class Columns:
     """What a caller wants of a file: each column's accepted names, best first, and which columns must be there."""
 
@@ -33,10 +41,9 @@ class Columns:
         self._required = required
         self._hint = hint
 
-    def fit(self, header: Sequence[str]) -> tuple[bool, int]:
-        """Whether these names hold every required column, and how many wanted ones they hold."""
+    def fit(self, header: Sequence[str]) -> Fit:
         found = self._find(header)
-        return bool(found) and all(column in found for column in self._required), len(found)
+        return Fit(len(found), bool(found) and all(column in found for column in self._required))
 
     def sources(self, header: Sequence[str], where: str) -> dict[str, int]:
         """The position in `header` of each of a record's fields. Other columns keep their own names."""

@@ -33,7 +33,9 @@ _MARKS = {
 _SAMPLE_BYTES = 4096
 # Western text has an accent here and there; Cyrillic, Greek or Japanese code pages have whole words of high bytes.
 _HIGH_RUN = re.compile(rb"[\x80-\xff]+")
-_FOREIGN_RUN_LENGTH = 4
+_FOREIGN_RUN_LENGTH = 3
+# Windows-1252 text forms a valid UTF-8 sequence only by rare accident; above this share, the file mixes the two.
+_ACCIDENTAL_UTF8_SHARE = 0.1
 
 
 def place(path: str | os.PathLike[str], line: int | None = None) -> str:
@@ -86,12 +88,13 @@ def _decode(path: Path, data: bytes) -> str:
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
     if b"\x00" in data and not declared:
         raise DataError(f"{place(path)}: binary data, not text. Export the data as CSV, JSONL or JSON.")
-    if declared or _is_mostly_utf8(data):
+    utf8_share = 1.0 if declared else _utf8_share(data)
+    if utf8_share >= 0.5:
         raise DataError(
             f"{place(path, line)}: the file is {encoding.upper()}, but this line is damaged or in another encoding. "
             "Mend the line, or export the file again as UTF-8."
         )
-    if _is_western(data):
+    if utf8_share <= _ACCIDENTAL_UTF8_SHARE and _is_western(data):
         return data.decode("cp1252")
     raise DataError(
         f"{place(path, line)}: the text is not UTF-8, UTF-16 or Windows-1252, and a guess could garble it. "
@@ -108,12 +111,12 @@ def _unmarked_utf16(data: bytes) -> str | None:
     return "utf-16-le" if odd > even else "utf-16-be"
 
 
-def _is_mostly_utf8(data: bytes) -> bool:
-    """Windows-1252 text forms a valid UTF-8 sequence only by rare accident."""
+def _utf8_share(data: bytes) -> float:
+    """Of the characters beyond ASCII, the share that is valid UTF-8."""
     readable = data.decode("utf-8", "ignore")
     valid = len(readable) - len(readable.encode("ascii", "ignore"))
     invalid = len(data) - len(readable.encode())
-    return valid * 4 >= invalid
+    return valid / (valid + invalid)
 
 
 def _is_western(data: bytes) -> bool:

@@ -6,7 +6,7 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 
 from pytest_s1a.cases.columns import Columns
@@ -89,17 +89,18 @@ def _find_header(text: str, delimiters: str, columns: Columns) -> _Header | None
     candidates = [header for header in candidates if header.width]
     if not candidates:
         return None
-    best = max(candidates, key=lambda header: columns.fit(header.names))
-    if columns.fit(best.names)[1]:
-        return best
-    # No name is known. A title fills one cell, so the header is the first line that splits and is as wide as the next.
-    by_start: dict[int, _Header] = {}
-    for header in candidates:
-        by_start[header.start] = max(by_start.get(header.start, header), header, key=lambda one: one.width)
-    split = [header for header in by_start.values() if header.width > 1]
+    best = max(candidates, key=lambda header: (columns.fit(header.names), header.width > 1))
+    return best if columns.fit(best.names).matches else _guess_header(candidates)
+
+
+def _guess_header(candidates: list[_Header]) -> _Header:
+    """Where no name is known: the first line that splits into several names, and into as many cells as the next."""
+    readings = (same_line for _, same_line in groupby(candidates, key=lambda header: header.start))
+    widest = [max(same_line, key=lambda header: header.width) for same_line in readings]
+    split = [header for header in widest if header.width > 1]
     for header in split:
-        below = next((o for o in candidates if o.start > header.start and o.delimiter == header.delimiter), header)
-        if len(below.names) == len(header.names):
+        below = (row for row in candidates if row.start > header.start and row.delimiter == header.delimiter)
+        if len(next(below, header).names) == len(header.names):
             return header
     return split[0] if split else candidates[0]
 

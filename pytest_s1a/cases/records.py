@@ -55,7 +55,7 @@ class Record(Mapping[str, Any]):
         """The value as trimmed text, the same from a table as from JSON; empty where there is none."""
         value = self._fields.get(column)
         if isinstance(value, str):
-            return unicodedata.normalize("NFC", value.strip())
+            return unicodedata.normalize("NFC", value.strip().replace("\N{NO-BREAK SPACE}", " "))
         if isinstance(value, list | dict):
             kind = "a list" if isinstance(value, list) else "an object"
             raise self.error(f"{_describe(self, column)} is {kind}. Give one text or number.")
@@ -175,7 +175,7 @@ def _lists_of_records(value: dict[str, Any], wanted: Columns, *, is_document: bo
     if not fits:
         return []
     own, best = wanted.fit(list(value)), max(fits.values())
-    is_wrapper = (best > own or not own[0]) if is_document else (best[0] and not own[0])
+    is_wrapper = (best > own or not own.has_required) if is_document else (best.has_required and not own.has_required)
     return [key for key, fit in fits.items() if fit == best] if is_wrapper else []
 
 

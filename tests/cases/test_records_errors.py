@@ -1,0 +1,120 @@
+"""A file that can't be read gets one message, with its line and the cause."""
+
+import gzip
+import io
+import os
+import zipfile
+
+import pytest
+
+from pytest_s1a import DataError, read_records
+from pytest_s1a.cases import decoding, delimited, json_text, records
+
+COLUMNS = {"id": "id", "body": "body", "label": ("label", "group")}
+
+
+def workbook():
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w") as archive:
+        archive.writestr("xl/workbook.xml", "<workbook/>")
+    return out.getvalue()
+
+
+def nested(depth):
+    return '{"label": "a", "body": ' + "[" * (depth - 1) + "]" * (depth - 1) + "}"
+
+
+def message(path):
+    with pytest.raises(DataError) as caught:
+        read_records(path, COLUMNS, required=["label"], present=["body"], unique="id", hint="Or set {column}.")
+    return str(caught.value).removeprefix(str(path))
+
+
+BAD_FILES = {
+    "no_label.csv": (
+        "Export\nid,body,desk\n1,x,Group\n",
+        ' line 2: no label; columns found: id, body, desk. Name one of them "label". Or set label.',
+    ),
+    "no_body.csv": ("\nid,Inhalt,Group\n1,x,a\n", " line 2: no body; columns found: id, Inhalt, Group."),
+    "no_known_name.csv": ("Export\nNr;Inhalt\n1;x\n", " line 2: no label; columns found: Nr, Inhalt."),
+    "no_label.jsonl": ('{"body": "x", "label": "a"}\n{"body": "y"}', " line 2: no label; columns found: body."),
+    "empty_labels.csv": (
+        'body,Group\n"x\ny",a\nz, \nw\nv,\n',
+        ' line 4: label (column "Group") is empty, as on lines 5, 6.',
+    ),
+    "null_label.json": ('[\n{"body": "x", "label": null}]', " line 2: label is empty. Fill it in"),
+    "same_id.csv": ("id,body,label\n7,x,a\n8,y,a\n 7,z,b\n", ' line 4: id "7" is also on line 2.'),
+    "list_id.json": ('{"id": [1], "body": "x", "label": "a"}', " line 1: id is a list."),
+    "same_column.csv": ("body,Group,group\nx,a,b\n", ' line 1: columns 2 and 3 are both named "Group".'),
+    "bare_comma.csv": ("body,label\nx,a\nwell, no,b\n", " line 3: 3 cells, but the header on line 1 has 2."),
+    "open_quote.csv": ('body,label\nx,a\n"y,b\nz,c\n', " line 3: a quote in this row isn't closed"),
+    "swallowing_quote.csv": ('body,label\n"y,b\n"z",c\n', " line 2: a quote in this row isn't closed"),
+    "open_quote.tsv": ('body\tlabel\n"x\ny"\ta\n"z\tb\n', " line 4: a quote in this row isn't closed"),
+    "header_only.csv": ("body,label\n", ": there are no records"),
+    "late_header.csv": ("\n" * 60 + "body,label\nx,a\n", ": no header in the first 50 lines"),
+    "empty.csv": ("\ufeff \n", ": the file is empty"),
+    "empty_list.json": ("[]", ": there are no records"),
+    "numbers.json": ("[\n1]", " line 2: this is not a record"),
+    "two_lists.json": ('{"a": [{"label": 1}], "b": [{"label": 2}]}', " line 1: the records could be any of the lists"),
+    "broken.jsonl": ('{"label": "a"}\n{"label": b}\n', " line 2: not valid JSON at column 11"),
+    "unclosed.jsonl": ('{"label": "a"\n{"label": "b"}\n', "in the value that starts on line 1"),
+    "cut_off.jsonl": ('{"label": "a"}\n{"label": ', " line 2: the file ends inside"),
+    "same_key.jsonl": ('{"label": "a", "label": "b"}', ' line 1: the value that starts here has the key "label" twice'),
+    "infinite.json": ('{"label": 1e999}', "isn't finite"),
+    "long_number.json": ('{"label": ' + "9" * 5000 + "}", "thousands of digits"),
+    "deep.json": (nested(json_text.MAX_DEPTH + 1), "nests deeper than 64 levels"),
+    "very_deep.json": (nested(200_000), "nests deeper than 64 levels"),
+    "long_cell.csv": ("body,label\n" + "x" * (delimited.MAX_CELL_CHARACTERS + 1) + ",a", " line 2: a cell is longer"),
+    "wide.csv": ("body,label" + ",x" * delimited.MAX_COLUMNS, ": over 16,384 columns"),
+    "book.xlsx": (workbook(), 'a workbook (.xlsx, .ods, .numbers) or a zip archive. Save the sheet as "CSV UTF-8"'),
+    "packed.csv": (gzip.compress(b"body,label\nx,a\n"), "a gzip archive"),
+    "picture.csv": (b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR\x00\x00\x01\x00", "binary data"),
+    "login_page.csv": ("<!DOCTYPE html><title>Sign in</title>", "HTML or XML"),
+    "cyrillic.csv": ("body,label\nГде мой заказ,a\n".encode("cp1251"), " line 2: the text is not UTF-8"),
+    "japanese.csv": ("body,label\n荷物が届きません,a\n".encode("shift_jis"), " line 2: the text is not UTF-8"),
+    "mixed.csv": ("body,label\nGröße,a\n".encode() + b"caf\xe9,b\n", " line 3: the file is UTF-8, but this line"),
+    "cut_utf16.csv": ("body,label\nx,a".encode("utf-16")[:-1], " line 2: the file is UTF-16-LE, but this line"),
+}
+
+
+@pytest.mark.parametrize("name", BAD_FILES)
+def test_the_message_names_the_line_and_the_cause(tmp_path, name):
+    content, wanted = BAD_FILES[name]
+    path = tmp_path / name
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    assert wanted in message(path)
+
+
+def test_what_is_no_file_is_named(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    assert "no such file" in message(tmp_path / "missing.csv")
+    assert "a folder" in message(tmp_path)
+    assert "a pipe" in message(tmp_path / "pipe")
+
+
+def test_nesting_up_to_the_limit_is_read(tmp_path):
+    path = tmp_path / "deep.json"
+    path.write_text(nested(json_text.MAX_DEPTH))
+    assert json_text.read_json(path)["label"] == "a"
+
+
+def test_a_file_over_the_size_limit_is_refused_unread(tmp_path):
+    path = tmp_path / "huge.csv"
+    with path.open("wb") as file:
+        file.truncate(decoding.MAX_BYTES + 1)
+    assert "over the limit of 256 MB" in message(path)
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_RECORDS", 2), ("MAX_VALUES", 4)])
+def test_reading_stops_at_the_record_that_passes_a_limit(tmp_path, monkeypatch, limit, value):
+    monkeypatch.setattr(records, limit, value)
+    path = tmp_path / "long.csv"
+    path.write_text("body,label\n" + "x,a\n" * 5)
+    assert message(path).startswith(" line 4: over the limit")
+
+
+def test_a_document_is_one_value(tmp_path):
+    path = tmp_path / "two.json"
+    path.write_text("{}\n{}")
+    with pytest.raises(DataError, match="line 2: a second JSON value"):
+        json_text.read_json(path)
