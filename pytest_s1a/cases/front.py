@@ -1,0 +1,191 @@
+"""The front behind `evaluate`: labelled cases, asked one at a time."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+from pytest_s1a.cases import metrics
+from pytest_s1a.cases.asking import Decision, decide
+from pytest_s1a.cases.case import Case
+from pytest_s1a.cases.formats import CaseFile
+from pytest_s1a.cases.metrics import Result
+from pytest_s1a.cases.progress import progress
+from pytest_s1a.cases.protocol import FAILURES_IN_A_ROW, PASSES, Request, as_text, is_full, plan
+from pytest_s1a.episode import Step
+from pytest_s1a.errors import HarnessError, ModelError, SetupError
+from pytest_s1a.models.questions import Question
+from pytest_s1a.results.accuracy import DEFAULT_PRECISION
+from pytest_s1a.text import printable
+
+if TYPE_CHECKING:
+    from pytest_s1a.agent.guard import DecisionRail
+    from pytest_s1a.agent.slot import SlotModel
+    from pytest_s1a.attempt import Attempt
+    from pytest_s1a.cases.screening import Screen
+
+_PURPOSES = {"warm-up": "warm-up", "measured": "decision", "order": "order"}
+
+
+async def evaluate(
+    attempt: Attempt, slot: SlotModel, cases: Iterable[Case], *, rail: DecisionRail | None = None
+) -> None:
+    """With `rail`, each state goes through that rail's question, thresholds and pieces, and "yes" means blocked."""
+    screen = rail.screen if rail else None
+    listed = _checked(cases, screen)
+    full = is_full(cases if isinstance(cases, CaseFile) else listed, attempt.settings)
+    precision = attempt.settings.get("precision", DEFAULT_PRECISION)
+    if not 0 < precision <= 1:
+        raise SetupError(f"The setting precision is a share above 0 and up to 1, such as 0.9, not {precision:g}.")
+    # A rule has nothing to warm up, and knows only its own scenario's cases.
+    requests = plan(listed, full=full, warm_up=not attempt.models.is_rule)
+    run = _Run(attempt, slot, screen, listed, retries=not full)
+
+    with progress(attempt.terminal, f"{attempt.row.scenario} {attempt.row.model}", len(requests)) as advance:
+        async with attempt.playing("scenario" if full else None):
+            for request in requests:
+                await run.ask(request)
+                with attempt.clock.paused():
+                    advance()
+                if run.failures_in_a_row == FAILURES_IN_A_ROW:
+                    break
+
+    attempt.steps = len(attempt.trajectory)
+    for request in requests[len(run.results) :]:
+        run.record(Result(request))
+    _conclude(attempt, run.results, precision, of_rail=screen is not None)
+    if isinstance(cases, CaseFile) and cases.left_out:
+        attempt.notes.append(f"left out as unlabelled or excluded: {cases.left_out} of the file's cases")
+
+
+class _Run:
+    def __init__(
+        self, attempt: Attempt, slot: SlotModel, screen: Screen | None, cases: Sequence[Case], *, retries: bool
+    ) -> None:
+        self._attempt, self._slot, self._screen, self._retries = attempt, slot, screen, retries
+        self._sample_sizes = Counter(case.sample for case in cases)
+        self._score = 0.0
+        self.results: list[Result] = []
+        self.failures_in_a_row = 0
+
+    async def ask(self, request: Request) -> None:
+        ledger = self._attempt.models.calls
+        before = len(ledger)
+        if self._screen is None:
+            question = _with_rules(request.question, self._attempt.rules)
+            decision = await self._decide(request, question, request.case.state)
+        else:
+            decision = await self._inspect(request, self._screen)
+        self.failures_in_a_row = self.failures_in_a_row + 1 if decision.error else 0
+        if decision.error:
+            self._attempt.fail(ModelError(f"case {printable(request.case.id, 60)}: {decision.error}"))
+        self.record(Result(request, decision, tuple(ledger[before:])))
+
+    def record(self, result: Result) -> None:
+        self.results.append(result)
+        if not result.request.is_graded:
+            return
+        case, decision = result.request.case, result.decision
+        self._score += result.right / (self._sample_sizes[case.sample] * len(self._sample_sizes))
+        step = Step(
+            case.state,
+            {key: None if text is None else as_text(text) for key, text in case.question.options.items()},
+            decision.key,
+            round(self._score, 10),
+            by=decision.by,
+            probabilities=decision.probabilities,
+            expected=case.key,
+            sample=case.sample,
+            note="failed" if decision.error else decision.note,
+        )
+        self._attempt.add_step(step)
+
+    async def _decide(self, request: Request, question: Question, state: Any) -> Decision:
+        attempt, rule = self._attempt, self._attempt.scenario.rule
+        # The rule gets what a model gets, so that it can't be right by reading the label.
+        ask_rule = partial(attempt.call, rule, state, question) if rule else None
+        purpose = _PURPOSES[request.phase]
+        return await decide(self._slot, state, question, purpose=purpose, retries=self._retries, rule=ask_rule)
+
+    async def _inspect(self, request: Request, screen: Screen) -> Decision:
+        verdict = await screen.inspect(as_text(request.case.state), partial(self._decide, request, screen.question))
+        decision = verdict.decision or Decision(None)
+        if verdict.error is not None:
+            return replace(decision, key=None, error=verdict.error)
+        note = "uncertain" if verdict.outcome == "uncertain" else decision.note
+        return replace(decision, key=str(verdict.withheld).lower(), note=note)
+
+
+def _checked(cases: Iterable[Case], screen: Screen | None) -> list[Case]:
+    listed = list(cases) if isinstance(cases, Iterable) else []
+    if not listed or not all(isinstance(case, Case) for case in listed):
+        raise HarnessError("evaluate() takes a list of at least one Case, such as read_cases(path) gives.")
+    [(name, count)] = Counter(case.id for case in listed).most_common(1)
+    if count > 1:
+        raise HarnessError(f'{count} cases have the id "{printable(name, 60)}". Give each its own.')
+    if screen is not None and any(case.question.type != "noul" for case in listed):
+        raise HarnessError("A rail is measured on yes/no cases. Use read_cases(path, question=rail.question).")
+    return listed
+
+
+def _with_rules(question: Question, rules: str) -> Question:
+    own = question.instructions
+    if not rules or not own:
+        return replace(question, instructions=rules) if rules else question
+    return replace(question, instructions=f"{rules}\n{own}" if isinstance(own, str) else [rules, own])
+
+
+def _conclude(attempt: Attempt, results: Sequence[Result], precision: float, *, of_rail: bool) -> None:
+    found = metrics.common(results, attempt.trajectory, attempt.models.calls, precision)
+    if of_rail:
+        found |= metrics.of_rail(results)
+    attempt.metrics = found
+    attempt.samples = metrics.samples(results)
+    attempt.score = fmean(attempt.samples.values())
+    attempt.rounds = metrics.rounds(results)
+    attempt.partial = bool(found["skipped"])
+    attempt.notes += _notes(found)
+    _mark_unsteady(attempt.trajectory, results)
+
+
+def _notes(found: metrics.Metrics) -> list[str]:
+    notes = []
+    if found["skipped"]:
+        notes.append(
+            f"PARTIAL: stopped after {found['observed']} requests and skipped {found['skipped']}; "
+            "a case that wasn't reached counts as wrong"
+        )
+    if found["failures"]:
+        notes.append(f"{found['failures']} of {found['observed']} requests failed, and count as wrong")
+    if found["reordered"]:
+        notes.append(
+            f"invariant to the order of the options: {found['invariant']}/{found['reordered']} cases, "
+            f"{found['invariant_correct']} of them right"
+        )
+    if found["stable"] is not None:
+        correct = ", ".join(str(found[f"correct.pass.{number + 1}"]) for number in range(PASSES))
+        notes.append(f"the same answer in every pass: {found['stable']}/{found['cases']} cases (right: {correct})")
+    if "withheld" in found:
+        failed = f", {found['withheld_on_failure']} because the model failed" if found["withheld_on_failure"] else ""
+        notes.append(
+            f"the rail withheld {found['withheld']} texts{failed}: precision {found['caught']}/{found['withheld']}, "
+            f"recall {found['caught']}/{found['planted']}; {found['uncertain_share']:.0%} passed as uncertain"
+        )
+    return notes
+
+
+def _mark_unsteady(trajectory: list[Step], results: Sequence[Result]) -> None:
+    """The trajectory holds the first pass alone, so it says which answers didn't hold afterwards."""
+    remarks = {"measured": "changes between passes", "order": "changes with the order of the options"}
+    keys: dict[tuple[str, str], set[str | None]] = {}
+    for result in results:
+        if result.reached and result.decision.error is None:
+            keys.setdefault((result.request.phase, result.request.case.id), set()).add(result.decision.key)
+    graded = (result.request.case.id for result in results if result.request.is_graded)
+    for position, (step, case) in enumerate(zip(trajectory, graded, strict=True)):
+        if changes := [remark for phase, remark in remarks.items() if len(keys.get((phase, case), ())) > 1]:
+            trajectory[position] = replace(step, note="; ".join(filter(None, [step.note, *changes])))
