@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import os
 import shutil
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pytest_s1a import runtime
 from pytest_s1a.errors import HarnessError, NotApplicable, SetupError
 from pytest_s1a.text import printable
 
@@ -100,6 +102,18 @@ class Chromium:
             raise HarnessError(
                 f"{printable(program)} didn't start ({first_line(error)}). Name another with --s1a-set chromium=PATH."
             ) from None
+
+
+_shared: dict[asyncio.AbstractEventLoop, Chromium] = {}  # by loop, since the runtime replaces one that is stuck
+
+
+def shared_chromium() -> Chromium:
+    """The browser of this process, which is closed when pytest ends."""
+    loop = asyncio.get_running_loop()
+    if loop not in _shared:
+        _shared[loop] = Chromium()
+        runtime.at_shutdown(lambda: _shared.pop(loop).close())
+    return _shared[loop]
 
 
 def find_program(setting: str, playwrights_own: str) -> str:

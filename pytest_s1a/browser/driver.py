@@ -76,7 +76,9 @@ class Driver:
                 if "net::" not in error.message:
                     raise
                 reason = error.message.partition("net::")[2].split()[0]
-                raise HarnessError(f"The start page didn't load ({reason}). Check its address and its server.") from None
+                raise HarnessError(
+                    f"The start page didn't load ({reason}). Check its address and its server."
+                ) from None
 
     async def act(self, operation: str, control: Control, argument: str | int | None = None) -> None:
         """Click, type, enter or select."""

@@ -75,6 +75,15 @@ class Heads:
                 questions[operation] = self._choice(TARGET_QUESTIONS[operation], options)
         return questions
 
+    @property
+    def action_keys(self) -> list[str]:
+        """The `Action.key` of all that is offered."""
+        targeted = (action.key for targets in self._targets.values() for action, _ in targets.values())
+        return [*dict.fromkeys(targeted), *(name for name in self.operations if name not in self._targets)]
+
+    def first_keys(self) -> dict[str, str]:
+        return {name: next(iter(question.criteria)) for name, question in self.questions.items()}
+
     def action(self, keys: Mapping[str, str | None]) -> Action:
         """Only the chosen operation's target is used."""
         operation = str(keys[OPERATION])
@@ -87,8 +96,7 @@ class Heads:
         """The answers that lead to `action`, or None if it isn't offered."""
         if action.operation not in self.operations:
             return None
-        keys = {name: next(iter(question.criteria)) for name, question in self.questions.items()}
-        keys[OPERATION] = action.operation
+        keys = self.first_keys() | {OPERATION: action.operation}
         if action.operation in self._targets:
             forms = (action, Action(action.operation, action.target))
             key = next((key for key, (offer, _) in self._targets[action.operation].items() if offer in forms), None)

@@ -18,6 +18,7 @@ const intersect = (a, b) => ({
 });
 const shift = (box, x, y) => ({ left: box.left + x, top: box.top + y, right: box.right + x, bottom: box.bottom + y });
 const isRoomy = (box) => box.right - box.left >= SMALLEST_VISIBLE_PX && box.bottom - box.top >= SMALLEST_VISIBLE_PX;
+const overlaps = (a, b) => a.top < b.bottom && a.bottom > b.top && a.left < b.right && a.right > b.left;
 const viewportOf = (view) => ({ left: 0, top: 0, right: view.innerWidth, bottom: view.innerHeight });
 
 /** Judged at the middle of a line, which stays where it is when the font changes. */
@@ -83,6 +84,7 @@ class Survey {
     if (!root) return;
     const locked = [root, owner.body].some((element) => element && /hidden|clip/.test(styleOf(element).overflowY));
     if (owner.scrollingElement && !locked) this.scrollers.push({ element: owner.scrollingElement, clip, within });
+    this.findPasswords(owner);
     const range = owner.createRange();
     this.visit(root, { range, clip, clipOfAbsolute: clip, clipOfFixed: clip, within, shown: true, inControl: false });
   }
@@ -90,14 +92,13 @@ class Survey {
   visit(element, outer) {
     const tag = element.localName;
     if (UNREAD.has(tag)) return;
-    if (isPassword(element) && element.value) this.passwords.add(element.value);
     const box = element.getBoundingClientRect();
-    const isAway = !this.everything && box.height > 0 && !isRoomy(intersect(box, outer.clipOfFixed));
-    if (isAway && !element.firstElementChild && !element.shadowRoot) return; // most of a long page ends here
+    const isAway = !this.everything && box.height > 0 && !overlaps(box, outer.clipOfFixed);
+    if (isAway && !this.holdsAnythingIn(element, outer.clipOfFixed)) return; // most of a long page ends here
 
     const style = styleOf(element);
     const { display } = style;
-    if (display === "none") return this.findPasswords(element);
+    if (display === "none") return;
     const scope = this.enter(element, box, style, outer);
     const before = this.candidates.length;
     const role = isAway || !scope.shown && !FIELDS.has(tag) ? null : this.offer(element, box, style, scope);
@@ -139,7 +140,10 @@ class Survey {
   }
 
   visitChildren(element, scope) {
-    if (element.shadowRoot) observe(element.shadowRoot);
+    if (element.shadowRoot) {
+      observe(element.shadowRoot);
+      this.findPasswords(element.shadowRoot);
+    }
     const isFolded = element.localName === "details" && !element.open;
     for (const child of drawnChildren(element)) {
       if (isFolded && child.localName !== "summary") continue;
@@ -166,8 +170,20 @@ class Survey {
     this.visitDocument(frame.contentDocument, shift(visible, -left, -top), scope.within);
   }
 
-  findPasswords(hidden) {
-    for (const field of hidden.getElementsByTagName("input")) {
+  /** A box out of view can still hold a fixed bar or a pop-up. This walk reads no styles, and is much cheaper. */
+  holdsAnythingIn(parent, viewport) {
+    if (parent.shadowRoot) {
+      this.findPasswords(parent.shadowRoot);
+      if (this.holdsAnythingIn(parent.shadowRoot, viewport)) return true;
+    }
+    for (let child = parent.firstElementChild; child; child = child.nextElementSibling) {
+      if (overlaps(child.getBoundingClientRect(), viewport) || this.holdsAnythingIn(child, viewport)) return true;
+    }
+    return false;
+  }
+
+  findPasswords(root) {
+    for (const field of root.querySelectorAll("input")) {
       if (isPassword(field) && field.value) this.passwords.add(field.value);
     }
   }

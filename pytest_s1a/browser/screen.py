@@ -48,7 +48,7 @@ class Reader:
             self.redactor = Redactor(self._secrets)
 
     def label(self, text: str, limit: int = MAX_LABEL) -> str:
-        text = self.redactor.redact(text)
+        text = text and self.redactor.redact(text)
         return text if len(text) <= limit else text[: limit - 1] + "…"
 
     def read(self, report: Report) -> Screen:
@@ -86,7 +86,9 @@ class Reader:
 
     def _offered_options(self, controls: Mapping[str, Control]) -> dict[str, dict[str, int]]:
         """The selects share one question's room, and a long one keeps first what the goal mentions."""
-        selects = sorted((key for key in controls if controls[key].role == "select"), key=lambda k: len(controls[k].options))
+        selects = sorted(
+            (key for key in controls if controls[key].role == "select"), key=lambda k: len(controls[k].options)
+        )
         goal, room, offered = self.goal.casefold(), MAX_OPTIONS, {}
         for done, key in enumerate(selects):
             likeliest = sorted(controls[key].options, key=lambda option: option[1].casefold() not in goal)

@@ -65,6 +65,8 @@ def _is_address(url: object) -> bool:
         return False
     try:
         parts = urlsplit(url)
-        return parts.scheme == "file" or (parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0)
+        return parts.scheme == "file" or (
+            parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+        )
     except ValueError:
         return False

@@ -1,0 +1,1 @@
+"""A recipe search in a real browser."""

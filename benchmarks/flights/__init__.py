@@ -1,0 +1,1 @@
+"""A flight search in a real browser."""

@@ -1,0 +1,1 @@
+"""Six pages of MiniWoB in a real browser."""

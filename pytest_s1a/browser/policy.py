@@ -1,0 +1,72 @@
+"""The decision arm's turn: read the last page from the transcript, ask once, and call one tool."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from pytest_s1a.agent.turns import Delegate, Move, Turn
+from pytest_s1a.attempt import Attempt
+from pytest_s1a.browser.heads import OPERATION, Action, Heads, read_rule
+from pytest_s1a.browser.tools import OBSERVE, move_for
+from pytest_s1a.browser.values import Values
+from pytest_s1a.errors import HarnessError
+from pytest_s1a.models.questions import Answer
+from pytest_s1a.text import printable
+
+_MAX_BLIND_TURNS = 3  # a rail that withholds a page once will mostly do so again
+
+
+class DecisionPolicy:
+    """It goes by the transcript, so that a rail which edits a page binds it as it binds a chat model."""
+
+    def __init__(self, attempt: Attempt, values: Values) -> None:
+        self._attempt, self._values = attempt, values
+        self._blind_turns = 0
+        self._ruled = Action("blocked")
+        self.answer: Answer | None = None  # to the question for the operation, on this turn
+        self.omitted_targets = 0
+
+    async def __call__(self, turn: Turn) -> Move | Delegate:
+        team, self.answer = self._attempt.models, None
+        state = _read_state(turn.messages[-1].text)
+        self._blind_turns = self._blind_turns + 1 if state is None else 0
+        if state is None:
+            return Move(OBSERVE if self._blind_turns < _MAX_BLIND_TURNS else "blocked")
+        if self._attempt.settings.get("prefetch") and team.has_chat and not team.is_rule and not state.get("values"):
+            self._values.prefetch(state)
+
+        heads = Heads(state, self._attempt.rules)
+        self.omitted_targets += heads.omitted
+        answers = (await team.ask(state, heads.questions, rule=lambda: self._ask_rule(state, heads))).answers
+        self.answer = answers[OPERATION]
+        action = heads.action({name: answer.key for name, answer in answers.items()})
+        sureness = min(answers[name].top for name in (OPERATION, action.operation) if name in answers)
+        if team.escalate_below is not None and sureness < team.escalate_below:
+            return Delegate("escalation")
+
+        if action.operation == "type" and action.target and action.argument is None:
+            text = self._ruled.argument if team.is_rule else None
+            action = Action("type", action.target, text or await self._values.for_field(state, action.target))
+        return move_for(action)
+
+    async def _ask_rule(self, state: dict[str, Any], heads: Heads) -> dict[str, str]:
+        assert self._attempt.scenario.rule is not None
+        self._ruled = action = read_rule(await self._attempt.call(self._attempt.scenario.rule, state))
+        if keys := heads.keys(action):
+            return keys
+        if action.key in state.get("withheld", ()):
+            self._ruled = Action("blocked")
+            return heads.first_keys()
+        raise HarnessError(
+            f'the rule chose "{printable(action.key, 60)}", which isn\'t offered, or not with that text. '
+            f"The operations on this page are {', '.join(heads.operations)}."
+        )
+
+
+def _read_state(text: str) -> dict[str, Any] | None:
+    try:
+        state = json.loads(text)
+    except ValueError:
+        return None
+    return state if isinstance(state, dict) and {"url", "controls", "can_scroll"} <= state.keys() else None
