@@ -98,7 +98,7 @@ def choice_of_control(sample: Sample) -> View:
 def jev_request(state: object, view: View) -> dict[str, Any]:
     """The body that `play` sends for a view. Jev's wire has no tool definitions."""
     question = Question("choice", RULES, view.options)
-    return {"model": JEV_MODEL, "state": state, "questions": {"action": question.to_wire()}}
+    return {"model": JEV_MODEL, "state": state, "questions": {"act": question.to_wire()}}
 
 
 def _inspect(sample: Sample) -> tuple[Inspector, dict[str, Any]]:

@@ -1,5 +1,7 @@
 """A sum on a real calculator, or a goal in the user's own application."""
 
+import shutil
+
 import pytest
 
 from benchmarks.desktop.calculator import Calculation, launch_calculator
@@ -50,6 +52,8 @@ def environment(request, seed, s1a_settings, tmp_path):
     if any(s1a_settings[name] for name in ("app", "command", "goal", "expect")):
         with open_own_window(request, s1a_settings) as window:
             yield WindowTask(window, s1a_settings["goal"], s1a_settings["expect"], execute=s1a_settings["execute"])
+    elif shutil.which("galculator") is None:
+        pytest.skip("galculator isn't installed. On Debian, run: apt install galculator xvfb dbus at-spi2-core")
     else:
         with launch_calculator(tmp_path, headed=request.config.getoption("--s1a-headed")) as window:
             yield Calculation(window, seed)

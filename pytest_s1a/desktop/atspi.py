@@ -1,16 +1,13 @@
-"""The Linux driver: AT-SPI, spoken over D-Bus with jeepney."""
+"""The Linux driver: AT-SPI's objects as nodes."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from enum import IntFlag
 from typing import Any, NamedTuple
 
-from jeepney import DBusAddress, DBusErrorResponse, new_method_call
-from jeepney.io.blocking import open_dbus_connection
-from jeepney.wrappers import unwrap_msg
-
+from pytest_s1a.desktop.bus import Address, Bus, Call, ElementGone
 from pytest_s1a.desktop.driver import (
     BUTTON_ROLES,
     LABEL,
@@ -26,11 +23,8 @@ from pytest_s1a.desktop.driver import (
 )
 from pytest_s1a.desktop.observation import Control, Refused
 from pytest_s1a.errors import HarnessError, SetupError
-from pytest_s1a.text import printable
 
-Address = tuple[str, str]  # a connection's name on the bus, and an object's path
-
-_CALL_SECONDS = 20.0
+_SIBLINGS_AT_ONCE = 100
 _NAME_SECONDS = 3.0  # for each application on the desktop: a frozen stranger mustn't hold up the search for long
 _REGISTRY = ("org.a11y.atspi.Registry", "/org/a11y/atspi/accessible/root")
 _BUS = ("org.freedesktop.DBus", "/org/freedesktop/DBus")
@@ -77,12 +71,12 @@ class _Handle(NamedTuple):
 
 class AtspiDriver:
     def __init__(self, environment: Mapping[str, str]) -> None:
-        self._connection = _connect(environment)
+        self._bus = Bus(environment)
         # An object's role and interfaces stay as they are, and asking again would be a third of every read.
         self._kinds: dict[Address, tuple[str, list[str]]] = {}
 
     def close(self) -> None:
-        self._connection.close()
+        self._bus.close()
 
     def applications(self) -> list[Application]:
         try:
@@ -93,7 +87,7 @@ class AtspiDriver:
         for address in addresses:
             with contextlib.suppress(Gone, HarnessError):
                 pid = self._call(_BUS, _BUS[0], "GetConnectionUnixProcessID", "s", address[0])
-                _, name = self._call(address, _PROPERTIES, "Get", "ss", _ACCESSIBLE, "Name", seconds=_NAME_SECONDS)
+                _, name = self._bus.ask(Call(address, _PROPERTIES, "Get", "ss", (_ACCESSIBLE, "Name")), _NAME_SECONDS)
                 found.append(Application(name, pid, address))
         return found
 
@@ -114,10 +108,25 @@ class AtspiDriver:
     def _children(self, parent: Address) -> list[Node]:
         # An embedded window belongs to another application, which nobody named.
         own = [child for child in self._call(parent, _ACCESSIBLE, "GetChildren") if child[0] == parent[0]]
-        return _those_present(self._node, own)
+        nodes = []
+        for start in range(0, len(own), _SIBLINGS_AT_ONCE):
+            siblings = own[start : start + _SIBLINGS_AT_ONCE]
+            with self._bus.fetching(call for address in siblings for call in self._likely_calls(address)):
+                for address in siblings:
+                    with contextlib.suppress(ElementGone):  # it went between being listed and being read
+                        if node := self._node(address):
+                            nodes.append(node)
+        return nodes
+
+    def _likely_calls(self, address: Address) -> list[Call]:
+        """What was on screen once probably still is."""
+        if address not in self._kinds:
+            return [_state_of(address)]
+        extents = [_extents_of(address)] if _COMPONENT in self._kinds[address][1] else []
+        return [_state_of(address), _properties_of(address), *extents]
 
     def _node(self, address: Address) -> Node | None:
-        state = _State(self._call(address, _ACCESSIBLE, "GetState")[0])
+        state = _State(self._bus.ask(_state_of(address))[0])
         if _State.SHOWING not in state:
             return None
         if address not in self._kinds:
@@ -125,7 +134,7 @@ class AtspiDriver:
             self._kinds[address] = role_name, self._call(address, _ACCESSIBLE, "GetInterfaces")
         role_name, interfaces = self._kinds[address]
         role = _ROLES.get(role_name, role_name)
-        properties = self._call(address, _PROPERTIES, "GetAll", "s", _ACCESSIBLE)
+        properties = self._bus.ask(_properties_of(address))
         value = self._value(address, role, state, interfaces)
         is_password = role_name == "password text"
         # Activating a field submits its form, which is no press of the field.
@@ -145,7 +154,7 @@ class AtspiDriver:
             editable=_State.EDITABLE in state,
             sensitive=is_password,
             actions=[PRESS] if pressable else [],
-            bounds=self._bounds(address) if _COMPONENT in interfaces and role not in ("filler", "panel") else None,
+            bounds=self._bounds(address) if _COMPONENT in interfaces else None,
         )
         handle = _Handle(address, properties["ChildCount"][1])
         return Node(control, handle, modal=_State.MODAL in state, active=_State.ACTIVE in state)
@@ -169,8 +178,11 @@ class AtspiDriver:
                 return str(self._call(targets[0], _PROPERTIES, "Get", "ss", _ACCESSIBLE, "Name")[1])
         return ""
 
-    def _bounds(self, address: Address) -> tuple[int, int, int, int]:
-        x, y, width, height = self._call(address, _COMPONENT, "GetExtents", "u", _SCREEN_COORDINATES)
+    def _bounds(self, address: Address) -> tuple[int, int, int, int] | None:
+        try:
+            x, y, width, height = self._bus.ask(_extents_of(address))
+        except ElementGone:  # or it doesn't know its place, which is no reason to lose it
+            return None
         return x, y, width, height
 
     def _press_action(self, address: Address) -> int | None:
@@ -180,53 +192,18 @@ class AtspiDriver:
         return next((index for index, name in enumerate(names) if name in _PRESS_ACTIONS), None)
 
     def _call(
-        self,
-        address: Address,
-        interface: str,
-        method: str,
-        signature: str | None = None,
-        *arguments: object,
-        seconds: float = _CALL_SECONDS,
+        self, address: Address, interface: str, method: str, signature: str | None = None, *values: object
     ) -> Any:
-        message = new_method_call(DBusAddress(address[1], address[0], interface), method, signature, arguments)
-        try:
-            return unwrap_msg(self._connection.send_and_get_reply(message, timeout=seconds))[0]
-        except DBusErrorResponse:
-            raise Gone from None
-        except TimeoutError:
-            raise HarnessError(f"The application gave no answer for {seconds:.0f} s. See whether it froze.") from None
-        except OSError:
-            raise HarnessError("The accessibility bus has stopped. Restart the desktop session, then retry.") from None
+        return self._bus.ask(Call(address, interface, method, signature, values))
 
 
-def _those_present(read: Callable[[Address], Node | None], addresses: Iterable[Address]) -> list[Node]:
-    """An element may vanish between being listed and being read."""
-    nodes = []
-    for address in addresses:
-        with contextlib.suppress(Gone):
-            if node := read(address):
-                nodes.append(node)
-    return nodes
+def _state_of(address: Address) -> Call:
+    return Call(address, _ACCESSIBLE, "GetState")
 
 
-def _connect(environment: Mapping[str, str]) -> Any:
-    """The accessibility bus is a second one, whose address the session bus knows."""
-    address, session = environment.get("AT_SPI_BUS_ADDRESS"), environment.get("DBUS_SESSION_BUS_ADDRESS")
-    if not (address or session):
-        raise SetupError(
-            "There is no session bus (DBUS_SESSION_BUS_ADDRESS isn't set), so no window can be read. "
-            "Run this in the desktop session of the application."
-        )
-    try:
-        if not address:
-            with open_dbus_connection(session, auth_timeout=_CALL_SECONDS) as connection:
-                ask = new_method_call(DBusAddress("/org/a11y/bus", "org.a11y.Bus", "org.a11y.Bus"), "GetAddress")
-                (address,) = unwrap_msg(connection.send_and_get_reply(ask, timeout=_CALL_SECONDS))
-        return open_dbus_connection(address, auth_timeout=_CALL_SECONDS)
-    except DBusErrorResponse as error:
-        raise SetupError(f"The session has no accessibility bus ({error.name}). Install at-spi2-core.") from None
-    except (OSError, ValueError, RuntimeError) as error:
-        raise SetupError(
-            f"The bus at {printable(str(address or session))} can't be reached ({printable(str(error), 100)}). "
-            "Run this in the desktop session of the application."
-        ) from None
+def _properties_of(address: Address) -> Call:
+    return Call(address, _PROPERTIES, "GetAll", "s", (_ACCESSIBLE,))
+
+
+def _extents_of(address: Address) -> Call:
+    return Call(address, _COMPONENT, "GetExtents", "u", (_SCREEN_COORDINATES,))

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from urllib.parse import quote
 
 from pytest_s1a.desktop.processes import ProcessGroup
-from pytest_s1a.errors import SetupError
+from pytest_s1a.errors import NotApplicable, SetupError
 from pytest_s1a.text import printable
 
 _PACKAGES = {"Xvfb": "xvfb", "dbus-daemon": "dbus"}
@@ -26,7 +26,7 @@ class PrivateDesktop:
     def __init__(self, processes: ProcessGroup) -> None:
         for program, package in _PACKAGES.items():
             if shutil.which(program) is None:
-                raise SetupError(
+                raise NotApplicable(
                     f"A private display and bus need {program}, which isn't on PATH. Install the package {package}."
                 )
         self._processes = processes

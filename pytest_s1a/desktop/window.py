@@ -17,7 +17,7 @@ from pytest_s1a.desktop.observation import Control, Observation, Refused
 from pytest_s1a.desktop.processes import ProcessGroup
 from pytest_s1a.desktop.redaction import Redactor
 from pytest_s1a.desktop.sketch import sketch
-from pytest_s1a.errors import HarnessError, SetupError
+from pytest_s1a.errors import HarnessError, NotApplicable, SetupError
 from pytest_s1a.text import printable, suggest
 
 DriverName = Literal["atspi", "xa11y"]
@@ -226,4 +226,4 @@ def _open_driver(wanted: DriverName | None, environment: Mapping[str, str]) -> D
 
         return Xa11yDriver()
     except ModuleNotFoundError as error:
-        raise SetupError(f"Reading a window needs {error.name}. Run: pip install 'pytest-s1a[desktop]'") from None
+        raise NotApplicable(f"Reading a window needs {error.name}. Run: pip install 'pytest-s1a[desktop]'") from None
