@@ -10,9 +10,7 @@ from typing import Any
 
 from pytest_s1a import __version__
 from pytest_s1a.episode import Call, Episode, Step, total
-from pytest_s1a.results import notes
 from pytest_s1a.results.outcome import count
-from pytest_s1a.results.report import summary_json
 from pytest_s1a.results.rows import Row
 from pytest_s1a.text import digest, slug
 
@@ -49,10 +47,6 @@ def job_result(job_id: str, started_at: str, first: Episode, planned: int, row: 
         "n_total_trials": row.episodes + len(row.missing) if row else planned,
         "stats": stats,
     }
-
-
-def job_summary(row: Row) -> dict[str, Any]:
-    return {**summary_json(row), "origin": notes.origin(row)}
 
 
 def trial_config(episode: Episode, name: str, job_id: str) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from typing import Any
 from pytest_s1a.episode import Episode, RowKey
 from pytest_s1a.files import make_ignored_folder, write_atomically
 from pytest_s1a.results import harbor
-from pytest_s1a.results.report import dumps, planned_json
+from pytest_s1a.results.report import dumps, planned_json, summary_json
 from pytest_s1a.results.rows import Row
 from pytest_s1a.text import slug
 
@@ -65,7 +65,7 @@ class Job:
         self._write_manifest(
             {
                 "finished": row.finished,
-                "summary": harbor.job_summary(row),
+                "summary": summary_json(row),
                 "seeds": sorted({outcome.seed for outcome in row.outcomes} | {*row.missing, *row.skipped}),
                 "skipped": dict(row.skipped),
                 "missing": dict(row.missing),

@@ -40,6 +40,7 @@ def summary_json(row: Row) -> dict[str, Any]:
         "answered_by": row.answered_by,
         "source": row.source,
         "custom_endpoint": row.custom_endpoint,
+        "answers": notes.origin(row),
         "episodes": row.episodes,
         "planned": row.planned,
         "finished": row.finished,
@@ -91,7 +92,8 @@ def _versus_json(row: Row, rows: Sequence[Row], against: str | None) -> dict[str
 
 def dumps(value: Any, depth: int, _indent: str = "") -> str:
     """JSON that is indented down to `depth`, and on one line below it: short to store, and easy to diff."""
-    if depth <= 0 or not value or not isinstance(value, dict | list | tuple):
+    nested = isinstance(value, list | tuple) and any(isinstance(item, dict) for item in value)
+    if depth <= 0 or not (nested or (value and isinstance(value, dict))):
         return json.dumps(value, default=str)
     inner = _indent + " "
     if isinstance(value, dict):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, asdict, fields, replace
 from pathlib import PureWindowsPath
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from pytest_s1a.episode import Conditions, RowKey
 from pytest_s1a.errors import DataError
 from pytest_s1a.results.outcome import Move, Outcome
-from pytest_s1a.results.report import summary_json
+from pytest_s1a.results.report import planned_json, summary_json
 from pytest_s1a.results.rows import Row, RowBuilder
 from pytest_s1a.scenario import is_number
 from pytest_s1a.text import digest
@@ -48,6 +48,14 @@ def extra_info(row: Row) -> dict[str, Any]:
             "episodes": [{name: v for name, v in entry.items() if v != defaults[name]} for entry in entries],
         },
     }
+
+
+def run_info(rows: Sequence[Row]) -> dict[str, Any]:
+    """For the top of the file: the rows that were selected and gave no benchmark."""
+    entries = [planned_json(row) for row in rows if not row.played]
+    for entry in entries:
+        entry |= {name: without_folders(entry[name]) for name in ("skipped", "missing") if name in entry}
+    return {"format": FORMAT, "not_played": entries}
 
 
 def is_ours(benchmark: Any) -> bool:

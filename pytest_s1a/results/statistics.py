@@ -11,9 +11,9 @@ Interval = tuple[float, float]
 ALPHA = 0.05
 MIN_SAMPLES = 10  # the least at which the intervals' coverage was simulated
 _Z = 1.96
-# Whole-number scales for the sign-flip test, finest first. Their many divisors keep equal sums equal.
-_SCALES = (5040, 840, 120, 12)
-_WORK = 2e7  # about a quarter of a second
+# Up to so many changed pairs, the sign-flip test gives the largest change this weight. More pairs need less
+# resolution and take more work. These numbers have many divisors, which keeps equal sums equal.
+_SCALES = ((20, 5040), (200, 840), (5000, 120), (math.inf, 12))
 
 
 def mean(values: Collection[float]) -> float:
@@ -99,8 +99,8 @@ def samples_to_fail(gains: Collection[float], alpha: float) -> int:
 
 
 def _whole_numbers(sizes: Sequence[float]) -> list[int]:
-    count, distinct, largest = len(sizes), len(set(sizes)), max(sizes)
-    scale = next((scale for scale in _SCALES if min(distinct, scale) * count * scale <= _WORK), _SCALES[-1])
+    largest = max(sizes)
+    scale = next(scale for most, scale in _SCALES if len(sizes) <= most)
     weights = [max(1, round(size / largest * scale)) for size in sizes]
     divisor = math.gcd(*weights)
     return [weight // divisor for weight in weights]

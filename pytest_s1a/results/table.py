@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import csv
 import io
+import textwrap
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_s1a.results import accuracy, layout, notes
 from pytest_s1a.results.layout import ABSENT, UNKNOWN, dollars, number, score, span
@@ -17,23 +18,29 @@ from pytest_s1a.text import printable
 _HEAD = ("N", "errors", "score", "95% interval", "seconds", "steps", "decide ms", "dollars")
 _SHORT_HEAD = ("N", "err", "score", "95% interval", "sec", "steps", "ms", "dollars")
 _VERSUS_HEAD = ("against", "score diff", "95% interval", "speed-up", "cost ratio")
-_LEGEND = "N counts samples. Seconds, steps and dollars are means per episode; ms is the median decision."
+_LEGEND = "N: samples. Seconds, steps, dollars: means per episode. ms: the median decision."
 _IN_ACCURACY_LINES = ("accuracy", "constant_baseline", "brier", "ece", "ece_noise_floor")
+_MANY_METRICS = 12
 _CSV_KEYS = (
-    *("scenario", "variant", "model", "answered_by", "source", "custom_endpoint", "finished", "episodes", "planned"),
+    *("scenario", "variant", "model", "answered_by", "source", "answers", "finished", "episodes", "planned"),
     *("n", "data_size", "errors", "score", "score_low", "score_high", "seconds", "steps", "decision_ms_p50"),
     *("cost_usd", "known_cost_usd", "against", "score_difference", "difference_low", "difference_high", "speedup"),
     *("cost_ratio", "notes"),
 )
 
 
+class _Line(NamedTuple):
+    row: Row
+    name: str
+    cells: list[str]
+    below: str = ""
+
+
 def terminal(rows: Sequence[Row], width: int, against: str | None = None) -> list[str]:
     played = [row for row in rows if row.played]
     lines = _main_table(played, width) if played else []
-    compared = [(row, _versus_cells(row, found)) for row in played if (found := versus(row, rows, against))]
-    if compared:
-        wide = _wide(compared, _VERSUS_HEAD, left={0, 1, 2})
-        lines += ["", *(wide if layout.fits(wide, width) else _grouped(compared, _VERSUS_HEAD, width, left={0, 1}))]
+    if compared := [(row, found) for row in played if (found := versus(row, rows, against))]:
+        lines += ["", *_versus_table(compared, width)]
     if played:
         lines += ["", *(line for text in _footnotes(played) for line in layout.wrap(text, width))]
     details = [line for row in rows for line in _detail_lines(row, width)]
@@ -50,7 +57,7 @@ def markdown(rows: Sequence[Row], against: str | None = None) -> list[str]:
         table.append([task_name(row.key), model_name(row), *_cells(row), *others, notes.origin(row)])
     lines = []
     if played:
-        lines += layout.markdown_table(table, left={0, 1, len(table[0]) - 1})
+        lines += layout.markdown_table(table, _text_columns(table[0]))
         lines += ["", " ".join(_footnotes(played)), ""]
     for row in rows:
         if details := [*notes.notes(row), *_metrics_line(row, skip=())]:
@@ -117,50 +124,57 @@ def _times(ratio: float | None) -> str:
 
 
 def _main_table(rows: Sequence[Row], width: int) -> list[str]:
-    """The fullest of four layouts that fits."""
-    cells = [(row, _cells(row)) for row in rows]
-    with_origin = [(row, [*figures, notes.origin(row)]) for row, figures in cells]
-    last = len(_HEAD) + 1
-    for lines in (
-        _wide(with_origin, (*_HEAD, "answers"), left={0, 1, last + 1}, marked=False),
-        _grouped(with_origin, (*_HEAD, "answers"), width, left={0, last}, marked=False),
-        _grouped(cells, _HEAD, width, left={0}, origins=True),
-    ):
-        if layout.fits(lines, width):
-            return lines
-    return _grouped(cells, _SHORT_HEAD, width, left={0}, origins=True)
+    bare = [_Line(row, printable(row.key.model), [*_cells(row), notes.origin(row)]) for row in rows]
+    marked = [
+        _Line(row, model_name(row), _cells(row), notes.origin(row) if row.source != "local" else "") for row in rows
+    ]
+    return _first_fitting(
+        width,
+        _wide(bare, (*_HEAD, "answers")),
+        _grouped(bare, (*_HEAD, "answers"), width),
+        _grouped(marked, _HEAD, width),
+        _grouped(marked, _SHORT_HEAD, width),
+        _grouped(marked, _SHORT_HEAD, width, stacked=True),
+    )
 
 
-Body = Sequence[tuple[Row, list[str]]]
+def _versus_table(compared: Sequence[tuple[Row, Versus]], width: int) -> list[str]:
+    body = [_Line(row, model_name(row), _versus_cells(row, found)) for row, found in compared]
+    return _first_fitting(
+        width,
+        _wide(body, _VERSUS_HEAD),
+        _grouped(body, _VERSUS_HEAD, width),
+        _grouped(body, _VERSUS_HEAD, width, stacked=True),
+    )
 
 
-def _wide(body: Body, head: Sequence[str], *, left: set[int], marked: bool = True) -> list[str]:
-    table = [[task_name(row.key), _model(row, marked), *cells] for row, cells in body]
-    return layout.columns([["scenario", "model", *head], *table], left)
+def _first_fitting(width: int, *layouts: list[str]) -> list[str]:
+    return next((lines for lines in layouts if layout.fits(lines, width)), layouts[-1])
 
 
-def _grouped(
-    body: Body, head: Sequence[str], width: int, *, left: set[int], marked: bool = True, origins: bool = False
-) -> list[str]:
-    """The scenario is a heading over its models. Where names leave no room, each stands above its figures."""
-    names = [f"  {_model(row, marked)}" for row, _ in body]
-    table = [[name, *cells] for name, (_, cells) in zip(names, body, strict=True)]
-    header, *aligned = layout.columns([["", *head], *table], left)
-    stacked = not layout.fits([header, *aligned], width) and (head == _SHORT_HEAD or head == _VERSUS_HEAD)
-    if stacked:
-        header, *aligned = layout.columns([["  ", *head], *(["", *cells] for _, cells in body)], left)
+def _wide(body: Sequence[_Line], head: Sequence[str]) -> list[str]:
+    return _columns(["scenario", "model", *head], [[task_name(line.row.key), line.name, *line.cells] for line in body])
+
+
+def _grouped(body: Sequence[_Line], head: Sequence[str], width: int, *, stacked: bool = False) -> list[str]:
+    """The scenario is a heading over its models. When `stacked`, each model's name stands above its figures."""
+    header, *aligned = _columns(["", *head], [["  " if stacked else f"  {line.name}", *line.cells] for line in body])
     lines, heading = [header], None
-    for (row, _), name, line in zip(body, names, aligned, strict=True):
-        if heading != (heading := task_name(row.key)):
-            lines += layout.wrap(heading, width)
-        lines += [name, line] if stacked else [line]
-        if origins and notes.origin(row) != "local":
-            lines += layout.wrap(notes.origin(row), width, indent=4)
+    for line, figures in zip(body, aligned, strict=True):
+        if task_name(line.row.key) != heading:
+            heading = task_name(line.row.key)
+            lines += textwrap.wrap(heading, width)
+        lines += [f"  {line.name}", figures] if stacked else [figures]
+        lines += layout.wrap(line.below, width, indent=4)
     return lines
 
 
-def _model(row: Row, marked: bool) -> str:
-    return model_name(row) if marked else printable(row.key.model)
+def _columns(head: Sequence[str], body: Sequence[Sequence[str]]) -> list[str]:
+    return layout.columns([head, *body], _text_columns(head))
+
+
+def _text_columns(head: Sequence[str]) -> list[int]:
+    return [index for index, name in enumerate(head) if name in ("", "scenario", "model", "against", "answers")]
 
 
 def _footnotes(rows: Sequence[Row]) -> list[str]:
@@ -185,9 +199,11 @@ def _detail_lines(row: Row, width: int) -> list[str]:
 
 
 def _metrics_line(row: Row, skip: Sequence[str]) -> list[str]:
-    metrics = [
-        f"{printable(name)}={UNKNOWN if value is None else number(value)}"
-        for name, value in row.metrics.items()
-        if name not in skip
-    ]
-    return [", ".join(metrics)] if metrics else []
+    """Of many metrics, those that the scenario gives a direction are the ones that matter."""
+    metrics = shown = {name: value for name, value in row.metrics.items() if name not in skip}
+    if len(metrics) > _MANY_METRICS and row.conditions.directions:
+        shown = {name: v for name, v in metrics.items() if name in row.conditions.directions and v is not None}
+    parts = [f"{printable(name)}={UNKNOWN if value is None else number(value)}" for name, value in shown.items()]
+    if len(shown) < len(metrics):
+        parts.append(f"and {len(metrics) - len(shown)} more in the JSON")
+    return [", ".join(parts)] if parts else []

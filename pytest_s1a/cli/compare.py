@@ -1,0 +1,74 @@
+"""Gate one stored run against another, without playing anything."""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pytest_s1a.errors import DataError
+
+if TYPE_CHECKING:
+    from pytest_s1a.results.rows import Row
+
+_DEFAULT_MARGINS = ("score:0", "errors:0")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    kinds = "a saved benchmark run, a results folder, a job folder or an --s1a-json file"
+    parser.add_argument("baseline", type=Path, metavar="A", help=f"the baseline: {kinds}")
+    parser.add_argument("current", type=Path, nargs="+", metavar="B", help="the run to judge; several shards merge")
+    parser.add_argument(
+        "--compare-fail",
+        "--s1a-compare-fail",
+        action="append",
+        default=[],
+        metavar="METRIC:MARGIN",
+        help=f"as for pytest, and may be repeated (default: {' and '.join(_DEFAULT_MARGINS)})",
+    )
+    parser.add_argument(
+        "--benchmark-compare-fail",
+        action="append",
+        default=[],
+        metavar="FIELD:LIMIT",
+        help="the timing gate, such as median:20%%",
+    )
+    parser.add_argument(
+        "--strict", "--s1a-strict", action="store_true", help="also fail on new, inconclusive and unselected rows"
+    )
+    parser.add_argument("--format", choices=("terminal", "markdown", "json"), default="terminal")
+
+
+def run(args: argparse.Namespace) -> int:
+    from pytest_s1a.results import comparison, report
+    from pytest_s1a.results.gate import against_baseline
+    from pytest_s1a.results.margins import parse_margins, parse_time_limits
+
+    limits = parse_time_limits(args.benchmark_compare_fail)
+    margins = parse_margins(args.compare_fail or (() if limits else _DEFAULT_MARGINS), "--compare-fail")
+    baseline, rows = _one_run([args.baseline]), _one_run(args.current)
+    gate = against_baseline(rows, baseline, margins, limits, strict=args.strict)
+    if args.format == "json":
+        found = report.run_json(rows, ok=not gate.failures) | gate.to_json()
+        lines = [report.dumps(found | {"differences": comparison.differences_json(rows, baseline)}, depth=3)]
+    elif args.format == "markdown":
+        lines = [*comparison.verdicts_markdown(gate), *comparison.differences_markdown(rows, baseline)]
+    else:
+        width = shutil.get_terminal_size().columns
+        lines = [*comparison.differences(rows, baseline, width), "", *comparison.verdicts(gate, width)]
+    print("\n".join(lines))
+    return 1 if gate.failures else 0
+
+
+def _one_run(paths: list[Path]) -> list[Row]:
+    from pytest_s1a.results.load import read_rows
+    from pytest_s1a.results.rows import row_name
+
+    rows = read_rows(paths)
+    if twice := next((row for row in rows if row.apart), None):
+        raise DataError(
+            f"{', '.join(map(str, paths))} holds different runs of {row_name(twice)} ({twice.apart}). "
+            "Name the job folders of one run, or a saved run."
+        )
+    return rows

@@ -1,0 +1,84 @@
+"""Finding the saved run that `--benchmark-compare` names.
+
+pytest-benchmark only warns of a missing or damaged file, and then takes an older one or none. A gate must know.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_s1a.errors import DataError
+from pytest_s1a.results import saved
+from pytest_s1a.results.load import read_json
+from pytest_s1a.results.rows import Row
+
+_NUMBERED = "[0-9][0-9][0-9][0-9]_"
+_LISTED = 3
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str = ""
+    rows: tuple[Row, ...] = ()
+    others: frozenset[str] = frozenset()  # the full names of its ordinary benchmarks
+    machine: Any = None
+    problem: str | None = None  # why no gate can rest on it
+    breaks_stock: bool = False  # pytest-benchmark would end in a traceback on this argument
+
+
+def find_baseline(config: pytest.Config) -> Baseline:
+    wanted = getattr(config.option, "benchmark_compare", None)
+    if not wanted:
+        return Baseline(problem="The gate has no baseline. Add --benchmark-compare, or --s1a-against=MODEL.")
+    storage = _storage(config)
+    if storage is None:
+        return Baseline(problem="The gate reads baselines from files. Leave --benchmark-storage at a folder.")
+    try:
+        files = storage.query(_NUMBERED if wanted is True else wanted)
+    except (ValueError, NotImplementedError):
+        return Baseline(problem=_not_found(storage.path, wanted), breaks_stock=True)
+    if not files:
+        return Baseline(problem=_not_found(storage.path, wanted))
+    name = _shown(files[-1])
+    try:
+        run = read_json(files[-1])
+        rows = tuple(saved.read_rows(run, name))
+    except DataError as error:
+        return Baseline(problem=str(error))
+    others = [entry for entry in run["benchmarks"] if isinstance(entry, dict) and not saved.is_ours(entry)]
+    several = f"--benchmark-compare={wanted} matches {len(files)} saved runs, and a gate needs one. Name it, as {name}."
+    return Baseline(
+        name=name,
+        rows=rows,
+        others=frozenset(str(entry.get("fullname")) for entry in others),
+        machine=run.get("machine_info"),
+        problem=several if wanted is not True and len(files) > 1 else None,
+    )
+
+
+def _storage(config: pytest.Config) -> Any:
+    from pytest_benchmark.storage.file import FileStorage
+    from pytest_benchmark.utils import get_machine_id
+
+    scheme, marked, place = config.option.benchmark_storage.rpartition("://")
+    if marked and scheme != "file":
+        return None
+    return FileStorage(place, logger=None, default_machine_id=get_machine_id())
+
+
+def _not_found(folder: Path, wanted: str | bool) -> str:
+    what = f"no run of this platform and Python is saved in {_shown(folder)}"
+    if wanted is not True:
+        what = f"--benchmark-compare={wanted} is no file, and no saved run's name starts with it"
+    known = sorted(folder.glob(f"*/{_NUMBERED}*.json"), key=lambda file: file.name)[-_LISTED:]
+    if known:
+        return f"No baseline: {what}. Name one by its path: {', '.join(map(_shown, known))}."
+    return f"No baseline: {what}. Save one with --benchmark-save=main, or name a file by its path."
+
+
+def _shown(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
