@@ -103,7 +103,10 @@ class AtspiDriver:
 
     def press(self, node: Node) -> bool:
         address = node.handle.address
-        return bool(self._call(address, _ACTION, "DoAction", "i", self._press_action(address) or 0))
+        try:
+            return bool(self._call(address, _ACTION, "DoAction", "i", self._press_action(address) or 0))
+        except ElementGone:
+            return False
 
     def _children(self, parent: Address) -> list[Node]:
         # An embedded window belongs to another application, which nobody named.

@@ -73,7 +73,10 @@ class Bus:
                 if answered := waiting.pop(message.header.fields.get(HeaderFields.reply_serial), None):
                     replies[answered] = message
         except TimeoutError:
-            raise HarnessError(f"The application gave no answer for {seconds:.0f} s. See whether it froze.") from None
+            raise HarnessError(
+                f"The application gave no answer for {seconds:.0f} s. It froze, or a press opened a dialog that "
+                "blocks it. Look at its window, then retry."
+            ) from None
         except OSError:
             raise HarnessError("The accessibility bus has stopped. Restart the desktop session, then retry.") from None
         return replies
