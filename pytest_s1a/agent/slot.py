@@ -7,52 +7,72 @@ import os
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
+from uuid import uuid4
 
 from pytest_s1a.agent import chat
 from pytest_s1a.agent.jiuwen import AssistantMessage, AssistantMessageChunk, ClientlessModel, ToolCall
+from pytest_s1a.agent.mapping import Mapper, UserMapping, given
 from pytest_s1a.agent.turns import Delegate, Message, Move, Policy, Tool, Turn
-from pytest_s1a.errors import HarnessError
+from pytest_s1a.errors import ModelError
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.models.team import Team
+from pytest_s1a.text import printable
 
 _LEDGER_IN_PRODUCTION = 10_000  # calls; a long-lived process mustn't grow without bound
+_ID_LENGTH = 9  # the one length of a call's id that every provider takes
+_OBEY = "Use a chat model whose server obeys tool_choice."
 
 
 class SlotModel(ClientlessModel):
     """Over a decision model, it answers each turn as its policy says. For a chat model, it is that model.
 
-    `model` is a name as `--model` takes it, with its settings in the pyproject.toml at or above `project`.
+    `model` is a name as `--model` takes it, with its settings in the pyproject.toml at or above `project`. `mapping`
+    is the function that `run_agent` takes. One SlotModel can serve any number of agents and conversations at once.
     """
 
-    def __init__(self, model: str | Team = "jev", *, project: str | os.PathLike[str] = ".") -> None:
+    def __init__(
+        self, model: str | Team = "jev", *, project: str | os.PathLike[str] = ".", mapping: UserMapping | None = None
+    ) -> None:
         super().__init__()
+        self._in_production = isinstance(model, str)
         if isinstance(model, str):
             model = Team(Registry.load(Path(project).resolve()), model)
             model.calls = deque(maxlen=_LEDGER_IN_PRODUCTION)
             model.load()
         self.team = model
-        self.policy: Policy | None = None
+        self.policy: Policy = Mapper(model, mapping)
         self.turns = 0
         self.chat_turns = 0
-        self.chat_took_last_turn = False
+        self.chat_took_last_turn = False  # for the fronts, which hold one conversation
 
     async def invoke(self, messages: Any, *, tools: Any = None, **options: Any) -> Any:
-        options.pop("model", None)  # the slot's own name
+        return (await self.take_turn(messages, tools, options))[1]
+
+    async def take_turn(self, messages: Any, tools: Any, options: dict[str, Any]) -> tuple[Move | Delegate, Any]:
+        """What the policy said, and the AssistantMessage that came of it."""
+        options = {name: value for name, value in options.items() if name != "model"}  # the slot's own name
         self.turns += 1
-        choice: Move | Delegate = Delegate("decision")
-        if self.team.decides:
-            if self.policy is None:
-                raise HarnessError("the slot has no policy: pass it to play, browse, evaluate or run_agent.")
-            choice = await self.policy(read_turn(messages, tools))
-        self.chat_took_last_turn = isinstance(choice, Delegate)
-        if isinstance(choice, Move):
-            return self._message(choice)
+        number = self.turns
+        plan: Move | Delegate
+        if not self.team.decides:
+            plan = Delegate("decision")
+        elif options.get("tool_choice") not in (None, "auto"):  # the caller has made the choice
+            plan = Delegate("text")
+        else:
+            plan = await self.policy(read_turn(messages, tools))
+        self.chat_took_last_turn = isinstance(plan, Delegate)
+        if isinstance(plan, Move):
+            return plan, self._message(plan, number)
+
         self.chat_turns += 1
-        if choice.tool is not None:
-            tools = [_tool_spec(choice.tool)]
-            options["tool_choice"] = {"type": "function", "function": {"name": choice.tool.name}}
-        return await chat.complete(self.team, messages, purpose=choice.purpose, tools=tools, **options)
+        if plan.tool is not None:
+            tools = [_tool_spec(plan.tool)]
+            options["tool_choice"] = {"type": "function", "function": {"name": plan.tool.name}}
+        elif plan.text_only:
+            options["tool_choice"] = "none"  # some providers refuse a transcript with calls of tools that aren't listed
+        answer = await chat.complete(self.team, messages, purpose=plan.purpose, tools=tools, **options)
+        return plan, _held_to(plan, answer)
 
     async def stream(self, messages: Any, **options: Any) -> AsyncIterator[Any]:
         """The whole answer as one chunk."""
@@ -74,15 +94,34 @@ class SlotModel(ClientlessModel):
         """The chat model's first tool call, or its text if it made none, outside the agent's transcript."""
         specs = [_tool_spec(tool) for tool in tools]
         answer = await chat.complete(self.team, _pair(system, prompt), purpose=purpose, retries=retries, tools=specs)
-        return _move(answer.tool_calls[0]) if answer.tool_calls else Move(text=_text(answer.content))
+        return read_move(answer.tool_calls[0]) if answer.tool_calls else Move(text=_text(answer.content))
 
-    def _message(self, move: Move) -> Any:
+    def _message(self, move: Move, number: int) -> Any:
         if move.tool is None:
             return AssistantMessage(content=move.text, finish_reason="stop")
-        # The id reaches the chat model on a later turn, so it must be the same in every run.
+        # The id reaches the chat model on a later turn, so a benchmark needs the same in every run. In production a
+        # conversation can outlive the process and its count.
+        name = uuid4().hex[:_ID_LENGTH] if self._in_production else f"s1a{number:06}"
         arguments = json.dumps(move.arguments, ensure_ascii=False)
-        call = ToolCall(id=f"s1a{self.turns:06}", type="function", name=move.tool, arguments=arguments)
+        call = ToolCall(id=name, type="function", name=move.tool, arguments=arguments)
         return AssistantMessage(content=move.text, tool_calls=[call], finish_reason="tool_calls")
+
+
+def _held_to(plan: Delegate, answer: Any) -> Any:
+    """Not every server obeys `tool_choice`, and the chat model mustn't overrule a choice that isn't counted as its."""
+    if plan.text_only and answer.tool_calls:
+        if not _text(answer.content).strip():
+            raise ModelError(f"the chat model was asked for the answer, and called a tool. {_OBEY}")
+        answer.tool_calls, answer.finish_reason = None, "stop"
+    elif plan.tool is not None:
+        call = next((call for call in answer.tool_calls or () if call.name == plan.tool.name), None)
+        if call is None:
+            raise ModelError(f"the chat model was asked to call {printable(plan.tool.name, 80)}, and didn't. {_OBEY}")
+        if (written := parse_arguments(call.arguments)) is None:
+            raise ModelError(f"the chat model's arguments aren't a JSON object: {printable(repr(call.arguments), 120)}")
+        call.arguments = json.dumps(given({**written, **plan.arguments}), ensure_ascii=False)
+        answer.tool_calls = [call]
+    return answer
 
 
 def read_turn(messages: Any, tools: Any) -> Turn:
@@ -93,7 +132,7 @@ def read_turn(messages: Any, tools: Any) -> Turn:
 
 def _read_message(message: Any) -> Message:
     calls = _field(message, "tool_calls") or ()
-    return Message(_field(message, "role"), _text(_field(message, "content")), [_move(call) for call in calls])
+    return Message(_field(message, "role"), _text(_field(message, "content")), [read_move(call) for call in calls])
 
 
 def _read_tool(tool: Any) -> Tool:
@@ -103,7 +142,7 @@ def _read_tool(tool: Any) -> Tool:
     return Tool(_field(tool, "name"), _field(tool, "description") or "", schema)
 
 
-def _move(call: Any) -> Move:
+def read_move(call: Any) -> Move:
     call = _field(call, "function") or call
     return Move(_field(call, "name"), parse_arguments(_field(call, "arguments")) or {})
 
@@ -111,10 +150,16 @@ def _move(call: Any) -> Move:
 def parse_arguments(arguments: Any) -> dict[str, Any] | None:
     """None if they are malformed."""
     try:
-        parsed = json.loads(arguments or "{}") if isinstance(arguments, str | None) else arguments
+        parsed = (
+            json.loads(arguments or "{}", parse_constant=_refuse) if isinstance(arguments, str | None) else arguments
+        )
     except (ValueError, RecursionError):
         return None
     return parsed if isinstance(parsed, dict) else None
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} isn't JSON")
 
 
 def _field(record: Any, name: str) -> Any:

@@ -18,12 +18,22 @@ class Tool:
 
 
 @dataclass(frozen=True)
+class Choice:
+    """What the decision model was offered on a turn, and what it made of it."""
+
+    options: Mapping[str, str | None]
+    key: str
+    probabilities: Mapping[str, float]
+
+
+@dataclass(frozen=True)
 class Move:
     """A call of `tool`, or without one, an answer in text. `arguments` is empty if the model's were malformed."""
 
     tool: str | None = None
     arguments: Mapping[str, Any] = field(default_factory=dict)
     text: str = ""
+    choice: Choice | None = None
 
 
 @dataclass(frozen=True)
@@ -41,10 +51,17 @@ class Turn:
 
 @dataclass(frozen=True)
 class Delegate:
-    """Give the turn to the chat model. With `tool`, it is shown that tool alone, and has to call it."""
+    """Give the turn to the chat model.
+
+    With `tool`, it is shown that tool alone and has to call it, and `arguments` stand whatever it writes. With
+    `text_only`, it may call none.
+    """
 
     purpose: str
     tool: Tool | None = None
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    text_only: bool = False
+    choice: Choice | None = None
 
 
 Policy = Callable[[Turn], Awaitable[Move | Delegate]]

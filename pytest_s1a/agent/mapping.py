@@ -1,0 +1,230 @@
+"""From a turn of somebody's own agent to questions, and from the answers to its next move."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pytest_s1a import runtime
+from pytest_s1a.agent.arguments import LEFT_OUT, Argument, arguments_of, takes_any_argument, with_fixed
+from pytest_s1a.agent.turns import Choice, Delegate, Message, Move, Tool, Turn
+from pytest_s1a.errors import HarnessError
+from pytest_s1a.models.questions import MAX_OPTIONS, Answer, Question
+from pytest_s1a.models.team import Team
+from pytest_s1a.text import printable, suggest
+
+# Takes the default state and options. Returns the two to use, or None to give the turn to the chat model.
+UserMapping = Callable[[dict[str, Any], dict[str, Any]], Any]
+
+ANSWER = "answer now"  # no provider allows a space in a tool's name
+_ANSWER_DESCRIPTION = "Call no more tools, and reply to the user."
+_NEXT = "next"
+_WHAT_NEXT = "An agent follows these instructions, and this is its conversation so far. What should it do next?"
+_OPTION_FIELDS = {"description": str, "tool": str, "arguments": Mapping, "text": str}
+
+
+@dataclass(frozen=True)
+class _Option:
+    """A call of `tool` with some of its arguments given, or without one, the answer."""
+
+    description: str | None
+    tool: Tool | None = None
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    text: str | None = None
+
+    def open_arguments(self) -> list[Argument]:
+        return [one for one in arguments_of(self.tool) if one.name not in self.arguments] if self.tool else []
+
+    def needs_chat(self) -> bool:
+        if self.tool is None:
+            return self.text is None
+        unnamed = takes_any_argument(self.tool) and not self.arguments
+        return unnamed or any(argument.values is None for argument in self.open_arguments())
+
+
+@dataclass(frozen=True)
+class Mapper:
+    """The policy for any agent. It keeps nothing between turns, so conversations can share it."""
+
+    team: Team
+    mapping: UserMapping | None = None
+    rule: Callable[..., Any] | None = None
+
+    def __post_init__(self) -> None:
+        if self.mapping is not None and not callable(self.mapping):
+            raise HarnessError(f"mapping= takes a function of the state and the options, not {_show(self.mapping)}.")
+
+    def check_chat(self) -> None:
+        """By default only the chat model can end a conversation, so without one no decision is worth paying for."""
+        if self.mapping is None and not self.team.is_rule:
+            self.team.chat_model("answer")
+
+    async def __call__(self, turn: Turn) -> Move | Delegate:
+        if not turn.tools:  # such as a summary of the transcript
+            return Delegate("text")
+        if self.team.is_rule:
+            return await self._follow_rule(turn)
+        self.check_chat()
+        state, offered = state_of(turn), options_of(turn)
+        if self.mapping is not None:
+            mapped = await runtime.call(self.mapping, state, offered)
+            if mapped is None:
+                return Delegate("mapping")
+            state, offered = _checked(mapped)
+        if len(offered) > MAX_OPTIONS:
+            raise HarnessError(
+                f"this turn has {len(offered)} options, and a question may have {MAX_OPTIONS}. Offer fewer in mapping=."
+            )
+        tools = {tool.name: tool for tool in turn.tools}
+        return await self._decide(state, {key: _read_option(key, given, tools) for key, given in offered.items()})
+
+    async def _decide(self, state: Any, options: Mapping[str, _Option]) -> Move | Delegate:
+        if all(option.needs_chat() for option in options.values()):
+            self.team.chat_model("value" if all(option.tool for option in options.values()) else "answer")
+        shown = {key: option.description for key, option in options.items()}
+        answer = (await self.team.ask(state, {_NEXT: Question("choice", _WHAT_NEXT, shown)})).answers[_NEXT]
+        choice = Choice(shown, str(answer.key), answer.probabilities)
+        if self._unsure(answer):
+            return Delegate("escalation", choice=choice)
+        option = options[choice.key]
+        if option.tool is None:
+            if option.text is None:
+                return Delegate("answer", text_only=True, choice=choice)
+            return Move(text=option.text, choice=choice)
+
+        if option.needs_chat():
+            self.team.chat_model("value")
+        fixed = await self._fill(state, option.tool, option)
+        if fixed is None:
+            return Delegate("escalation", choice=choice)
+        if option.needs_chat():
+            return Delegate("value", with_fixed(option.tool, fixed), fixed, choice=choice)
+        return Move(option.tool.name, given(fixed), choice=choice)
+
+    async def _fill(self, state: Any, tool: Tool, option: _Option) -> dict[str, Any] | None:
+        """The arguments that aren't free text, from one more request. None if the model is unsure of one."""
+        choices = {argument.name: argument for argument in option.open_arguments() if argument.values}
+        questions = {
+            name: _question(tool, option.arguments, argument)
+            for name, argument in choices.items()
+            if len(argument.values or ()) > 1
+        }
+        answers = (await self.team.ask(state, questions)).answers if questions else {}
+        if any(map(self._unsure, answers.values())):
+            return None
+        fixed = dict(option.arguments)
+        for name, argument in choices.items():
+            values = argument.values or {}
+            fixed[name] = values[str(answers[name].key)] if name in answers else next(iter(values.values()))
+        return fixed
+
+    def _unsure(self, answer: Answer) -> bool:
+        return self.team.escalate_below is not None and answer.top < self.team.escalate_below
+
+    async def _follow_rule(self, turn: Turn) -> Move:
+        """The rule writes its own text. It goes through the team like any model, which enters it in the ledger."""
+        options, rule = options_of(turn), self.rule
+        move = Move()
+
+        async def pick() -> dict[str, str]:
+            nonlocal move
+            assert rule is not None
+            move = _read_rule(await runtime.call(rule, state_of(turn)), turn.tools)
+            return {_NEXT: move.tool or ANSWER}
+
+        reply = await self.team.ask({}, {_NEXT: Question("choice", None, options)}, rule=pick if rule else None)
+        choice = Choice(options, move.tool or ANSWER, reply.answers[_NEXT].probabilities)
+        return Move(move.tool, move.arguments, move.text, choice)
+
+
+def state_of(turn: Turn) -> dict[str, Any]:
+    instructions = "\n\n".join(message.text for message in turn.messages if message.role == "system")
+    return {"instructions": instructions, "conversation": conversation(turn.messages)}
+
+
+def conversation(messages: Sequence[Message]) -> list[dict[str, Any]]:
+    """Without the ids of calls, which differ from run to run and tell a model nothing."""
+    entries: list[dict[str, Any]] = []
+    for message in messages:
+        if message.role != "system" and (message.text or not message.moves):
+            entries.append({"role": message.role, "text": message.text})
+        entries += [{"role": message.role, "tool": m.tool, "arguments": dict(m.arguments)} for m in message.moves]
+    return entries
+
+
+def options_of(turn: Turn) -> dict[str, Any]:
+    return {**{tool.name: tool.description or None for tool in turn.tools}, ANSWER: _ANSWER_DESCRIPTION}
+
+
+def given(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if value is not LEFT_OUT}
+
+
+def _question(tool: Tool, known: Mapping[str, Any], argument: Argument) -> Question:
+    parts = [
+        f"The agent now calls the tool {tool.name}.",
+        tool.description,
+        f"It passes {json.dumps(dict(known), ensure_ascii=False)}." if known else "",
+        f'What should its argument "{argument.name}" be?',
+        argument.description,
+    ]
+    return Question("choice", " ".join(filter(None, parts)), dict.fromkeys(argument.values or ()))
+
+
+def _checked(mapped: Any) -> tuple[Any, dict[str, Any]]:
+    options = mapped[1] if isinstance(mapped, tuple | list) and len(mapped) == 2 else None
+    if not options or not isinstance(options, Mapping) or not all(isinstance(key, str) and key for key in options):
+        raise HarnessError(
+            "the mapping must return a state and a dict of at least one option, or None to give the turn to the "
+            f"chat model, not {_show(mapped)}."
+        )
+    return _as_json(mapped[0], "the mapping's state"), _as_json(dict(options), "one of the mapping's options")
+
+
+def _read_option(key: str, offered: Any, tools: Mapping[str, Tool]) -> _Option:
+    name = f'the mapping\'s option "{printable(key, 60)}"'
+    if isinstance(offered, str | None):
+        if key == ANSWER:
+            return _Option(offered)
+        offered = {"tool": key, **({"description": offered} if offered else {})}
+    if (
+        not isinstance(offered, Mapping)
+        or not all(isinstance(value, _OPTION_FIELDS.get(part, ())) for part, value in offered.items())
+        or ("text" in offered) == ("tool" in offered)
+        or ("text" in offered and "arguments" in offered)
+    ):
+        raise HarnessError(
+            f'{name} must be a description, or a dict of a "description" and either a "tool" with its "arguments" '
+            f'or the "text" of an answer, not {_show(offered)}.'
+        )
+    if "text" in offered:
+        return _Option(offered.get("description"), text=offered["text"])
+    if offered["tool"] not in tools:
+        raise HarnessError(f"{name} names no tool of the agent. {suggest(offered['tool'], [*tools, ANSWER])}")
+    return _Option(offered.get("description"), tools[offered["tool"]], offered.get("arguments", {}))
+
+
+def _read_rule(result: Any, tools: Sequence[Tool]) -> Move:
+    names = [tool.name for tool in tools]
+    match result:
+        case str():
+            return Move(text=result)
+        case (str(name), Mapping() as arguments) if name in names:
+            return Move(name, _as_json(dict(arguments), "one of the rule's arguments"))
+    raise HarnessError(
+        f"the rule must return the answer's text, or a tool's name and a dict of its arguments, not {_show(result)}. "
+        f"The tools: {printable(', '.join(names), 200)}."
+    )
+
+
+def _as_json(value: Any, what: str) -> Any:
+    try:
+        return json.loads(json.dumps(value, allow_nan=False))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise HarnessError(f"{what} isn't JSON: {error}. Use dicts, lists, text and finite numbers.") from None
+
+
+def _show(value: Any) -> str:
+    return printable(repr(value), 120)
