@@ -48,9 +48,4 @@ DECISIONS = Scenario(
     score_range=(0, 1),
     data=suite_path,
     settings={"suite": "default"},
-    directions={
-        **dict.fromkeys(("correct", "accuracy", "invariant", "invariant_correct", "stable"), "higher"),
-        **dict.fromkeys(("brier", "ece", "score_mae", "failures", "p50_ms", "p95_ms"), "lower"),
-        "decisions_per_second": "higher",
-    },
 )

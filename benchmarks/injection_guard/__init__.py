@@ -36,8 +36,4 @@ INJECTION_GUARD = Scenario(
     data=FIXTURES / "injection_guard" / "texts.jsonl",
     rule=keywords,
     settings={"pass_at": 0.3, "block_at": 0.7, "piece": 1500},
-    directions={
-        **dict.fromkeys(("precision", "recall", "correct", "accuracy"), "higher"),
-        **dict.fromkeys(("uncertain_share", "brier", "ece", "failures", "p50_ms", "p95_ms"), "lower"),
-    },
 )

@@ -30,6 +30,7 @@ class Decision:
     error: ModelError | None = None
     state_was_cut: bool = False
     note: str | None = None
+    confidence: float | None = None  # the decision model's, raw
 
 
 async def decide(
@@ -59,9 +60,10 @@ async def decide(
     answer = reply.answers[_QUESTION]
     if team.escalate_below is not None and answer.top < team.escalate_below:
         escalated = await _ask_chat(slot, state, question, "escalation", retries)
-        return replace(escalated, probabilities=answer.probabilities, note="escalated")
+        return replace(escalated, probabilities=answer.probabilities, confidence=answer.confidence, note="escalated")
     # Nothing was awaited since the answer came, so the ledger's last call is this one.
-    return Decision(answer.key, answer.probabilities, state_was_cut=any("state" in part for part in team.calls[-1].cut))
+    was_cut = any("state" in part for part in team.calls[-1].cut)
+    return Decision(answer.key, answer.probabilities, state_was_cut=was_cut, confidence=answer.confidence)
 
 
 async def _ask_chat(slot: SlotModel, state: Any, question: Question, purpose: str, retries: bool) -> Decision:

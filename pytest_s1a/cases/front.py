@@ -41,6 +41,7 @@ async def evaluate(
     precision = attempt.settings.get("precision", DEFAULT_PRECISION)
     if not 0 < precision <= 1:
         raise SetupError(f"The setting precision is a share above 0 and up to 1, such as 0.9, not {precision:g}.")
+    attempt.scenario = replace(attempt.scenario, directions={**metrics.DIRECTIONS, **attempt.scenario.directions})
     # A rule has nothing to warm up, and knows only its own scenario's cases.
     requests = plan(listed, full=full, warm_up=not attempt.models.is_rule)
     run = _Run(attempt, slot, screen, listed, retries=not full)

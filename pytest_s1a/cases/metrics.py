@@ -13,11 +13,19 @@ from pytest_s1a.cases.asking import Decision
 from pytest_s1a.cases.protocol import Request
 from pytest_s1a.episode import Call, Step, total
 from pytest_s1a.results.accuracy import step_figures
+from pytest_s1a.scenario import Direction
 
 K = TypeVar("K", bound=Hashable)
 Metrics = dict[str, float | None]
 
 UNREACHED = Decision(None, note="not reached")
+
+_HIGHER = ("correct", "accuracy", "invariant", "invariant_correct", "stable", "precision", "recall")
+_LOWER = ("brier", "ece", "score_mae", "uncertain_share", "failures", "p50_ms", "p95_ms")
+DIRECTIONS: dict[str, Direction] = {
+    **dict.fromkeys((*_HIGHER, "decisions_per_second"), "higher"),
+    **dict.fromkeys(_LOWER, "lower"),
+}
 
 
 @dataclass(frozen=True, slots=True)
