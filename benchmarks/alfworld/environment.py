@@ -89,9 +89,9 @@ class Household:
         return [] if self._engine.won else [command for command in self._engine.commands if command != "help"]
 
 
-ALFWORLD = Scenario(
+SCENARIO = Scenario(
     "alfworld",
-    description="Household tasks in the ALFWorld text engine",
+    description="household tasks in the ALFWorld text engine",
     rules=RULES,
     data=official_games,
     episodes=12,

@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from benchmarks.alfworld import engine
-from benchmarks.alfworld.environment import ALFWORLD, GENERATED_NOTE, Household
+from benchmarks.alfworld.environment import GENERATED_NOTE, SCENARIO, Household
 from benchmarks.alfworld.generated import generate_game
 from benchmarks.alfworld.official import list_games, read_game
 
@@ -23,7 +23,7 @@ def environment(seed, s1a_data):
         yield household
 
 
-@pytest.mark.s1a(ALFWORLD)
+@pytest.mark.s1a(SCENARIO)
 def test_alfworld(play, slot_model, environment):
     episode = play(slot_model, environment)
     assert episode.score == environment.observe().score

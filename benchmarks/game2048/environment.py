@@ -102,7 +102,7 @@ class Game2048:
         self.grid = tuple(map(tuple, cells))
 
 
-GAME2048 = Scenario(
+SCENARIO = Scenario(
     "game2048",
     description="150 moves of 2048",
     rules=RULES,

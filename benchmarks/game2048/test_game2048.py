@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.game2048.environment import GAME2048, Game2048
+from benchmarks.game2048.environment import SCENARIO, Game2048
 
 
 @pytest.fixture
@@ -8,7 +8,7 @@ def environment(seed):
     return Game2048(seed)
 
 
-@pytest.mark.s1a(GAME2048)
+@pytest.mark.s1a(SCENARIO)
 def test_game2048(play, slot_model, environment):
     episode = play(slot_model, environment)
     assert episode.score == environment.score

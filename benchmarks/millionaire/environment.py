@@ -106,9 +106,9 @@ class Millionaire:
         )
 
 
-MILLIONAIRE = Scenario(
+SCENARIO = Scenario(
     "millionaire",
-    description="A ladder of fifteen quiz questions",
+    description="a ladder of fifteen quiz questions",
     rules=RULES,
     data=FIXTURES / "millionaire.jsonl",
     episodes=count_ladders,

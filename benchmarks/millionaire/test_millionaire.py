@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.millionaire.environment import MILLIONAIRE, Millionaire
+from benchmarks.millionaire.environment import SCENARIO, Millionaire
 from benchmarks.millionaire.questions import read_bank
 
 
@@ -9,7 +9,7 @@ def environment(seed, s1a_data):
     return Millionaire(read_bank(s1a_data), seed)
 
 
-@pytest.mark.s1a(MILLIONAIRE)
+@pytest.mark.s1a(SCENARIO)
 def test_millionaire(play, slot_model, environment):
     episode = play(slot_model, environment)
     assert episode.score == environment.observe().score

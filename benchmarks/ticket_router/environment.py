@@ -52,9 +52,9 @@ class TicketRouter:
         return pick_queue(f"{self.ticket.title}\n{self.ticket.description}", self.queues)
 
 
-TICKET_ROUTER = Scenario(
+SCENARIO = Scenario(
     "ticket_router",
-    description="Route a support ticket to its queue",
+    description="route a support ticket to its queue",
     rules=RULES,
     data=FIXTURES / "tickets.jsonl",
     episodes=count_tickets,

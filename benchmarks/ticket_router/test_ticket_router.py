@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.ticket_router.environment import TICKET_ROUTER, TicketRouter, load
+from benchmarks.ticket_router.environment import SCENARIO, TicketRouter, load
 
 
 @pytest.fixture
@@ -8,7 +8,7 @@ def environment(seed, s1a_data, s1a_settings):
     return TicketRouter(load(s1a_data, s1a_settings), seed)
 
 
-@pytest.mark.s1a(TICKET_ROUTER)
+@pytest.mark.s1a(SCENARIO)
 def test_ticket_router(play, slot_model, environment):
     episode = play(slot_model, environment)
     assert episode.score == (environment.routed_to == environment.ticket.label)

@@ -7,9 +7,11 @@ import sys
 from benchmarks.alfworld.environment import Household
 from benchmarks.alfworld.generated import generate_game
 from benchmarks.game2048.environment import Game2048
-from benchmarks.millionaire.environment import MILLIONAIRE, Millionaire
+from benchmarks.millionaire.environment import SCENARIO as MILLIONAIRE
+from benchmarks.millionaire.environment import Millionaire
 from benchmarks.millionaire.questions import read_bank
-from benchmarks.ticket_router.environment import TICKET_ROUTER, TicketRouter, load
+from benchmarks.ticket_router.environment import SCENARIO as TICKET_ROUTER
+from benchmarks.ticket_router.environment import TicketRouter, load
 
 MAX_STEPS = 30
 ENVIRONMENTS = {

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.millionaire.environment import MILLIONAIRE, Millionaire
+from benchmarks.millionaire.environment import SCENARIO, Millionaire
 from benchmarks.millionaire.questions import read_bank
 from pytest_s1a import DataError
 
-SHIPPED = [json.loads(line) for line in MILLIONAIRE.data.read_text("utf-8").splitlines()]
-BANK = read_bank(MILLIONAIRE.data)
+SHIPPED = [json.loads(line) for line in SCENARIO.data.read_text("utf-8").splitlines()]
+BANK = read_bank(SCENARIO.data)
 LADDER = [0, 100, 200, 300, 500, 1000, 2000, 4000, 8000, 16000, 32000, 64000, 125000, 250000, 500000, 1000000]
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from benchmarks.ticket_router import tickets
-from benchmarks.ticket_router.environment import TICKET_ROUTER, TicketRouter, load
+from benchmarks.ticket_router.environment import SCENARIO, TicketRouter, load
 from benchmarks.ticket_router.keywords import pick_queue
 from pytest_s1a import DataError, read_records
 
@@ -17,15 +17,15 @@ def inbox_of(tmp_path):
         path = tmp_path / name
         if text is not None:
             path.write_text(text, "utf-8")
-        return load(path, {**TICKET_ROUTER.settings, **settings})
+        return load(path, {**SCENARIO.settings, **settings})
 
     return inbox_of
 
 
 def test_every_shipped_ticket_is_played_once_and_shows_nothing_else():
-    rows = [json.loads(line) for line in TICKET_ROUTER.data.read_text("utf-8").splitlines()]
+    rows = [json.loads(line) for line in SCENARIO.data.read_text("utf-8").splitlines()]
     by_text = {row["description"]: row for row in rows}
-    inbox = load(TICKET_ROUTER.data, TICKET_ROUTER.settings)
+    inbox = load(SCENARIO.data, SCENARIO.settings)
     for seed in range(150):
         view = TicketRouter(inbox, seed).observe()
         row = by_text.pop(view.state["description"])
