@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--format", choices=("terminal", "markdown", "csv", "json"), default="terminal")
     parser.add_argument("--against", metavar="MODEL", help="compare the other models with this one, not the first")
+    parser.add_argument("-v", "--verbose", action="store_true", help="every metric and every row's mistakes")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -37,5 +38,5 @@ def run(args: argparse.Namespace) -> int:
     elif args.format == "markdown":
         print("\n".join(table.markdown(rows, args.against)))
     else:
-        print("\n".join(table.terminal(rows, shutil.get_terminal_size().columns, args.against)))
+        print("\n".join(table.terminal(rows, shutil.get_terminal_size().columns, args.against, verbose=args.verbose)))
     return 0

@@ -43,7 +43,7 @@ def find_baseline(config: pytest.Config) -> Baseline:
         return Baseline(problem=_not_found(storage.path, wanted), breaks_stock=True)
     if not files:
         return Baseline(problem=_not_found(storage.path, wanted))
-    name = _shown(files[-1])
+    name = shown(files[-1])
     try:
         run = read_json(files[-1])
         rows = tuple(saved.read_rows(run, name))
@@ -71,14 +71,14 @@ def _storage(config: pytest.Config) -> Any:
 
 
 def _not_found(folder: Path, wanted: str | bool) -> str:
-    what = f"no run of this platform and Python is saved in {_shown(folder)}"
+    what = f"no run of this platform and Python is saved in {shown(folder)}"
     if wanted is not True:
         what = f"--benchmark-compare={wanted} is no file, and no saved run's name starts with it"
     known = sorted(folder.glob(f"*/{_NUMBERED}*.json"), key=lambda file: file.name)[-_LISTED:]
     if known:
-        return f"No baseline: {what}. Name one by its path: {', '.join(map(_shown, known))}."
+        return f"No baseline: {what}. Name one by its path: {', '.join(map(shown, known))}."
     return f"No baseline: {what}. Save one with --benchmark-save=main, or name a file by its path."
 
 
-def _shown(path: Path) -> str:
+def shown(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

@@ -12,7 +12,7 @@ from pytest_s1a.errors import S1AError
 from pytest_s1a.files import write_atomically
 from pytest_s1a.models.registry import DEFAULT_MODELS, without_folders
 from pytest_s1a.plugin import junit
-from pytest_s1a.plugin.baseline import Baseline, find_baseline
+from pytest_s1a.plugin.baseline import Baseline, find_baseline, shown
 from pytest_s1a.plugin.bridge import Bridge, count_as_benchmarks, time_limits
 from pytest_s1a.plugin.options import run_options
 from pytest_s1a.plugin.recorder import Recorder
@@ -193,6 +193,15 @@ class Reporting:
             self._remarks.append(f"This run was not saved as a baseline: {why}.")
 
     def _write_files(self, session: pytest.Session) -> None:
+        if (page := self._options.html) and (self._rows or self._gate):
+            from pytest_s1a.results.html.page import write_report  # it brings matplotlib
+
+            try:
+                gate = self._gate.to_json() if self._gate else None
+                write_report(page, self._rows, root=self._options.root, gate=gate, against=self._against)
+                self._remarks.append(f"Report: {shown(page)}")
+            except S1AError as error:
+                self._problems.append(str(error))
         if path := self._options.json:
             try:
                 write_atomically(path, report.dumps(self._as_json(session), depth=3) + "\n")
@@ -216,7 +225,7 @@ class Reporting:
                 terminalreporter.section(title, **markup)
                 terminalreporter.write_line("\n".join(lines))
 
-        section("s1a", table.terminal(self._rows, width, self._against))
+        section("s1a", table.terminal(self._rows, width, self._against, verbose=self._config.get_verbosity() > 0))
         if self._baseline.rows:
             title = f"s1a against {printable(self._baseline.name)}"
             section(title, comparison.differences(self._rows, self._baseline.rows, width))

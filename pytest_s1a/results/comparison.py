@@ -78,8 +78,13 @@ def _closing(gate: Gate) -> list[str]:
         rule = ", which fails a strict gate" if gate.strict else ""
         lines.append(f"In the baseline and not selected{rule}: {', '.join(map(row_name, gate.unselected))}.")
     tally = ", ".join(f"{count} {word}" for word, count in Counter(check.verdict for check in gate.checks).items())
-    lines.append(f"The gate {'failed' if gate.failures else 'passed'}{f': {tally}' if tally else ''}.")
-    return lines
+    if any(check.row.skipped for check in gate.checks):
+        lines.append("A skipped row never passes. If it isn't meant to run here, leave it out with -m or -k.")
+    if gate.failures:
+        return [*lines, f"The gate failed: {tally}." if tally else "The gate failed."]
+    if all(check.verdict == "pass" for check in gate.checks):
+        return [*lines, f"The gate passed: {tally}."]
+    return [*lines, f"The gate found no regression, but left some checks open: {tally}. --s1a-strict fails on those."]
 
 
 def _partners(rows: Sequence[Row], baseline: Sequence[Row]) -> list[tuple[Row | None, Row]]:

@@ -38,6 +38,7 @@ class Check:
         return {
             **self.row.key._asdict(),
             "metric": self.margin.metric,
+            "margin": str(self.margin),
             "verdict": self.verdict,
             "reason": self.reason,
             "source": self.row.source if self.row.played else None,
@@ -77,7 +78,7 @@ class Gate:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "gate": [check.to_json() for check in self.checks],
+            "gate": [check.to_json() | {"fails": self.fails(check)} for check in self.checks],
             "not_selected": [row.key._asdict() for row in self.unselected],
             "failures": self.failures,
         }

@@ -12,8 +12,11 @@ from pytest_s1a.text import printable
 
 TIME_FIELDS = ("min", "max", "mean", "median", "stddev", "iqr")
 _FIXED = {"score": "higher", "cost": "lower", "steps": "lower", "errors": "lower"}
-_HIGHER = ("accuracy", "correct", "invariant", "precision", "recall", "coverage", "decisions_per_second")
-_LOWER = ("calls", "brier", "ece", "score_mae", "uncertain", "uncertain_share", "failures", "invalid_keys")
+_HIGHER = ("accuracy", "correct", "invariant", "precision", "recall", "decisions_per_second", "decided_share")
+_LOWER = (
+    *("calls", "turns", "failures", "invalid_keys", "invalid_calls", "extra_acts", "brier", "ece", "score_mae"),
+    *("uncertain_share", "chat_share", "escalated_share"),
+)
 _LOWER_ENDINGS = ("_ms", "_seconds", "_tokens", "_usd")
 _FORM = re.compile(
     r"(?P<metric>.{1,200}?):\s*(?P<amount>(?:[0-9]{1,20}\.?[0-9]{0,20}|\.[0-9]{1,20})(?:e[-+]?[0-9]{1,2})?)"

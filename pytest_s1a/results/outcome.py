@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from pytest_s1a.episode import Episode, Step, total
+from pytest_s1a.results.trials import Trial, trials
 from pytest_s1a.text import printable
 
 _ERROR_LENGTH = 200
@@ -48,9 +49,10 @@ class Outcome:
     rounds: tuple[float, ...] = ()
     moves: Mapping[str, tuple[Move, ...]] = field(default_factory=dict)  # by sample
     accuracy: Mapping[str, float] = field(default_factory=dict)  # by sample: the share of its keys that were expected
-    # A saved run holds the row's figures in place of these two.
+    # A saved run holds the row's figures in place of these three.
     decision_seconds: tuple[float, ...] = ()
     labelled: tuple[tuple[str, Step], ...] = ()
+    trials: tuple[Trial, ...] | None = None
 
     @property
     def failed(self) -> bool:
@@ -98,6 +100,7 @@ class Outcome:
             accuracy={sample: sum(right) / len(right) for sample, right in hits.items()},
             decision_seconds=episode.rounds or _decision_seconds(episode),
             labelled=tuple(labelled),
+            trials=trials(episode),
         )
 
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from pytest_s1a.results import notes
+from pytest_s1a.results import notes, tradeoff
 from pytest_s1a.results.outcome import count
 from pytest_s1a.results.pairs import versus
 from pytest_s1a.results.rows import Row
@@ -18,7 +18,11 @@ def run_json(rows: Sequence[Row], *, ok: bool, against: str | None = None) -> di
     return {
         "format": FORMAT,
         "ok": ok,
-        "rows": [row_json(row) | {"versus": _versus_json(row, rows, against)} for row in rows if row.played],
+        "rows": [
+            {**row_json(row), "versus": _versus_json(row, rows, against), "tradeoff": tradeoff.curve(row, rows)}
+            for row in rows
+            if row.played
+        ],
         "not_played": [planned_json(row) for row in rows if not row.played],
         "gate": [],
     }

@@ -25,7 +25,7 @@ _ABSOLUTE_PATH = re.compile(r"""(?<![^\s'"(=])(?:~?/|[A-Za-z]:[\\/])(?:[^\s'"\\/
 _DEFAULTS = {
     field.name: field.default_factory() if field.default_factory is not MISSING else field.default
     for field in fields(Outcome)
-    if field.name not in ("decision_seconds", "labelled")
+    if field.name not in ("decision_seconds", "labelled", "trials")
 }
 _SHARED = ("source", "answered_by", "notes", "input_tokens", "output_tokens", "cost_usd")
 

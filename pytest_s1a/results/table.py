@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from pytest_s1a.results import accuracy, layout, notes
+from pytest_s1a.results import accuracy, layout, notes, tradeoff
 from pytest_s1a.results.layout import ABSENT, UNKNOWN, dollars, number, score, span
 from pytest_s1a.results.pairs import Versus, versus
 from pytest_s1a.results.report import run_json
@@ -20,6 +20,8 @@ _SHORT_HEAD = ("N", "err", "score", "95% interval", "sec", "steps", "ms", "dolla
 _VERSUS_HEAD = ("against", "score diff", "95% interval", "speed-up", "cost ratio")
 _LEGEND = "N: samples. Seconds, steps, dollars: means per episode. ms: the median decision."
 _IN_ACCURACY_LINES = ("accuracy", "constant_baseline", "brier", "ece", "ece_noise_floor")
+_FAULT_COUNTERS = ("invalid_keys", "invalid_calls", "extra_acts")  # news only when they aren't 0
+_YARDSTICKS = ("rule", "random", "first")
 _MANY_METRICS = 12
 _CSV_KEYS = (
     *("scenario", "variant", "model", "answered_by", "source", "answers", "finished", "episodes", "planned"),
@@ -36,14 +38,14 @@ class _Line(NamedTuple):
     below: str = ""
 
 
-def terminal(rows: Sequence[Row], width: int, against: str | None = None) -> list[str]:
+def terminal(rows: Sequence[Row], width: int, against: str | None = None, *, verbose: bool = False) -> list[str]:
     played = [row for row in rows if row.played]
     lines = _main_table(played, width) if played else []
     if compared := [(row, found) for row in played if (found := versus(row, rows, against))]:
         lines += ["", *_versus_table(compared, width)]
     if played:
         lines += ["", *(line for text in _footnotes(played) for line in layout.wrap(text, width))]
-    details = [line for row in rows for line in _detail_lines(row, width)]
+    details = [line for row in rows for line in _detail_lines(row, rows, width, verbose)]
     return [*lines, "", *details] if lines and details else lines + details
 
 
@@ -60,7 +62,7 @@ def markdown(rows: Sequence[Row], against: str | None = None) -> list[str]:
         lines += layout.markdown_table(table, _text_columns(table[0]))
         lines += ["", " ".join(_footnotes(played)), ""]
     for row in rows:
-        if details := [*notes.notes(row), *_metrics_line(row, skip=())]:
+        if details := [*notes.notes(row), *filter(None, [_metrics(row)])]:
             lines.append(f"- **{layout.markdown_text(row_name(row))}**: {layout.markdown_text('; '.join(details))}")
     return lines
 
@@ -187,23 +189,29 @@ def _footnotes(rows: Sequence[Row]) -> list[str]:
     return found + [f"{reason[0].upper()}{reason[1:]}." for reason in reasons]
 
 
-def _detail_lines(row: Row, width: int) -> list[str]:
-    shown = _IN_ACCURACY_LINES if row.figures else ()
-    details = [*notes.notes(row), *_metrics_line(row, skip=shown), *accuracy.lines(row.figures)]
+def _detail_lines(row: Row, rows: Sequence[Row], width: int, verbose: bool) -> list[str]:
+    """The caveats always, one line of metrics, and the study of its mistakes for a model that can be improved."""
+    headline, *study = accuracy.lines(row.figures) or [""]
+    metrics = _metrics(row, skip=_IN_ACCURACY_LINES if row.figures else (), verbose=verbose)
+    details = [*notes.notes(row), *filter(None, ["; ".join(filter(None, [metrics, headline]))])]
+    if verbose or row.conditions.model.get("kind") not in _YARDSTICKS:
+        details += [*study, *tradeoff.lines(tradeoff.curve(row, rows))]
     if len(details) <= 1:
         return [line for text in details for line in layout.wrap(f"{row_name(row)}: {text}", width)]
-    return [
-        *layout.wrap(f"{row_name(row)}:", width),
-        *(line for text in details for line in layout.wrap(text, width, 2)),
-    ]
+    indented = [line for text in details for line in layout.wrap(text, width, indent=2)]
+    return [*layout.wrap(f"{row_name(row)}:", width), *indented]
 
 
-def _metrics_line(row: Row, skip: Sequence[str]) -> list[str]:
+def _metrics(row: Row, *, skip: Sequence[str] = (), verbose: bool = False) -> str:
     """Of many metrics, those that the scenario gives a direction are the ones that matter."""
-    metrics = shown = {name: value for name, value in row.metrics.items() if name not in skip}
-    if len(metrics) > _MANY_METRICS and row.conditions.directions:
+    metrics = shown = {
+        name: value
+        for name, value in row.metrics.items()
+        if name not in skip and (verbose or value or name not in _FAULT_COUNTERS)
+    }
+    if len(metrics) > _MANY_METRICS and row.conditions.directions and not verbose:
         shown = {name: v for name, v in metrics.items() if name in row.conditions.directions and v is not None}
     parts = [f"{printable(name)}={UNKNOWN if value is None else number(value)}" for name, value in shown.items()]
     if len(shown) < len(metrics):
         parts.append(f"and {len(metrics) - len(shown)} more in the JSON")
-    return [", ".join(parts)] if parts else []
+    return ", ".join(parts)
