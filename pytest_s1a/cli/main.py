@@ -2,31 +2,35 @@
 
 from __future__ import annotations
 
-import argparse
+import io
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
 
 from pytest_s1a import __version__
+from pytest_s1a.cli.arguments import Parser, UsageError
 from pytest_s1a.errors import S1AError
+from pytest_s1a.text import printable
 
 _COMMANDS = {
+    "init": "write a starter project: benchmarks, data, cassettes, settings and a CI workflow",
+    "list": "list the project's scenarios and models",
+    "run": "run one scenario's benchmark, and print its JSON",
+    "decide": "put one choice to a model",
+    "probe": "say from a file of labelled cases whether a task suits a decision model",
     "table": "print the table of one or more runs",
     "compare": "gate one saved run against another",
+    "report": "write the report of one or more runs as one HTML file",
+    "replay": "write two models playing one seed as a GIF",
     "serve": "put a decision model that runs in this process on Jev's wire",
 }
-_INTERRUPTED = 130
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+_FAILED, _MISUSED, _INTERRUPTED = 1, 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = _Parser(prog="s1a", description="Benchmarks of decision models in openJiuwen agents.")
+    parser = Parser(prog="s1a", description="Benchmarks of decision models in openJiuwen agents.")
     parser.add_argument("--version", action="version", version=f"s1a {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in _COMMANDS.items():
@@ -35,10 +39,23 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = import_module(f"pytest_s1a.cli.{name}")
             module.add_arguments(command)
     args = parser.parse_args(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows can't encode every ticket
     try:
-        return int(module.run(args))
+        status = int(module.run(args))
+        sys.stdout.flush()
     except S1AError as error:
-        print(f"s1a: {error}", file=sys.stderr)
-        return 1
+        return _complain(str(error), _MISUSED if isinstance(error, UsageError) else _FAILED)
+    except BrokenPipeError:  # as after `| head`; Python would fail once more when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _FAILED
+    except OSError as error:
+        return _complain(f"{error.filename or args.command}: {error.strerror or error}.", _FAILED)
     except KeyboardInterrupt:
         return _INTERRUPTED
+    return status
+
+
+def _complain(message: str, status: int) -> int:
+    print(f"s1a: {printable(message)}", file=sys.stderr)
+    return status

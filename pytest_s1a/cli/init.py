@@ -1,0 +1,83 @@
+"""Write a starter project, and leave every file that exists as it is."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import tomllib
+from pathlib import Path
+
+from pytest_s1a.cli import starter
+from pytest_s1a.cli.arguments import print_json
+from pytest_s1a.errors import SetupError
+from pytest_s1a.settings import read_project
+
+_NEXT = "pytest benchmarks -m blackjack --model=jev"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("directory", nargs="?", type=Path, default=Path(), metavar="DIR", help="default: this folder")
+
+
+def run(args: argparse.Namespace) -> int:
+    root: Path = args.directory.expanduser().absolute()
+    files = starter.files()
+    _check_folders({folder for name in files for folder in (root / name).parents})
+    lacking = _lacking_settings(root, files[starter.SETTINGS])
+    written = {name for name, content in files.items() if _create(root / name, content)}
+    kept = [name for name, content in files.items() if name not in written and not _holds(root / name, content)]
+    print_json(
+        {
+            "directory": str(root),
+            "written": len(written),
+            "unchanged": len(files) - len(written) - len(kept),
+            "kept": kept,
+            "add_to_pyproject": lacking or None,
+            "next": _NEXT,
+        }
+    )
+    if lacking:
+        print(f"Your {starter.SETTINGS} was left as it is. Add this to it:\n\n{lacking}", file=sys.stderr)
+    return 0
+
+
+def _check_folders(folders: set[Path]) -> None:
+    """Before anything is written, so that a refusal leaves no half of a project."""
+    for folder in sorted(folders):
+        if (folder.exists() or folder.is_symlink()) and not folder.is_dir():
+            raise SetupError(
+                f"{folder} is not a folder, and the project needs one there. Move it, or name another DIR."
+            )
+
+
+def _lacking_settings(root: Path, shipped: bytes) -> str:
+    """The tables of [tool.s1a] that the user's own pyproject.toml would need."""
+    if not (root / starter.SETTINGS).is_file():
+        return ""
+    theirs, ours = read_project(root), tomllib.loads(shipped.decode())["tool"]["s1a"]
+    return starter.toml_tables(
+        {
+            section: {name: table for name, table in entries.items() if name not in theirs[section]}
+            for section, entries in ours.items()
+        }
+    )
+
+
+def _create(path: Path, content: bytes) -> bool:
+    """False if something is there already."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        file = path.open("xb")
+    except FileExistsError:
+        return False
+    try:
+        with file:
+            file.write(content)
+    except BaseException:
+        path.unlink()  # or the next `s1a init` would keep half a file as the user's own
+        raise
+    return True
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content

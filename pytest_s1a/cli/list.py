@@ -1,0 +1,24 @@
+"""List the project's scenarios and models."""
+
+from __future__ import annotations
+
+import argparse
+
+from pytest_s1a.cli.arguments import add_path, print_json
+from pytest_s1a.errors import SetupError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_path(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    import anyio
+
+    from pytest_s1a.cli.benchmarks import list_benchmarks
+
+    listing = anyio.run(list_benchmarks, args.path)
+    print_json(listing.to_json())
+    if listing.problems:
+        raise SetupError(listing.problems[0])
+    return 0

@@ -1,0 +1,103 @@
+"""One pass over labelled cases, to see whether a task suits a decision model before a benchmark is written."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pytest_s1a.cli.arguments import at_least, print_json
+from pytest_s1a.errors import ModelError
+
+if TYPE_CHECKING:
+    from pytest_s1a.agent.slot import SlotModel
+    from pytest_s1a.cases.case import Case
+    from pytest_s1a.episode import Episode
+
+MIN_CASES = 8
+MIN_PERCENT_RIGHT = 80
+_MAX_COST = 5.0
+_MISSES_SHOWN = 50
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("cases", type=Path, metavar="CASES", help="a table (CSV or JSONL), a Sys1 suite or JevBench's JSONL")
+    add("--model", required=True, help="a name from `s1a list`, with :VERSION or :ID if need be")
+    add("--rules", default="", metavar="TEXT", help="instructions that go before each case's own question")
+    add(
+        "--max-cost",
+        type=at_least(float, 0),
+        default=_MAX_COST,
+        metavar="USD",
+        help="stop once the calls cost this (default: %(default)g)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from pytest_s1a import runtime
+    from pytest_s1a.cases.formats import read_cases
+    from pytest_s1a.cli.asking import Purse, account, open_slot
+
+    cases = read_cases(args.cases)
+    with contextlib.redirect_stdout(sys.stderr):  # libraries print as they load
+        slot = open_slot(args.model, Purse(args.max_cost))
+        episode = runtime.run(_one_pass(slot, cases, args.rules))
+    print_json(_judge(episode, cases) | account(slot.team))
+    if episode.error:
+        raise ModelError(episode.error)
+    return 0
+
+
+async def _one_pass(slot: SlotModel, cases: Sequence[Case], rules: str) -> Episode:
+    from pytest_s1a.attempt import Attempt
+    from pytest_s1a.cases.front import evaluate
+    from pytest_s1a.episode import RowKey
+    from pytest_s1a.scenario import Scenario
+    from pytest_s1a.settings import set_up
+
+    setup = set_up(Scenario("probe", rules=rules), {"protocol": "once"}, {}, Path())
+    attempt = Attempt(setup, RowKey("probe", "", slot.team.settings.name), 0, slot.team)
+    attempt.terminal = sys.stderr if sys.stderr.isatty() else None
+    await slot.team.connect()
+    await evaluate(attempt, slot, cases)
+    return attempt.finish()
+
+
+def _judge(episode: Episode, cases: Sequence[Case]) -> dict[str, Any]:
+    from pytest_s1a.results.rows import rows_of
+
+    (row,) = rows_of([episode])
+    figures, count = row.figures, len(cases)
+    correct = figures["correct"]
+    suits = count >= MIN_CASES and 100 * correct >= MIN_PERCENT_RIGHT * count
+    if episode.error:
+        verdict = "no verdict: some requests failed. Mend the cause and probe again."
+    elif count < MIN_CASES:
+        verdict = f"no verdict: it takes at least {MIN_CASES} cases, and there are {count}."
+    elif suits:
+        verdict = f"suits this model: {correct} of {count} right. Measure it with a benchmark."
+    else:
+        verdict = f"doesn't suit this model: {correct} of {count} right, under {MIN_PERCENT_RIGHT}%."
+    notes = list(episode.notes)
+    if suits and figures["accuracy"] <= figures["constant_baseline"]:
+        notes.append("always giving the commonest answer does as well; add cases with other answers")
+    misses = [
+        {"id": case.id, "expected": step.expected, "choice": step.key, "probabilities": step.probabilities}
+        for case, step in zip(cases, episode.trajectory, strict=True)
+        if step.key != step.expected
+    ]
+    return {
+        "ok": suits and not episode.error,
+        "verdict": verdict,
+        "cases": count,
+        "correct": correct,
+        "accuracy": figures["accuracy"],
+        "constant_baseline": figures["constant_baseline"],
+        "ms_p50": row.decision_ms_p50,
+        "misses": misses[:_MISSES_SHOWN],
+        "notes": notes,
+    }

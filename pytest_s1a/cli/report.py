@@ -1,0 +1,44 @@
+"""Write the report of stored results as one HTML file."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from pytest_s1a.cli.arguments import UsageError, add_results, print_json
+from pytest_s1a.text import printable, suggest
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_results(parser)
+    parser.add_argument(
+        "-o", "--output", type=Path, default=Path("report.html"), metavar="FILE", help="default: %(default)s"
+    )
+    parser.add_argument("--against", metavar="MODEL", help="compare the other models with this one, not the first")
+
+
+def run(args: argparse.Namespace) -> int:
+    from pytest_s1a.results.html.page import write_report
+    from pytest_s1a.results.load import read_rows
+
+    if args.output.suffix.lower() not in (".html", ".htm"):
+        # Most likely a result that was meant as input, and it would be lost.
+        raise UsageError(f"-o {args.output} isn't the name of a web page. End it in .html.")
+    rows = read_rows(args.results)
+    models = {row.key.model for row in rows}
+    if args.against and args.against not in models:
+        raise UsageError(
+            f'--against: no row has the model "{printable(args.against)}". {suggest(args.against, models)}'
+        )
+    write_report(args.output, rows, gate=_gate(args.results), against=args.against)
+    print_json({"report": str(args.output), "rows": len(rows), "episodes": sum(row.episodes for row in rows)})
+    return 0
+
+
+def _gate(paths: list[Path]) -> dict[str, Any]:
+    """Verdicts belong to a run and not to its job folders, so only --s1a-json files have them."""
+    from pytest_s1a.results.load import read_json
+
+    runs = [read_json(path) for path in dict.fromkeys(paths) if path.is_file()]
+    return {part: [one for run in runs for one in run.get(part) or ()] for part in ("gate", "failures", "not_selected")}

@@ -1,0 +1,43 @@
+name: benchmarks
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+
+permissions:
+  contents: read
+
+env:
+  # If you installed pytest-s1a from a wheel or a git URL, put that here.
+  PACKAGE: pytest-s1a
+  # Each needs its cassettes in the repository. No key is used.
+  SCENARIOS: blackjack or ticket_router
+
+jobs:
+  replay:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install "$PACKAGE"
+
+      # Make baseline.json, and renew it to accept a change, with:
+      #   pytest benchmarks -m "blackjack or ticket_router" --model=jev --benchmark-json=baseline.json
+      - name: Replay the benchmarks, and gate them
+        shell: bash
+        run: |
+          gate=(--benchmark-compare=baseline.json --s1a-compare-fail=score:0.05 --s1a-strict)
+          if [ ! -f baseline.json ]; then
+            echo "::warning::Nothing is gated until baseline.json is committed."
+            gate=()
+          fi
+          pytest benchmarks -m "$SCENARIOS" --model=jev --s1a-http=replay --s1a-html=results/report.html "${gate[@]}"
+
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: report
+          path: results/report.html

@@ -1,0 +1,1 @@
+"""The report as one HTML file, and a replay as a GIF."""

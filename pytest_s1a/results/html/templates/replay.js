@@ -1,0 +1,189 @@
+// The replay's player. Text from the data reaches the page only through textContent.
+"use strict";
+
+const replays = JSON.parse(document.getElementById("replays").textContent);
+const [player, task, seed, left, right, play, back, forward, speed, time, position, selection] =
+  "player task seed left right play back forward speed time position selection"
+    .split(" ")
+    .map((id) => document.getElementById(id));
+
+// The player stands either at a time, the same on both clocks, or at a step, the same in both trajectories.
+let place = { step: 0 };
+let sides = [];
+let animation = null;
+
+function element(tag, className, text = "") {
+  return Object.assign(document.createElement(tag), { className, textContent: text });
+}
+
+function duration(seconds) {
+  return seconds < 1 ? `${(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)} ms` : `${seconds.toFixed(2)} s`;
+}
+
+function offer(select, labels, chosen = 0) {
+  select.replaceChildren(...labels.map((label) => new Option(label)));
+  select.selectedIndex = Math.min(chosen, labels.length - 1);
+}
+
+class Side {
+  constructor(model, take, longest) {
+    this.take = take;
+    this.root = document.getElementById("side").content.firstElementChild.cloneNode(true);
+    this.root.classList.add(`c${model.color}`);
+    this.part(".who i").className = `shape s${model.shape}`;
+    this.write(".who b", model.model);
+    this.write(".badge", model.mark);
+    this.write(".caveat", model.caveat);
+    this.part(".who").title = model.origin;
+    this.part("img").hidden = !take?.pictures.length;
+    this.part("details").hidden = !take?.moments.length;
+    this.part("details").open = !take?.pictures.length;
+    this.marks = (take?.moments ?? []).map((moment, index) => {
+      const mark = element("span", "");
+      mark.style.width = `${(100 * (moment.until - this.startOf(index))) / longest}%`;
+      return mark;
+    });
+    this.part(".steps").append(...this.marks);
+    if (!take) this.write(".status", "This model didn't play this seed.");
+  }
+
+  part(selector) {
+    return this.root.querySelector(selector);
+  }
+
+  write(selector, text) {
+    Object.assign(this.part(selector), { textContent: text, hidden: !text });
+  }
+
+  startOf(index) {
+    return this.take.moments[index - 1]?.until ?? 0;
+  }
+
+  /** The step under way at a time. The number of steps stands for the end. */
+  stepAt(seconds) {
+    const { moments, steps } = this.take;
+    if (seconds >= this.take.seconds) return moments.length;
+    const index = moments.findIndex((moment) => moment.until > seconds);
+    if (index < 0 && steps > moments.length) return moments.length;
+    return index < 0 ? Math.max(0, moments.length - 1) : index;
+  }
+
+  show() {
+    if (!this.take) return;
+    const { moments, seconds } = this.take;
+    const index = "step" in place ? Math.min(place.step, moments.length) : this.stepAt(place.time);
+    const clock = "step" in place ? (moments[index]?.until ?? seconds) : Math.min(place.time, seconds);
+    this.write(".clock", duration(clock));
+    if (index !== this.shown) this.showStep((this.shown = index));
+  }
+
+  showStep(index) {
+    const { moments, pictures, steps, score, ending } = this.take;
+    const over = index === moments.length;
+    const moment = moments[over ? index - 1 : index];
+    const count = `${steps} step${steps === 1 ? "" : "s"}`;
+    this.root.classList.toggle("over", over);
+    this.write(".status", over ? `Score ${score} after ${count} · ${ending}` : `Step ${index + 1} of ${steps}`);
+    this.marks.forEach((mark, at) => (mark.className = at < index ? "past" : at === index ? "now" : ""));
+    if (pictures.length) this.part("img").src = pictures[Math.min(index, pictures.length - 1)];
+    if (!moment) return;
+    this.part(".options").replaceChildren(...moment.options.map(optionLine));
+    this.part(".state").replaceChildren(
+      ...moment.state.flatMap(([name, text]) => [element("dt", "", name), element("dd", "", text)]),
+    );
+    const notes = [
+      over && (steps > index ? `Step ${index}; this page holds no later ones` : "The last step"),
+      moment.note,
+      moment.more && `${moment.more} more options not shown`,
+      this.take.pictures_left_out && "the pictures are too large for this page",
+    ];
+    this.write(".note", notes.filter(Boolean).join(" · "));
+  }
+}
+
+function optionLine({ key, probability, chosen, expected }) {
+  const line = element("li", chosen ? "chosen" : "");
+  line.style.setProperty("--share", `${100 * (probability ?? 0)}%`);
+  line.append(element("span", "key", key));
+  if (chosen) line.append(element("span", "tag", "chosen"));
+  if (expected) line.append(element("span", "tag better", "✓ expected"));
+  line.append(element("span", "share", probability === null ? "" : `${(100 * probability).toFixed(1)}%`));
+  return line;
+}
+
+const played = () => sides.filter((side) => side.take);
+const lastStep = () => Math.max(0, ...played().map((side) => side.take.moments.length));
+
+function go(to) {
+  place = to;
+  sides.forEach((side) => side.show());
+  const stepwise = "step" in place;
+  const ended = stepwise && place.step === lastStep();
+  time.value = ended ? time.max : (place.time ?? 0);
+  position.value = !stepwise ? duration(place.time) : ended ? "end" : `step ${place.step + 1}`;
+}
+
+function pause() {
+  cancelAnimationFrame(animation);
+  animation = null;
+  play.textContent = "Play";
+}
+
+function start() {
+  const end = Number(time.max);
+  let before;
+  go({ time: place.time < end ? place.time : 0 });
+  play.textContent = "Pause";
+  animation = requestAnimationFrame(function tick(now) {
+    go({ time: Math.min(end, place.time + ((now - (before ?? now)) / 1000) * speed.value) });
+    before = now;
+    if (place.time < end) animation = requestAnimationFrame(tick);
+    else pause();
+  });
+}
+
+function stepBy(change) {
+  pause();
+  const from = place.step ?? Math.min(lastStep(), ...played().map((side) => (side.root.matches(".over") ? Infinity : side.shown)));
+  go({ step: Math.max(0, Math.min(lastStep(), from + change)) });
+}
+
+function choosePair() {
+  pause();
+  const { models, seeds } = replays[task.selectedIndex];
+  const { takes } = seeds[seed.selectedIndex];
+  const chosen = (models.length > 1 ? [left, right] : [left]).map((select) => select.selectedIndex);
+  const longest = Math.max(...chosen.map((index) => takes[index]?.seconds ?? 0)) || 1;
+  sides = chosen.map((index) => new Side(models[index], takes[index], longest));
+  player.querySelector(".sides").replaceChildren(...sides.map((side) => side.root));
+  time.max = longest;
+  go({ step: 0 });
+}
+
+function chooseTask() {
+  const { models, seeds, played } = replays[task.selectedIndex];
+  const names = models.map((model) => model.name);
+  const differs = (takes) => new Set(takes.filter(Boolean).map((take) => take.score)).size > 1;
+  offer(seed, seeds.map((entry) => entry.seed + (differs(entry.takes) ? " (scores differ)" : "")));
+  offer(left, names);
+  offer(right, names, 1);
+  right.parentElement.hidden = models.length < 2;
+  selection.textContent =
+    seeds.length < played ? `This page holds ${seeds.length} of ${played} seeds. “s1a replay --seed N” draws any other.` : "";
+  choosePair();
+}
+
+task.addEventListener("change", chooseTask);
+for (const select of [seed, left, right]) select.addEventListener("change", choosePair);
+play.addEventListener("click", () => (animation === null ? start() : pause()));
+back.addEventListener("click", () => stepBy(-1));
+forward.addEventListener("click", () => stepBy(1));
+time.addEventListener("input", () => {
+  pause();
+  // The slider rounds its value, and its end must be the episode's.
+  go({ time: time.value / time.max > 0.9999 ? Number(time.max) : Number(time.value) });
+});
+
+offer(task, replays.map((replay) => replay.name));
+chooseTask();
+player.hidden = false;
