@@ -19,7 +19,18 @@ if TYPE_CHECKING:
     from playwright.async_api import Browser, BrowserContext, Playwright
 
 PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+HEADLESS_PROGRAM = "chromium-headless-shell"  # the same engine without a window's machinery, so it opens tabs faster
+_DISABLED_FEATURES = (
+    # Chromium heeds only the last such flag, so these repeat what matters of Playwright's own.
+    *("AvoidUnnecessaryBeforeUnloadCheckSync", "DestroyProfileOnBrowserClose", "HttpsUpgrades", "LensOverlay"),
+    *("HttpsFirstBalancedModeAutoEnable", "MediaRouter", "PaintHolding", "ThirdPartyStoragePartitioning"),
+    *("OptimizationHints", "NetworkTimeServiceQuerying", "AimEnabled", "PreconnectToSearch", "Translate"),
+    # Each context would start processes for its toolbar, which compete with the episode's first steps.
+    *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "WebUIOmniboxFullPopup", "InitialWebUI", "WebUIReloadButton"),
+    *("PreloadTopChromeWebUI", "SpareRendererForSitePerProcess"),
+)
 FLAGS = (
+    f"--disable-features={','.join(_DISABLED_FEATURES)}",
     "--disable-gpu",
     "--disable-quic",
     "--no-first-run",
@@ -87,7 +98,7 @@ class Chromium:
         except ImportError:
             raise NotApplicable('Playwright is not installed. Run: pip install "pytest-s1a[browser]"') from None
         self._playwright = self._playwright or await async_playwright().start()
-        program = find_program(launch.program, self._playwright.chromium.executable_path)
+        program = find_program(launch, self._playwright.chromium.executable_path)
         has_display = sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
         if launch.headed and not has_display:
             raise SetupError("This run shows the browser, and there is no display. Run it under `xvfb-run -a`.")
@@ -116,11 +127,12 @@ def shared_chromium() -> Chromium:
     return _shared[loop]
 
 
-def find_program(setting: str, playwrights_own: str) -> str:
-    if setting:
+def find_program(launch: Launch, playwrights_own: str = "") -> str:
+    if setting := launch.program:
         if program := shutil.which(Path(setting).expanduser()):
             return str(program)
         raise SetupError(f'The setting chromium is "{printable(setting)}", which is not a program. Give its full path.')
-    if program := next(filter(None, map(shutil.which, (*PROGRAMS, playwrights_own))), None):
+    names = (*(() if launch.headed else (HEADLESS_PROGRAM,)), *PROGRAMS, playwrights_own)
+    if program := next(filter(None, map(shutil.which, names)), None):
         return program
     raise NotApplicable("Chromium is not installed. Run: playwright install chromium (or: apt-get install chromium)")

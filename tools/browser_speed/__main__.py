@@ -194,7 +194,7 @@ def main() -> int:
     if not (shutil.which("npm") and shutil.which("node")):
         parser.error("the comparison needs Node.js: install node and npm")
     try:
-        return 0 if asyncio.run(measure(find_program(options.chromium, ""), options.rounds)) else 1
+        return 0 if asyncio.run(measure(find_program(Launch(options.chromium)), options.rounds)) else 1
     except (S1AError, subprocess.CalledProcessError) as error:
         parser.error(str(error))
 
