@@ -31,7 +31,7 @@ async def browse(attempt: Attempt, slot: SlotModel, task: WebTask, *, rails: Seq
     if attempt.models.is_rule and attempt.scenario.rule is None:
         raise NotApplicable(f"{attempt.scenario.name} has no rule.")
     if task.is_live:
-        await attempt.models.go_live()
+        await attempt.models.keep_no_cassette("a live page is never the same twice")
     launch = Launch(attempt.settings.get("chromium", ""), attempt.headed or task.headed, loopback_only=not task.is_live)
     chromium = shared_chromium()
     context = await chromium.new_context(launch)
