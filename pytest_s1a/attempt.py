@@ -50,6 +50,9 @@ class Attempt:
     async def call(self, function: Callable[..., Any], *args: Any) -> Any:
         return await runtime.call(function, *args)
 
+    def count(self, metric: str, more: int = 1) -> None:
+        self.metrics[metric] = (self.metrics.get(metric) or 0) + more
+
     def add_step(self, step: Step, **profile: float) -> None:
         self.trajectory.append(step)
         self.timeline.append({"at": self.clock.now(), **profile})

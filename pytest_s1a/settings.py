@@ -22,7 +22,7 @@ _SWITCHES = {"on": True, "true": True, "yes": True, "1": True, "off": False, "fa
 # An example of each overridable field, which gives the type that its overrides are read as.
 _FIELD_TYPES = dict(zip(OVERRIDABLE, ("", "", 0, 0, 0.0, 0, (), ""), strict=True))
 _NOT_IN_VARIANT = ("episodes", "description", "data")
-BUDGETS = ("max_steps", "timeout")
+NOT_IN_REQUESTS = ("max_steps", "timeout", "score_range", "precision", "margin", "chromium")
 
 
 def read_project(root: Path) -> dict[str, dict[str, dict[str, Any]]]:

@@ -16,7 +16,8 @@ _RULES = (
 )
 _STRATEGY = (
     " Follow this strategy. Hard hand: stand from 13 against a dealer's 2 or 3, from 12 against 4, 5 or 6, and from 17 "
-    "against any other card. Soft hand: stand from 18 against 2 to 8, and from 19 against 9, 10 or an ace. Otherwise hit."
+    "against any other card. Soft hand: stand from 18 against 2 to 8, and from 19 against 9, 10 or an ace. "
+    "Otherwise hit."
 )
 _OPTIONS = {"stand": "take no more cards", "hit": "take one more card"}  # in the order of gymnasium's actions
 _LOSS = -1.0

@@ -29,6 +29,7 @@ class _Run:
     is_over: Callable[[], bool]
     error: BaseException | None = None
     invalid_calls: int = 0
+    malformed: int = 0  # of this turn's calls; openJiuwen repairs some, and then it is for the tool to judge them
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,9 @@ class _Agent:
     async def _use(self, name: str, arguments: Any) -> str:
         run = self.run
         handler = run.tools[name].run
+        if run.malformed:
+            run.malformed -= 1
+            run.invalid_calls -= 1
         if handler is None or run.error is not None or run.is_over():
             return "The episode is over."
         try:
@@ -96,8 +100,9 @@ class _Relay(jiuwen.ClientlessModel):
         if run.error is not None or run.is_over():
             return jiuwen.AssistantMessage(content="")
         answer = await run.slot.invoke(messages, **options)
-        for call in answer.tool_calls or ():
-            run.invalid_calls += call.name not in run.tools or parse_arguments(call.arguments) is None
+        calls = answer.tool_calls or ()
+        run.malformed = sum(call.name in run.tools and parse_arguments(call.arguments) is None for call in calls)
+        run.invalid_calls += run.malformed + sum(call.name not in run.tools for call in calls)
         return answer
 
 
@@ -159,7 +164,7 @@ async def drive(
             reusable = not rails
         finally:
             with attempt.clock.paused():
-                attempt.metrics["invalid_calls"] = run.invalid_calls
+                attempt.count("invalid_calls", run.invalid_calls)
                 await jiuwen.forget(agent.deep, conversation)
                 spare, _idle = (_idle, agent) if reusable else (agent, _idle)
                 if spare is not None:

@@ -102,12 +102,12 @@ class _Game:
         attempt, before, options = self._attempt, self._view, self._options
         if self._acted_on_turn == self._slot.turns:
             # It would be taken blind, and let the chat arm spend one call on two steps.
-            attempt.metrics["extra_acts"] = (attempt.metrics.get("extra_acts") or 0) + 1
+            attempt.count("invalid_calls")
             return self.shown("One act a turn: this one was not taken.")
         key = arguments.get("key")
         key = str(key) if type(key) is int else key
         if not isinstance(key, str) or key not in options:
-            attempt.metrics["invalid_keys"] = (attempt.metrics["invalid_keys"] or 0) + 1
+            attempt.count("invalid_keys")
             return self.shown("That is not the key of an option.")
         self._acted_on_turn = self._slot.turns
         attempt.steps += 1

@@ -10,7 +10,7 @@ from pytest_s1a.cassettes.cassette import Speaker
 from pytest_s1a.cassettes.shelf import Shelf
 from pytest_s1a.cassettes.tape import Live, Recording, Replay, Slot
 from pytest_s1a.episode import Role, RowKey
-from pytest_s1a.errors import SetupError
+from pytest_s1a.errors import NotApplicable, SetupError
 from pytest_s1a.models.endpoints import Endpoint, same_model
 from pytest_s1a.text import printable, slug
 
@@ -27,7 +27,7 @@ class Deck:
     seed: int
     command: Callable[[str], str]  # the command that records this row with the model of that name
     normalize: Callable[[str], str] = field(default=lambda request: request)
-    # The variant without the budgets, which change no request: its cassettes serve when this one can't be recorded.
+    # The variant without the settings that change no request. Its cassettes serve when this one can't be recorded.
     wider_variant: str | None = None
 
     def open(self, endpoints: Mapping[Role, Endpoint], needed: tuple[Role, ...], stand_in: str | None) -> Live:
@@ -61,6 +61,11 @@ class Deck:
             replay = self._replay(stand_in, widely=True)
             if replay is not None:
                 return _checked(replay, {}, needed)
+            if not self.shelf.has_cassettes(self._folder(stand_in)):
+                raise NotApplicable(
+                    f'"{self.row.model}" has no key, and its stand-in has no recording of {self.row.scenario}. '
+                    f"Set {lacks}."
+                )
         raise self._missing(slot, lacks)
 
     def _folder(self, model: str) -> str:

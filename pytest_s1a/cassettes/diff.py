@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -33,7 +32,8 @@ def describe(recorded: str, sent: str) -> str:
         places = []
     lines = []
     for place, old, new in places[:_MAX_PLACES] or [("request", recorded, sent)]:
-        start = max(len(os.path.commonprefix([old, new])) - _CONTEXT, 0)
+        parting = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+        start = max(parting - _CONTEXT, 0)
         lead = "…" if start else ""
         lines += [f"  {printable(place, _WIDTH)}"]
         lines += [f"  {sign} {lead}{printable(text[start:], _WIDTH)}" for sign, text in (("-", old), ("+", new))]

@@ -22,7 +22,8 @@ class Usage:
     @classmethod
     def of(cls, body: Any) -> Usage:
         """From a response body on Jev's wire or OpenAI's."""
-        usage = _member(body, "usage")
+        # Jev's wire demands numbers, so `s1a serve` says when its zeros stand for unknown.
+        usage = None if _member(body, "x_usage_unknown") is True else _member(body, "usage")
         cost = _member(usage, "cost")
         return cls(
             _count(_member(usage, "input_tokens"), _member(usage, "prompt_tokens")),

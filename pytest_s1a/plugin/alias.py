@@ -7,6 +7,7 @@ and only when nobody owns the flag.
 from __future__ import annotations
 
 from collections.abc import Generator
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,7 @@ def rewrite(config: pytest.Config, parser: pytest.Parser, args: list[str]) -> Ge
     joined = _joined(args[:end])
     # Taken for a path, the value in `--model jev` would keep the conftests under `testpaths` from loading.
     paths = config.known_args_namespace.file_or_dir
-    for flag, value in zip(args[:end], args[1:end], strict=False):
+    for flag, value in pairwise(args[:end]):
         if flag == FLAG and value in paths and not Path(value.partition("::")[0]).exists():
             paths.remove(value)
     yield

@@ -8,7 +8,7 @@ import pytest
 
 from pytest_s1a.cassettes.tape import Live, Replay
 from pytest_s1a.episode import RowKey
-from pytest_s1a.errors import S1AError
+from pytest_s1a.errors import NotApplicable, S1AError
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.models.team import Team
 from pytest_s1a.plugin.options import RunOptions
@@ -23,6 +23,8 @@ def show(session: pytest.Session, options: RunOptions, registry: Registry, plan:
     for row, episodes in by_row(plan).items():
         try:
             account = _account([Player(session.config, options, registry, episode) for episode in episodes])
+        except NotApplicable as reason:
+            account = f"would be skipped: {reason}"
         except S1AError as error:
             account = f"would fail: {error}"
             session.testsfailed += 1

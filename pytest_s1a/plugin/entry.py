@@ -1,4 +1,4 @@
-"""The `pytest11` entry point. pytest loads it in every project, so it imports nothing heavy and does nothing unasked."""
+"""The `pytest11` entry point. Every project loads it, so it imports nothing heavy and does nothing unasked."""
 
 from __future__ import annotations
 

@@ -7,11 +7,12 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {"play": "agent.play", "browse": "browser.front", "evaluate": "cases.front", "run_agent": "agent.own"}
-_PRECISION = 0.9  # the share of right answers wanted above the reported threshold
+# The share of right answers wanted above the reported threshold, and the accuracy that a hybrid may lose.
+_ANALYSIS = {"precision": 0.9, "margin": 0.02}
 _SETTINGS: dict[str, dict[str, Any]] = {
-    "play": {"rethink": False, "precision": _PRECISION},
+    "play": {"rethink": False, **_ANALYSIS},
     "browse": {"rethink": False, "batch": True, "prefetch": True, "goal-values": False, "chromium": ""},
-    "evaluate": {"protocol": "auto", "precision": _PRECISION},
+    "evaluate": {"protocol": "auto", **_ANALYSIS},
     "run_agent": {},
 }
 

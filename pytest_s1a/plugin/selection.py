@@ -16,7 +16,7 @@ from pytest_s1a.models.registry import DEFAULT_MODELS, Registry, without_folders
 from pytest_s1a.plugin import alias, fronts
 from pytest_s1a.plugin.options import RunOptions, model_names
 from pytest_s1a.scenario import Scenario
-from pytest_s1a.settings import BUDGETS, Setup, knows, read_project, set_up
+from pytest_s1a.settings import NOT_IN_REQUESTS, Setup, knows, read_project, set_up
 from pytest_s1a.text import printable, slug
 
 _PARAMETER = "_s1a_entry"
@@ -51,7 +51,7 @@ class Planned:
     model: str
     seed: int
     row: RowKey
-    wider_variant: str | None  # without the overridden budgets, if there are any
+    wider_variant: str | None  # without the settings that change no request, if it has any
 
 
 planned = pytest.StashKey[Planned]()
@@ -187,7 +187,7 @@ def _planned(item: Any, entry: Entry, model_name: str) -> Planned:
     head = ["" if benchmark.plain else benchmark.name, parameters]
     changes = {key: f"{key}={value}" for key, value in benchmark.setup.changes.items()}
     variant = ",".join(filter(None, [*head, *changes.values()]))
-    wider = ",".join(filter(None, [*head, *(change for key, change in changes.items() if key not in BUDGETS)]))
+    wider = ",".join(filter(None, [*head, *(change for key, change in changes.items() if key not in NOT_IN_REQUESTS)]))
     row = RowKey(benchmark.scenario.name, variant, model_name)
     return Planned(benchmark, benchmark.setup, entry.model, seed, row, None if wider == variant else wider)
 
@@ -203,7 +203,7 @@ def _scenario_of(mark: pytest.Mark) -> Scenario | None:
 
 
 def _count_tests(owner: Any, scenario: str, inherited: bool = False) -> int:
-    """The scenario's tests in a module or class, selected or not, so that a row's name doesn't hang on the selection."""
+    """The scenario's tests in a module or class, selected or not: a row's name mustn't hang on the selection."""
     marks = getattr(owner, "pytestmark", [])
     marks = [getattr(mark, "mark", mark) for mark in (marks if isinstance(marks, list | tuple) else [marks])]
     named = [found.name for mark in marks if (found := _scenario_of(mark))]

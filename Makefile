@@ -1,0 +1,45 @@
+# Every target creates .venv and installs what it needs.
+VENV ?= .venv
+BIN := $(VENV)/bin
+SUPPORTED := import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))
+PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do $$p -c '$(SUPPORTED)' 2>/dev/null && echo $$p && break; done)
+
+# What the committed baseline covers: every scenario that replays or runs without a system package.
+GATED := -m "blackjack or ticket_router or game2048 or millionaire or alfworld or decisions or injection_guard" --model=jev,rule --s1a-http=replay
+BASELINE := benchmarks/baseline.json
+
+.PHONY: bench test lint gate baseline cassettes overhead
+
+bench: $(VENV)/has-core
+	$(BIN)/pytest benchmarks -q -m "blackjack or ticket_router" --model=jev,rule,random --s1a-html=results/report.html
+
+test: $(VENV)/has-test
+	$(BIN)/pytest -n auto --maxprocesses=4 -rs $(ARGS)
+
+lint: $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+gate: $(VENV)/has-alfworld
+	$(BIN)/pytest benchmarks -q $(GATED) --benchmark-compare=$(BASELINE) --s1a-strict \
+		--s1a-compare-fail=score:0 --s1a-compare-fail=steps:5% --s1a-compare-fail=errors:0 $(ARGS)
+
+baseline: $(VENV)/has-alfworld
+	$(BIN)/pytest benchmarks -q $(GATED) --benchmark-json=$(BASELINE)
+
+# ARGS="-m blackjack" records one scenario.
+cassettes: $(VENV)/has-local $(VENV)/has-alfworld $(VENV)/has-browser $(VENV)/has-desktop
+	$(BIN)/python tools/record_cassettes.py $(ARGS)
+
+$(BIN)/python:
+	@test -n "$(PYTHON)" || { echo "Python 3.11, 3.12 or 3.13 is needed. Name yours with: make PYTHON=/path/to/python"; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-core: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	@touch $@
+
+$(VENV)/has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	@touch $@

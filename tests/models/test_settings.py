@@ -1,0 +1,100 @@
+"""Names, endpoints and prices. Nothing here is sent anywhere."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pytest_s1a.errors import SetupError
+from pytest_s1a.models.endpoints import chat_endpoint, jev_endpoint
+from pytest_s1a.models.prices import Price, Usage
+from pytest_s1a.models.registry import Registry
+from pytest_s1a.models.settings import _CHECKS
+from tests.strategies import json_values
+
+KEYS = {"TYPESAFE_API_KEY": "ts-key", "OPENROUTER_API_KEY": "or-key", "OPENAI_API_KEY": "oa-key", "MINE": "my-key"}
+
+
+def settings(name, **table):
+    return Registry({name.partition(":")[0]: table}).settings(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "variable", "url", "model"),
+    [
+        ("jev", "TYPESAFE_API_KEY", "https://api.typesafe.ai/v1/systemone", "jev-1.13.0"),
+        ("jev:1.14", "TYPESAFE_API_KEY", "https://api.typesafe.ai/v1/systemone", "jev-1.14.0"),
+        ("jev", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1/systemone", "typesafe/jev-1.13"),
+        ("jev:latest", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1/systemone", "~typesafe/jev-latest"),
+    ],
+)
+def test_jev_goes_where_its_key_belongs(name, variable, url, model):
+    endpoint = jev_endpoint(settings(name), {variable: KEYS[variable]})
+    assert (endpoint.url, endpoint.model, endpoint.key) == (url, model, KEYS[variable])
+    assert KEYS[variable] not in repr(endpoint)
+
+
+@pytest.mark.parametrize(("kind", "endpoint"), [("jev", jev_endpoint), ("llm", chat_endpoint)])
+def test_a_custom_url_gets_only_the_key_that_is_named_for_it(kind, endpoint):
+    table = {"kind": kind, "url": "http://127.0.0.1:1/v1", "model": "m"}
+    assert endpoint(settings("mine", **table), KEYS).key is None
+    assert endpoint(settings("mine", **table, key_env="MINE"), KEYS).key == "my-key"
+
+
+def test_a_base_url_never_gets_the_other_providers_key():
+    environ = {
+        "OPENROUTER_API_KEY": "or-key",
+        "TYPESAFE_BASE_URL": "http://127.0.0.1:1",
+        "OPENAI_BASE_URL": "http://127.0.0.1:1",
+    }
+    assert jev_endpoint(settings("jev"), environ).key is None and chat_endpoint(settings("llm"), environ).key is None
+
+
+def test_a_mangled_key_is_refused_without_being_shown():
+    with pytest.raises(SetupError, match="TYPESAFE_API_KEY holds") as caught:
+        jev_endpoint(settings("jev"), {"TYPESAFE_API_KEY": "secret\npart"})
+    assert "secret" not in str(caught.value)
+
+
+def test_jevs_price_applies_only_where_jev_is_sold():
+    def cost(origin, model="jev-1.13.0"):
+        return Price.of(settings("jev"), decides=True, origin=origin, model=model).cost(Usage(1_000_000, None, 50))
+
+    assert cost("https://api.typesafe.ai") == cost("https://openrouter.ai", "typesafe/jev-1.13") == 0.042
+    assert (
+        cost("http://127.0.0.1:1")
+        is cost("https://api.typesafe.ai.example")
+        is cost("https://openrouter.ai", "x/y")
+        is None
+    )
+
+
+@given(json_values)
+def test_any_usage_gives_a_cost_or_none(usage):
+    cost = Price(1, None, 1).cost(Usage.of({"usage": {"prompt_tokens": usage, "completion_tokens": 1, "cost": usage}}))
+    assert cost is None or cost >= 0
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "message"),
+    [
+        ("mine", {"url": "http://127.0.0.1:1"}, "no kind"),
+        ("mine", {"kind": "gpt"}, 'unknown kind "gpt"'),
+        ("jev", {"ulr": "x"}, 'Did you mean "url"'),
+        ("jev", {"url": "http://me:secret@host"}, "without a password.$"),
+        ("jev", {"key_env": "sk-secret"}, "not the key itself.$"),
+        ("jev", {"escalate_below": 80}, "probability"),
+        ("llm", {"escalate_below": 0.5}, "belongs to a decision model"),
+        ("rule:x", {}, "names no model"),
+    ],
+)
+def test_bad_settings_are_named(name, table, message):
+    with pytest.raises(SetupError, match=message):
+        settings(name, **table)
+
+
+@given(st.dictionaries(st.sampled_from(sorted(_CHECKS)), json_values, max_size=3))
+def test_any_table_gives_settings_or_one_line(table):
+    try:
+        assert Registry({"jev": table}).settings("jev").name == "jev"
+    except SetupError as error:
+        assert "\n" not in str(error)

@@ -1,0 +1,94 @@
+import dataclasses
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pytest_s1a
+from pytest_s1a import Episode, Scenario, View
+from pytest_s1a.episode import Call, Conditions, Step
+from pytest_s1a.errors import SetupError
+from pytest_s1a.scenario import OVERRIDABLE
+from pytest_s1a.settings import read_project, set_up
+from pytest_s1a.text import printable, slug
+from tests.strategies import json_values
+
+
+def test_every_public_name_loads():
+    assert all(getattr(pytest_s1a, name).__name__ == name for name in pytest_s1a.__all__)
+
+
+@pytest.mark.parametrize("name", ["skip", "xfail", "not", "two words", "2048", "", None])
+def test_a_name_must_serve_as_a_marker(name):
+    with pytest.raises(ValueError, match="Scenario name"):
+        Scenario(name)
+
+
+@pytest.mark.parametrize(
+    "field",
+    [{"episodes": 0}, {"max_steps": 1.5}, {"timeout": float("nan")}, {"score_range": (1, 0)}, {"rule": "up"},
+     {"settings": {"rules": ""}}, {"directions": {"regret": "down"}}],
+)  # fmt: skip
+def test_a_scenario_checks_its_fields(field):
+    with pytest.raises(ValueError, match=f"{next(iter(field))} must be"):
+        Scenario("game", **field)
+
+
+def test_a_scenario_is_frozen():
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        Scenario("game").episodes = 3
+
+
+@pytest.mark.parametrize("field", [{"options": ["a"]}, {"score": None}, {"expected": "b"}, {"metrics": {"m": "high"}}])
+def test_a_view_checks_its_fields(field):
+    with pytest.raises(ValueError, match=f"View.{next(iter(field))}"):
+        View(**{"state": "", "options": {"a": None}, "score": 0, **field})
+
+
+def test_an_episode_survives_json_and_one_unknown_cost_makes_its_total_unknown():
+    calls = (Call("decision", "decision", "live", 1, 1, cost_usd=0.5), Call("chat", "plan", "live", 1, 1))
+    episode = Episode(
+        "game", "", "jev", "jev-1.13.0", "live", 0, "done", 1, {"0": 1}, 1, 2.0,
+        trajectory=(Step({"n": 1}, {"a": None}, "a", 1),), calls=calls, conditions=Conditions(score_range=(0, 1)),
+    )  # fmt: skip
+    assert Episode.from_json({**json.loads(json.dumps(episode.to_json())), "added_later": 1}) == episode
+    assert (episode.cost_usd, episode.known_cost_usd) == (None, 0.5)
+
+
+@given(
+    st.dictionaries(st.sampled_from([*OVERRIDABLE, "on", "n", "table", "table.x", "other"]), json_values, max_size=2)
+)
+def test_any_overrides_give_a_setup_or_one_line(overrides):
+    scenario = Scenario("game", settings={"on": False, "n": 1, "table": {}})
+    if overrides.get("data"):
+        overrides["data"] = f"absent/{overrides['data']!r}".replace(".", "")
+    try:
+        setup = set_up(scenario, {}, overrides, Path(__file__).parent)
+    except SetupError as error:
+        assert "\n" not in str(error)
+    else:
+        assert setup.episodes >= 1 and type(setup.settings["on"]) is bool and type(setup.settings["n"]) is int
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[tool.s1a.model.x]", 'Did you mean "models"'),
+        ("[tool.s1a.models]\nx = 1", "as a table"),
+        ("[tool", "can't be read"),
+    ],
+)
+def test_a_bad_pyproject_is_named(tmp_path, text, message):
+    (tmp_path / "pyproject.toml").write_text(text)
+    with pytest.raises(SetupError, match=message):
+        read_project(tmp_path)
+
+
+@given(st.text(), st.text())
+def test_foreign_text_is_harmless_in_paths_and_terminals(one, other):
+    name = slug(one)
+    assert Path(name).name == name and name.strip(".") == name and 0 < len(name) <= 80 and "\\" not in name
+    assert (name.lower() == slug(other).lower()) == (one == other)
+    assert len(printable(one).splitlines()) <= 1 and "\x1b" not in printable(one)
