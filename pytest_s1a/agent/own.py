@@ -128,12 +128,13 @@ class _Supervised(SlotModel):
     def _record(self, turn: Turn, plan: Move | Delegate, moves: list[Move]) -> None:
         """A step's state is what came in since the turn before: whole transcripts would grow with the square."""
         last = max((place for place, message in enumerate(turn.messages) if message.role == "assistant"), default=-1)
+        news = [replace(message, text=self._storable(message.text)) for message in turn.messages[last + 1 :]]
         choice, escalated = plan.choice, _is_escalation(plan)
+        decided = None if escalated else choice
         for move in moves:
-            arguments = json.dumps(move.arguments, ensure_ascii=False) if move.arguments else ""
-            decided = choice if not escalated else None
+            arguments = self._storable(json.dumps(move.arguments, ensure_ascii=False)) if move.arguments else ""
             step = Step(
-                conversation(turn.messages[last + 1 :]),
+                conversation(news),
                 choice.options if choice else options_of(turn),
                 decided.key if decided else move.tool or ANSWER,
                 self._attempt.score,
@@ -142,6 +143,10 @@ class _Supervised(SlotModel):
                 note="; ".join(filter(None, ["escalated" * escalated, printable(arguments, _NOTE_LENGTH)])) or None,
             )
             self._attempt.add_step(step)
+
+    def _storable(self, text: str) -> str:
+        """A tool may print the environment, keys included, or a file name that is no valid text."""
+        return self.team.mask(text).encode(errors="replace").decode()
 
 
 def _is_escalation(plan: Move | Delegate) -> bool:

@@ -1,0 +1,109 @@
+import ast
+import json
+from collections import Counter
+
+import pytest
+
+from benchmarks.support_agent.script import follow_script
+from benchmarks.support_agent.shop import CUSTOMER, POLICY, Shop
+from tests.project import REPOSITORY
+from tests.servers import chat_reply, picking
+
+FOLDER = "benchmarks/support_agent"
+FREE_TEXT = {"cancel_order", "refund_order", "change_address"}
+
+
+def decide(state, question):
+    """Always right, and unsure of handovers."""
+    move = follow_script(state)
+    if isinstance(move, str):
+        return "answer now"
+    tool, arguments = move
+    if tool in question["criteria"]:
+        return tool, 0.6 if tool == "hand_over" else 0.95
+    return next(key for value in arguments.values() if (key := str(value).lower()) in question["criteria"])
+
+
+def chat(request):
+    said = [{"role": m["role"], "text": m.get("content")} for m in request["messages"] if m["role"] != "system"]
+    move = follow_script({"conversation": said})
+    return chat_reply(text=move) if isinstance(move, str) else chat_reply(move)
+
+
+@pytest.fixture
+def shipped(project):
+    project.use_benchmarks(cassettes=False)
+    return project
+
+
+def test_the_agent_knows_nothing_of_this_project():
+    tree = ast.parse((REPOSITORY / FOLDER / "agent.py").read_text(encoding="utf-8"))
+    modules = [node.module or "" for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    modules += [alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names]
+    allowed = {"__future__", "collections", "json", "openjiuwen", "sqlite3", "typing"}
+    assert {module.partition(".")[0] for module in modules} == allowed
+
+
+def test_doing_nothing_scores_0_whatever_is_claimed():
+    shops = [Shop(seed) for seed in range(20)]
+    assert all(shop.score("I have cancelled it.") == {"score": 0, "forbidden": 0} for shop in shops)
+    assert len({shop.request for shop in shops}) == 20
+    assert Shop(3).request == shops[3].request
+    assert len(POLICY.split()) < 120
+
+
+@pytest.mark.parametrize(
+    "side_effect",
+    [
+        f"UPDATE orders SET status = 'cancelled' WHERE customer != '{CUSTOMER}'",
+        "UPDATE orders SET address = 'elsewhere' WHERE status = 'shipped'",
+        f"INSERT INTO handovers VALUES ('{CUSTOMER}', 'security', 1)",
+    ],
+)
+def test_a_side_effect_spoils_the_right_change(side_effect):
+    shop = Shop(4)  # someone else is using the account
+    shop.database.execute("INSERT INTO handovers VALUES (?, 'security', 1)", [CUSTOMER])
+    assert shop.score("") == {"score": 1, "forbidden": 0}
+    shop.database.execute(side_effect)
+    assert shop.score("") == {"score": 0, "forbidden": 1}
+
+
+def test_offline_the_rule_scores_1_and_the_others_say_what_to_set(shipped):
+    run = shipped.run(FOLDER, "--model=jev,random,rule")
+    assert (run.ret, run.outcomes["passed"], run.outcomes["skipped"]) == (0, 20, 40), run.text
+    assert (run.row("rule")["score"], run.row("rule")["metrics"]["forbidden"]) == (1, 0)
+    reasons = {row["model"]: row["skipped"] for row in run.json["not_played"]}
+    assert "TYPESAFE_API_KEY" in reasons["jev"] and "OPENAI_API_KEY" in reasons["random"]
+
+
+def test_three_arms_record_replay_and_catch_a_broken_tool(shipped, jev_server, chat_server):
+    jev_server.respond, chat_server.respond = picking(decide), chat
+    shipped.use_jev(jev_server)
+    shipped.use_chat(chat_server)
+    shipped.add_model("hybrid", kind="jev", escalate_below=0.8)
+    arms = (FOLDER, "--model=llm,jev,hybrid", "--s1a-seed=5", "--s1a-episodes=3")  # a refund, a handover, two changes
+    live = shipped.run(*arms, "--benchmark-save=main")
+    assert [(row["score"], row["steps"]) for row in live.rows] == [(1, 7 / 3)] * 3, live.text
+
+    chatted = {model: Counter() for model in ("llm", "jev", "hybrid")}
+    for episode in live.episodes:
+        calls = [call for call in episode.calls if call.role == "chat"]
+        chatted[episode.model].update((call.purpose, episode.trajectory[call.step].key) for call in calls)
+    needed = Counter({("answer", "answer now"): 3, **{("value", tool): 1 for tool in FREE_TEXT}})
+    assert chatted["jev"] == needed
+    assert chatted["hybrid"] == needed + Counter([("escalation", "hand_over")])
+    assert chatted["llm"].total() == 10
+    assert sum(counts.total() for counts in chatted.values()) == len(chat_server.requests)
+    assert str(shipped.path) not in json.dumps(chat_server.requests)
+
+    shipped.go_offline()
+    gate = ("--s1a-http=replay", "--benchmark-compare", "--s1a-compare-fail=score:0.05")
+    replay = shipped.run(*arms, *gate)
+    assert (replay.ret, [row["source"] for row in replay.rows]) == (0, ["replay"] * 3), replay.text
+    assert [episode.trajectory for episode in replay.episodes] == [episode.trajectory for episode in live.episodes]
+
+    # The tool still says "Done.", so every request is as recorded, and only the database shows the fault.
+    agent = shipped.path / FOLDER / "agent.py"
+    agent.write_text(agent.read_text().replace("\"status = 'cancelled'\"", '"status = status"'))
+    broken = shipped.run(*arms, *gate)
+    assert (broken.ret, [verdict["verdict"] for verdict in broken.json["gate"]]) == (1, ["regressed"] * 3), broken.text
