@@ -28,11 +28,12 @@ class Prompt:
 
 
 class PromptWriter:
-    """Writes `STATE INSTRUCTIONS OPTIONS: - key: description - key: description`, the form that Flan was tuned on."""
+    """Writes `STATE INSTRUCTIONS OPTIONS: - key: description - key: description`."""
 
     def __init__(self, tokenizer: Any, window: int) -> None:
         self._tokenizer = tokenizer
         self._special = frozenset(tokenizer.all_special_ids)
+        self._unknown = tokenizer.pad_token_id if tokenizer.unk_token_id is None else tokenizer.unk_token_id
         probe = tokenizer("a", return_special_tokens_mask=True)
         added = probe["special_tokens_mask"]
         self._opening = tuple(probe["input_ids"][: added.index(0)])
@@ -70,7 +71,7 @@ class PromptWriter:
             "state_tokens": needs[0] - len(kept_state),
             "instruction_tokens": len(instructions) - instruction_room,
             "option_tokens": _size(labels) - _size(short_labels) + (needs[2] - _size(listed) if fits else 0),
-            "unknown_tokens": read.count(self._tokenizer.unk_token_id),
+            "unknown_tokens": read.count(self._unknown),
             "options_unlisted": 0 if fits else len(keys),
             "options_alike": len(keys) - len(set(short_labels)),
         }
@@ -80,8 +81,7 @@ class PromptWriter:
         spaced = [f" {text}" if text else "" for text in texts]
         rows = self._tokenizer(spaced, add_special_tokens=False, verbose=False)["input_ids"] if spaced else []
         # A text that spells out "</s>" mustn't end the prompt.
-        unknown = self._tokenizer.unk_token_id
-        return [tuple(unknown if token in self._special else token for token in row) for row in rows]
+        return [tuple(self._unknown if token in self._special else token for token in row) for row in rows]
 
     def _wrap(self, tokens: Tokens) -> Tokens:
         return self._opening + tokens + self._closing

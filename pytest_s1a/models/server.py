@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -47,8 +47,7 @@ def create_app(backend: Backend, name: str) -> Starlette:
     async def systemone(request: Request) -> Response:
         try:
             state, questions = _parse(await _read(request), getattr(backend, "types", QUESTION_TYPES))
-            loop = asyncio.get_running_loop()
-            return _json(200, await loop.run_in_executor(worker, _answer, backend, name, state, questions))
+            return _json(200, await asyncio.wrap_future(worker.submit(_answer, backend, name, state, questions)))
         except Invalid as problem:
             return _json(422, {"detail": [{"loc": problem.where, "msg": str(problem), "type": "value_error"}]})
 
@@ -74,7 +73,7 @@ async def _read(request: Request) -> bytes:
     return bytes(body)
 
 
-def _parse(body: bytes, types: Any) -> tuple[Any, dict[str, Question]]:
+def _parse(body: bytes, types: Sequence[str]) -> tuple[Any, dict[str, Question]]:
     too_deep = Invalid(f"the body is nested more than {MAX_DEPTH} levels deep")
     try:
         request = json.loads(body, parse_float=_finite, parse_constant=_finite)
@@ -133,17 +132,15 @@ def _answer(backend: Backend, name: str, state: Any, questions: Mapping[str, Que
     response: dict[str, Any] = {
         "model": body.get("model") or name,
         "answers": {key: _on_the_wire(questions[key], answer) for key, answer in answers.items()},
-        "usage": {"input_tokens": 0, "output_tokens": 0, **(body.get("usage") or {})},
+        "usage": body.get("usage"),
     }
-    if not body.get("usage"):
-        response["x_usage_unknown"] = True  # the wire demands numbers
     if body.get("cut"):
         response["x_cut"] = body["cut"]
     return response
 
 
 def _on_the_wire(question: Question, answer: Answer) -> dict[str, Any]:
-    """Complete, and with the confidence that Jev's clients expect. A backend's own kind of confidence stays beside it."""
+    """Complete, and with the confidence that Jev's clients expect. A backend's own kind stays beside it."""
     wire = wire_answer(question, list(answer.probabilities.values()))
     if question.type == "choice":
         wire["choice"] = answer.key

@@ -1,7 +1,7 @@
 """Compare ways of reading a decision out of a sequence-to-sequence model: python tools/readout/study.py [MODEL]
 
-The cases are model-written and model-labelled, and none comes from a benchmark. The readout is picked on the split
-"choose"; the split "check" shows how much of its lead was luck.
+The cases are model-written and model-labelled, and none comes from a benchmark. Every third case of a family is in
+the split "check", which shows how far a lead on the split "choose" is luck.
 """
 
 from __future__ import annotations
@@ -27,6 +27,10 @@ CORRECTIONS = ("none", "length", "no state", "no prompt")
 # What a menu too long for the window falls back to.
 UNLISTED = [("text", "description, unlisted", correction) for correction in ("none", "no state")]
 SPLITS = ("choose", "check")
+
+
+def written(state: Any, form: str) -> str:
+    return json.dumps(state) if form == "json" and not isinstance(state, str) else as_text(state)
 
 
 def wording(question: Question, label: str) -> tuple[list[str], list[str]]:
@@ -56,8 +60,7 @@ class Study:
         """Whether the answer is right, and its log loss."""
         question = Question.from_wire(case["question"])
         listed, labels = wording(question, label)
-        state = case["state"]
-        state = json.dumps(state) if form == "json" and not isinstance(state, str) else as_text(state)
+        state = written(case["state"], form)
         rest = " - ".join([f"{question.instructions} OPTIONS:", *listed]) if listed else question.instructions
         scores = self.scores(f"{state} {rest}", tuple(labels))
         if correction == "length":
@@ -83,6 +86,10 @@ def main() -> None:
     for name, split in zip(SPLITS, splits, strict=True):
         chance = sum(1 / len(Question.from_wire(case["question"]).options) for case in split)
         print(f"A uniform pick gets {chance:.1f} of the {len(split)} in {name}.")
+    states = [case["state"] for case in cases if not isinstance(case["state"], str)]
+    for form in STATES:
+        tokens = study.tokenizer([written(state, form) for state in states], add_special_tokens=False).input_ids
+        print(f"The {len(states)} structured states take {sum(map(len, tokens))} tokens as {form}.")
 
 
 if __name__ == "__main__":

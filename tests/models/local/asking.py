@@ -1,0 +1,57 @@
+"""Questions, and ways to put them to a model or a server."""
+
+import asyncio
+import contextlib
+import socket
+import threading
+
+import uvicorn
+
+from pytest_s1a.models import http
+from pytest_s1a.models.questions import Question
+from pytest_s1a.models.registry import Registry
+from pytest_s1a.models.team import Team
+
+TICKET = "I was charged twice."
+QUEUE = Question("choice", "Which queue?", {"Billing": "payments", "Tech": "bugs", "Sales": None})
+REFUND = Question("noul", "Does the writer want money back?")
+ANGER = Question("score", "How angry is the writer?", ["calm", "annoyed", "furious"])
+MIXED = {"queue": QUEUE, "refund": REFUND, "anger": ANGER}
+
+
+def decide(backend, state, **questions):
+    return backend.decide(state, {name: question.to_wire() for name, question in questions.items()})
+
+
+def team_of(**table):
+    return Team(Registry({"tested": table}), "tested")
+
+
+def ask(team, state, questions, **options):
+    """The answers, by the way that an episode takes."""
+
+    async def once():
+        try:
+            return (await team.ask(state, questions, **options)).answers
+        finally:
+            if team.settings.url:
+                await http.client_for(team.settings.url).aclose()
+
+    return asyncio.run(once())
+
+
+@contextlib.contextmanager
+def serving(app):
+    """Runs an ASGI app on loopback, and gives its origin."""
+    with socket.socket(proto=socket.IPPROTO_TCP) as listener:
+        listener.bind(("127.0.0.1", 0))
+        listener.listen()
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread.start()
+        try:
+            yield origin
+        finally:
+            server.should_exit = True
+            thread.join()
