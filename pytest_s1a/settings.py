@@ -22,7 +22,8 @@ _SWITCHES = {"on": True, "true": True, "yes": True, "1": True, "off": False, "fa
 # An example of each overridable field, which gives the type that its overrides are read as.
 _FIELD_TYPES = dict(zip(OVERRIDABLE, ("", "", 0, 0, 0.0, 0, (), ""), strict=True))
 _NOT_IN_VARIANT = ("episodes", "description", "data")
-NOT_IN_REQUESTS = ("max_steps", "timeout", "score_range", "precision", "margin", "chromium")
+_SHARES = ("precision", "margin")
+NOT_IN_REQUESTS = ("max_steps", "timeout", "score_range", "chromium", *_SHARES)
 
 
 def read_project(root: Path) -> dict[str, dict[str, dict[str, Any]]]:
@@ -70,6 +71,9 @@ def set_up(scenario: Scenario, front_settings: Settings, overrides: Mapping[str,
     defaults = {**front_settings, **scenario.settings}
     values = _read_overrides(scenario.name, {**_FIELD_TYPES, **defaults}, overrides)
     settings = MappingProxyType({key: values.get(key, default) for key, default in defaults.items()})
+    for key in _SHARES:
+        if key in front_settings and not 0 <= settings[key] <= 1:
+            raise SetupError(f"{scenario.name}: the setting {key} must be a share from 0 to 1, not {settings[key]:g}.")
     try:
         played = replace(scenario, **{key: values[key] for key in OVERRIDABLE if key in values})
     except ValueError as error:

@@ -13,7 +13,7 @@ import httpx
 from pytest_s1a.agent import jiuwen
 from pytest_s1a.errors import ModelError, S1AError
 from pytest_s1a.models.team import Team
-from pytest_s1a.text import printable
+from pytest_s1a.text import printable, shown
 
 _send: ContextVar[Callable[[str], Awaitable[Any]]] = ContextVar("send")
 _warmed: set[Any] = set()
@@ -72,7 +72,7 @@ def _checked(reply: Any) -> Any:
     choices = reply.get("choices") if isinstance(reply, dict) else None
     first = choices[0] if isinstance(choices, list) and choices else None
     if not isinstance(first, dict) or not isinstance(first.get("message"), dict):
-        raise ModelError(f"the reply holds no message: {printable(repr(reply), 120)}")
+        raise ModelError(f"the reply holds no message: {shown(reply)}")
     if str(first.get("finish_reason")).lower() in ("error", "failed"):
         raise ModelError(f"the provider failed: {printable(repr(first), 200)}")
     return reply

@@ -87,6 +87,7 @@ with _without_dotenv(), warnings.catch_warnings(action="ignore"):
     from openjiuwen.core.session.checkpointer import CheckpointerFactory
     from openjiuwen.core.single_agent.rail.base import AgentRail
     from openjiuwen.harness import create_deep_agent
+    from openjiuwen.harness.image_modality_probe import probe_cache_key, set_cached_image_support
 
 __all__ = [
     "AgentRail",
@@ -135,6 +136,12 @@ def chat_model(model: str, temperature: float | None, transport: Any) -> Any:
     client = AsyncOpenAI(api_key="none", base_url=base, max_retries=0, http_client=http_client)
     chat._client._create_async_openai_client = lambda timeout=None: client
     return chat
+
+
+def skip_image_probe(model: Any) -> None:
+    """A DeepAgent asks its model about a picture, in the background and once a process. That request would land in
+    whichever episode came first, and in its cassette."""
+    set_cached_image_support(probe_cache_key(model), False)
 
 
 async def forget(agent: Any, conversation: str) -> None:

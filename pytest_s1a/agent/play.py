@@ -18,7 +18,7 @@ from pytest_s1a.episode import Step
 from pytest_s1a.errors import HarnessError, NotApplicable
 from pytest_s1a.models.questions import MAX_OPTIONS, Answer, Question
 from pytest_s1a.scenario import Environment, View
-from pytest_s1a.text import printable
+from pytest_s1a.text import as_json, printable, shown
 
 _PROTOCOL = (
     "You are shown a view: a state, and the options that are open. Call the tool act with the key of one option, once "
@@ -148,9 +148,7 @@ class _Game:
         key = await self._attempt.call(self._attempt.scenario.rule, self._environment)
         if not isinstance(key, str) or key not in self._view.options:
             offered = printable(", ".join(self._view.options), 200)
-            raise HarnessError(
-                f"the rule returned {printable(repr(key), 80)}, which isn't among the options: {offered}."
-            )
+            raise HarnessError(f"the rule returned {shown(key)}, which isn't among the options: {offered}.")
         return {"act": key if key != self._advice.withheld else next(iter(self._options))}
 
     async def _look(self) -> None:
@@ -160,7 +158,7 @@ class _Game:
         if len(view.options) > MAX_OPTIONS:
             raise HarnessError(f"the view has {len(view.options)} options, and a question may have {MAX_OPTIONS}.")
         # A copy, since the environment goes on changing its own objects.
-        state, options = _as_json([view.state, dict(view.options)])
+        state, options = as_json([view.state, dict(view.options)], "View.state")
         expected = None if view.expected is None else str(view.expected)
         self._view = replace(view, state=state, options=options, score=float(view.score), expected=expected)
         self._attempt.score = self._view.score
@@ -208,17 +206,3 @@ def _read_view(text: str) -> dict[str, Any] | None:
         return None
     is_view = isinstance(view, dict) and "state" in view and isinstance(view.get("options"), dict) and view["options"]
     return view if is_view else None
-
-
-def _as_json(value: Any) -> Any:
-    def from_numpy(other: Any) -> Any:
-        if not hasattr(other, "tolist"):
-            raise TypeError(f"it holds a {type(other).__name__}")
-        return other.tolist()
-
-    try:
-        return json.loads(
-            json.dumps(value, ensure_ascii=False, allow_nan=False, default=from_numpy).encode(errors="replace")
-        )
-    except (TypeError, ValueError, RecursionError) as error:
-        raise HarnessError(f"View.state isn't JSON: {error}. Use dicts, lists, text and finite numbers.") from None

@@ -9,7 +9,7 @@ from typing import Any
 from pytest_s1a.errors import ModelError
 from pytest_s1a.models.questions import Answer, Question
 from pytest_s1a.scenario import is_number
-from pytest_s1a.text import printable
+from pytest_s1a.text import printable, shown
 
 # Jev rounds to two decimals, so each option may be off by half a hundredth. Without the cap, 200 zeros would pass.
 _SUM_ERROR_PER_OPTION = 0.005
@@ -23,7 +23,7 @@ def read_answers(questions: Mapping[str, Question], body: Any) -> dict[str, Answ
     """The answers in a response body, or a ModelError that says what is wrong with them."""
     answers = body.get("answers") if isinstance(body, Mapping) else None
     if not isinstance(answers, Mapping):
-        raise ModelError(f"the reply holds no answers: {_show(body)}")
+        raise ModelError(f"the reply holds no answers: {shown(body)}")
     checked = {}
     for name, question in questions.items():
         try:
@@ -37,7 +37,7 @@ def _read_answer(question: Question, raw: Any) -> Answer:
     if not isinstance(raw, Mapping):
         raise ValueError("it is missing")
     if raw.get("type", question.type) != question.type:
-        raise ValueError(f"a {question.type} was asked, and the answer's type is {_show(raw['type'])}")
+        raise ValueError(f"a {question.type} was asked, and the answer's type is {shown(raw['type'])}")
     if question.type == "noul":
         yes = _probability(raw.get("noul"), "noul")
         return Answer(None if yes == 0.5 else str(yes > 0.5).lower(), {"true": yes, "false": round(1 - yes, 15)})
@@ -53,9 +53,9 @@ def _read_answer(question: Question, raw: Any) -> Answer:
 
     choice = raw.get("choice")
     if not isinstance(choice, str) or choice not in probabilities:
-        raise ValueError(f"the choice {_show(choice)} wasn't offered")
+        raise ValueError(f"the choice {shown(choice)} wasn't offered")
     if top - probabilities[choice] > _CHOICE_LAG + _FLOAT_ERROR:
-        raise ValueError(f"the choice {_show(choice)} has probability {probabilities[choice]:g}, the best has {top:g}")
+        raise ValueError(f"the choice {shown(choice)} has probability {probabilities[choice]:g}, the best has {top:g}")
     return Answer(choice, probabilities, confidence)
 
 
@@ -63,10 +63,10 @@ def _distribution(keys: list[str], raw: Any) -> dict[str, float]:
     if not isinstance(raw, Mapping):
         raise ValueError("it has no probabilities")
     if missing := [key for key in keys if key not in raw]:
-        raise ValueError(f"no probability for {_show(missing)}")
+        raise ValueError(f"no probability for {shown(missing)}")
     if len(raw) > len(keys):
-        raise ValueError(f"a probability for {_show([key for key in raw if key not in keys])}, which wasn't offered")
-    probabilities = {key: _probability(raw[key], f"the probability of {_show(key)}") for key in keys}
+        raise ValueError(f"a probability for {shown([key for key in raw if key not in keys])}, which wasn't offered")
+    probabilities = {key: _probability(raw[key], f"the probability of {shown(key)}") for key in keys}
     tolerance = min(max(_SUM_ERROR_PER_OPTION * len(keys), _SUM_ERROR_FLOOR), _SUM_ERROR_CAP)
     whole = math.fsum(probabilities.values())
     if abs(whole - 1) > tolerance + _FLOAT_ERROR:
@@ -76,9 +76,5 @@ def _distribution(keys: list[str], raw: Any) -> dict[str, float]:
 
 def _probability(value: Any, what: str) -> float:
     if not is_number(value) or not -_FLOAT_ERROR <= value <= 1 + _FLOAT_ERROR:
-        raise ValueError(f"{what} is {_show(value)}, not a number from 0 to 1")
+        raise ValueError(f"{what} is {shown(value)}, not a number from 0 to 1")
     return min(max(float(value), 0.0), 1.0)
-
-
-def _show(value: Any) -> str:
-    return printable(repr(value), 120)

@@ -42,7 +42,8 @@ def test_both_arms_get_the_same_rules_views_tools_rails_and_budget(project, jev_
     rail = """
     async def after_model_call(self, ctx):
         import json
-        seen = [ctx.inputs.messages[0].content, ctx.inputs.messages[-1].content, [t.model_dump() for t in ctx.inputs.tools]]
+        messages, tools = ctx.inputs.messages, ctx.inputs.tools
+        seen = [messages[0].content, messages[-1].content, [tool.model_dump() for tool in tools]]
         with open("seen.jsonl", "a") as file:
             print(json.dumps(seen), file=file)
 """

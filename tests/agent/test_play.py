@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 from pytest_s1a.agent import jiuwen  # noqa: F401  (before the inner tests import openJiuwen themselves)
@@ -23,7 +21,7 @@ def test_the_example_runs_in_an_empty_folder_and_leaves_only_its_results(project
     assert run.result.errlines == [] and "WARNING" not in run.text and "INFO" not in run.text
     made = {
         name
-        for name in os.listdir(project.path)
+        for name in (path.name for path in project.path.iterdir())
         if not name.startswith(("runpytest", "std", "__pycache__", ".benchmarks"))
     }
     assert made == {"test_parity.py", "conftest.py", ".env", "results"}

@@ -22,9 +22,10 @@ responses = st.builds(
 interactions = st.lists(st.builds(Interaction, st.just("decision"), st.text(), responses, st.booleans()), max_size=3)
 
 # Format 1, as it was released. It must open in every later release.
-FORMAT_1 = """{"version": 1, "metadata": {"s1a": {"format": 1, "recorded": "2026-12-25", "status": "error", "timeout": 60,
-"models": {"decision": {"url": "http://127.0.0.1:1/v1/systemone", "origin": "http://127.0.0.1:1", "asked": "asked",
-"answered": "answered"}}}}, "interactions": [{"request": {"method": "POST", "uri": "http://127.0.0.1:1/v1/systemone",
+FORMAT_1 = """{"version": 1, "metadata": {"s1a": {"format": 1, "recorded": "2026-12-25", "status": "error",
+"timeout": 60, "models": {"decision": {"url": "http://127.0.0.1:1/v1/systemone", "origin": "http://127.0.0.1:1",
+"asked": "asked", "answered": "answered"}}}},
+"interactions": [{"request": {"method": "POST", "uri": "http://127.0.0.1:1/v1/systemone",
 "body": "{}", "headers": {"content-type": ["application/json"]}}, "response": {"role": "decision", "answered": false,
 "latency_s": 0.25, "status": {"code": 429, "message": "Too Many Requests"}, "headers": {"retry-after": ["1"]},
 "body": {"string": "slow"}, "pause_s": 0.5}}]}"""

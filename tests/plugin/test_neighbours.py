@@ -87,7 +87,12 @@ def test_plain(benchmark):
 
 def test_collection_imports_nothing_heavy(project):
     project.use_benchmarks(cassettes=False)
-    check = 'import sys\ndef pytest_unconfigure():\n    print("heavy:", {"openjiuwen", "torch", "playwright"} & set(sys.modules))'
+    check = """
+import sys
+
+def pytest_unconfigure():
+    print("heavy:", {"openjiuwen", "torch", "playwright"} & set(sys.modules))
+"""
     project.write("conftest.py", check)
     run = project.run_subprocess("benchmarks", "--collect-only", "-q", "--model=jev,llm,hf")
     assert run.ret == 0 and "heavy: set()" in run.text

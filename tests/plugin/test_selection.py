@@ -71,6 +71,7 @@ def test_the_data_file_gives_the_episodes(two_scenarios):
         (["--s1a-set=loud=on", "-m=two"], 'two has no setting "loud"'),
         (["--s1a-set=loud=very"], "loud must be on or off, not 'very'"),
         (["--s1a-set=max_steps=0"], "max_steps must be a whole number from 1"),
+        (["--s1a-set=margin=2"], "margin must be a share from 0 to 1"),
         (["--s1a-set=loud"], "write KEY=VALUE"),
         (["--s1a-episodes=0"], "a whole number from 1"),
         (["--s1a-episodes=99999999"], "more than the limit"),
