@@ -82,6 +82,14 @@ class Bridge:
         session.save = session.autosave = None
         return True
 
+    def refuse_to_overwrite(self) -> Path | None:
+        """The file of --benchmark-json, if it exists: it may well be a committed baseline."""
+        session = self._session
+        if not session or not session.json or not (path := Path(session.json)).is_file():
+            return None
+        session.json = None
+        return path
+
     def take_back(self) -> list[str]:
         """After it has finished: the ordinary benchmarks' regressions, which it would raise as an exception."""
         if not (session := self._session):

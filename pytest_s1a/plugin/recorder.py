@@ -17,6 +17,7 @@ from pytest_s1a.results.rows import Row, RowBuilder
 class Recorder:
     def __init__(self, root: Path, results: Path, models: tuple[str, ...]) -> None:
         self.disk_error: str | None = None
+        self._run_id = str(uuid.uuid4())
         self._root = root
         self._results = results
         self._models = models
@@ -69,7 +70,7 @@ class Recorder:
     def _store(self, episode: Episode, trial_id: uuid.UUID) -> None:
         try:
             if episode.row not in self._jobs:
-                job = Job(self._results, episode, self._provenance)
+                job = Job(self._results, episode, self._provenance, self._run_id)
                 job.begin({key: builder.planned for key, builder in self._rows.items()})
                 self._jobs[episode.row] = job
             self._jobs[episode.row].add(episode, trial_id)

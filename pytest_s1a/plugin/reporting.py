@@ -14,7 +14,7 @@ from pytest_s1a.models.registry import DEFAULT_MODELS, without_folders
 from pytest_s1a.plugin import junit
 from pytest_s1a.plugin.baseline import Baseline, find_baseline, shown
 from pytest_s1a.plugin.bridge import Bridge, count_as_benchmarks, time_limits
-from pytest_s1a.plugin.options import run_options
+from pytest_s1a.plugin.options import given_options, run_options
 from pytest_s1a.plugin.recorder import Recorder
 from pytest_s1a.results import comparison, layout, provenance, report, table
 from pytest_s1a.results.gate import TIME, Gate, against_baseline, against_model
@@ -86,9 +86,7 @@ class Reporting:
                 "--s1a-strict has no gate to act on. Add one, such as --s1a-compare-fail=score:0.05."
             )
         on_baseline = self._margins and not options.against
-        if baseline.problem and (
-            on_baseline or (baseline.breaks_stock and getattr(self._config.option, "s1a_model", 0))
-        ):
+        if baseline.problem and (on_baseline or (baseline.breaks_stock and given_options(self._config))):
             raise pytest.UsageError(baseline.problem)
         if on_baseline and not any(row.played for row in baseline.rows):
             raise pytest.UsageError(f"{baseline.name} holds no s1a rows. Name another with --benchmark-compare=PATH.")
@@ -183,14 +181,13 @@ class Reporting:
 
     def _guard_baseline(self, session: pytest.Session) -> None:
         """The newest saved run is the next run's baseline."""
-        if session.exitstatus == pytest.ExitCode.INTERRUPTED or any(row.missing for row in self._rows):
-            why = "it is unfinished"
-        elif self._gate and self._gate.failures:
-            why = "it failed the gate. To accept it, save without the gate"
-        else:
-            return
-        if self._bridge.refuse_to_save():
-            self._remarks.append(f"This run was not saved as a baseline: {why}.")
+        if session.exitstatus == pytest.ExitCode.INTERRUPTED or not all(row.finished for row in self._rows):
+            if self._bridge.refuse_to_save():
+                self._remarks.append("This run was not saved as a baseline, because it is unfinished.")
+            if kept := self._bridge.refuse_to_overwrite():
+                self._remarks.append(f"{kept} still holds an earlier run, because this one is unfinished.")
+        elif self._gate and self._gate.failures and self._bridge.refuse_to_save():
+            self._remarks.append("This run was not saved as a baseline. To accept it, save it without the gate.")
 
     def _write_files(self, session: pytest.Session) -> None:
         if (page := self._options.html) and (self._rows or self._gate):
@@ -220,9 +217,9 @@ class Reporting:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         width = self._config.get_terminal_writer().fullwidth
 
-        def section(title: str, lines: Sequence[str], **markup: bool) -> None:
+        def section(title: str, lines: Sequence[str], red: bool = False) -> None:
             if lines:
-                terminalreporter.section(title, **markup)
+                terminalreporter.section(title, red=red)
                 terminalreporter.write_line("\n".join(lines))
 
         section("s1a", table.terminal(self._rows, width, self._against, verbose=self._config.get_verbosity() > 0))

@@ -114,7 +114,8 @@ def trajectory(episode: Episode, trial_id: str) -> dict[str, Any]:
 
 def _agent_step(index: int, step: Step, calls: Sequence[Call]) -> dict[str, Any]:
     extra = {name: getattr(step, name) for name in ("by", "score", "probabilities", "expected", "sample", "note")}
-    found = {"source": "agent", "message": step.key or "", "extra": {k: v for k, v in extra.items() if v is not None}}
+    known = {name: value for name, value in extra.items() if value is not None}
+    found: dict[str, Any] = {"source": "agent", "message": step.key or "", "extra": known}
     if step.key is not None:
         act = {"tool_call_id": f"call-{index + 1}", "function_name": "act", "arguments": {"key": step.key}}
         found["tool_calls"] = [act]

@@ -25,7 +25,7 @@ _NAME_PART = 40  # keeps whole paths well under Windows' 260 characters
 
 
 class Job:
-    def __init__(self, results: Path, first: Episode, provenance: Mapping[str, Any]) -> None:
+    def __init__(self, results: Path, first: Episode, provenance: Mapping[str, Any], run_id: str = "") -> None:
         parts = [slug(part, _NAME_PART) for part in first.row if part]
         if first.source == "stand-in":
             parts.append("stand-in")
@@ -35,6 +35,7 @@ class Job:
         self._uri = self.path.absolute().as_uri()
         self._id = str(uuid.uuid4())
         self._started_at = harbor.now()
+        self._run_id = run_id or self._id
         self._first = first
         self._provenance = provenance
 
@@ -78,6 +79,7 @@ class Job:
         manifest = {
             "format": FORMAT,
             **self._first.row._asdict(),
+            "run_id": self._run_id,
             "started_at": self._started_at,
             **state,
             "provenance": {**asdict(self._first.conditions), **self._provenance},

@@ -72,7 +72,12 @@ def read_job(job: Path) -> Row:
 
 def read_rows(paths: Iterable[Path | str]) -> list[Row]:
     """The rows of all these results, pooled where they may be."""
-    return pool([dated for path in paths for dated in _read(Path(path))])
+    found: dict[object, Dated] = {}
+    for path in dict.fromkeys(map(Path, paths)):
+        for dated in _read(path):
+            # A job folder may be named twice, as by its results folder and by a JSON file.
+            found.setdefault(Path(dated.row.job_dirs[0]).resolve() if dated.row.job_dirs else len(found), dated)
+    return pool(list(found.values()))
 
 
 def read_json(file: Path) -> dict[str, Any]:
@@ -100,17 +105,25 @@ def _read(path: Path) -> list[Dated]:
 
 
 def _read_folder(folder: Path) -> list[Dated]:
-    found = []
+    runs: dict[str, dict[Path, dict[str, Any]]] = {}
     for job in find_jobs(folder):
-        manifest, row = read_manifest(job), read_job(job)
-        date = str(manifest.get("started_at"))
+        manifest = read_manifest(job)
         if job == folder:
-            return [Dated(date, row)]
-        # The whole plan gives the rows their order, and shows those that the run never reached.
-        with _naming(job):
-            found += [Dated(date, saved.unplayed_row(entry)) for entry in manifest["run"]]
-        found.append(Dated(date, row))
-    return found
+            return [Dated(str(manifest.get("started_at")), read_job(job))]
+        runs.setdefault(str(manifest.get("run_id")), {})[job] = manifest
+    return [dated for manifests in runs.values() for dated in _read_run(manifests)]
+
+
+def _read_run(manifests: dict[Path, dict[str, Any]]) -> list[Dated]:
+    """The rows of one run in the order of its plan, with those that left no job folder."""
+    found = [Dated(str(manifest.get("started_at")), read_job(job)) for job, manifest in manifests.items()]
+    job, manifest = next(iter(manifests.items()))
+    with _naming(job):
+        plan = {saved.row_key(entry): entry for entry in manifest["run"]}
+        stored = {dated.row.key for dated in found}
+        found += [Dated(found[0].date, saved.unplayed_row(entry)) for key, entry in plan.items() if key not in stored]
+    places = {key: place for place, key in enumerate(plan)}
+    return sorted(found, key=lambda dated: places.get(dated.row.key, len(places)))
 
 
 def _read_file(file: Path) -> list[Dated]:
@@ -122,8 +135,9 @@ def _read_file(file: Path) -> list[Dated]:
     saved.check_format(data.get("format"), report.FORMAT, str(file))
     with _naming(file):
         folders = [_job_folder(file, row["job_dir"]) for row in data["rows"]]
-        unplayed = [Dated("", saved.unplayed_row(entry)) for entry in data.get("not_played", ())]
-    return [dated for folder in folders for dated in _read(folder)] + unplayed
+        unplayed = [saved.unplayed_row(entry) for entry in data.get("not_played", ())]
+    found = [dated for folder in folders for dated in _read(folder)]
+    return found + [Dated(found[0].date if found else "", row) for row in unplayed]
 
 
 def _job_folder(file: Path, name: str | None) -> Path:

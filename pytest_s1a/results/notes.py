@@ -55,6 +55,8 @@ def shortfalls(row: Row) -> list[str]:
         found.append(f"skipped{share}: {commonest(row.skipped)}")
     if row.missing:
         found.append(f"unfinished, {len(row.missing)} of {row.planned} episodes missing: {commonest(row.missing)}")
+    if row.stale:
+        found.append(f"the newest run left {plural(row.stale, 'episode')} unplayed, and an older run fills the gap")
     if row.partial:
         found.append("partial: some samples were never reached, and score 0")
     return found

@@ -10,6 +10,7 @@ from itertools import zip_longest
 
 from pytest_s1a.results import statistics
 from pytest_s1a.results.outcome import Move, Outcome
+from pytest_s1a.results.portable import portable
 from pytest_s1a.results.rows import Row, means
 
 _ROUNDING = 1e-9  # two sums of the same numbers may differ by this much of their size
@@ -102,11 +103,7 @@ class Versus:
 
 def versus(row: Row, rows: Sequence[Row], against: str | None = None) -> Versus | None:
     """`against` names the model to compare with, in place of the first."""
-    peers = [
-        peer
-        for peer in rows
-        if peer.played and peer.key[:2] == row.key[:2] and peer.conditions.data_sha256 == row.conditions.data_sha256
-    ]
+    peers = [peer for peer in rows if peer.played and peer.key[:2] == row.key[:2] and _same_task(peer, row)]
     first = next((peer for peer in peers if peer.key.model == against), peers[0] if peers else row)
     if first is row or not (score := Paired.of(first, row, "score")):
         return None
@@ -120,6 +117,12 @@ def versus(row: Row, rows: Sequence[Row], against: str | None = None) -> Versus 
         speedup=seconds.mean_before / seconds.mean_after if seconds and seconds.mean_after else None,
         cost_ratio=cost.mean_after / cost.mean_before if priced and cost.mean_before else None,
     )
+
+
+def _same_task(one: Row, other: Row) -> bool:
+    """Rows of several runs may share a name and have other rules or data."""
+    ours, theirs = portable(one.conditions), portable(other.conditions)
+    return (ours.settings, ours.data_sha256) == (theirs.settings, theirs.data_sha256)
 
 
 @dataclass(frozen=True)

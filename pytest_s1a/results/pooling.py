@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 from pytest_s1a.episode import RowKey
 from pytest_s1a.results.outcome import Outcome
+from pytest_s1a.results.portable import portable
 from pytest_s1a.results.rows import Row
-from pytest_s1a.results.saved import portable
 
-_SELECTION = ("episodes", "seed", "description")  # settings that change nothing about an episode
 _NAMED = 4
 
 
@@ -31,11 +30,14 @@ def pool(found: Sequence[Dated]) -> list[Row]:
     for _, row in sorted(found, key=lambda dated: dated.date):
         if row.played:
             groups[row.key].setdefault(json.dumps(_identity(row), sort_keys=True, default=str), []).append(row)
+            unplayed.pop(row.key, None)
         else:
             unplayed[row.key] = row
     rows = []
     for key, kinds in groups.items():
         merged = [_merge(runs) for runs in kinds.values()]
+        if key in unplayed:
+            merged = [replace(row, stale=row.episodes) for row in merged]
         rows += [replace(row, apart=_apart(row, merged)) for row in merged] or [unplayed[key]]
     tasks = list(dict.fromkeys(key[:2] for key in groups))
     return sorted(rows, key=lambda row: tasks.index(row.key[:2]))
@@ -50,7 +52,7 @@ def differing(one: Row, other: Row) -> list[str]:
 def _identity(row: Row) -> dict[str, Any]:
     conditions = portable(row.conditions)
     return {
-        **{name: value for name, value in conditions.settings.items() if name not in _SELECTION},
+        **conditions.settings,
         **{f"model's {name}": value for name, value in conditions.model.items()},
         "input data": conditions.data_sha256,
         "answering model": (row.answered_by, row.source == "stand-in", row.custom_endpoint),
@@ -70,11 +72,13 @@ def _merge(runs: Sequence[Row]) -> Row:
     if len(runs) == 1:
         return runs[0]
     newest: dict[int, list[Outcome]] = {}
+    dropped: set[int] = set()  # selected by the newest run that has them, and not played by it
     for run in runs:
         by_seed: dict[int, list[Outcome]] = {}
         for outcome in run.outcomes:
             by_seed.setdefault(outcome.seed, []).append(outcome)
         newest |= by_seed
+        dropped = (dropped - set(by_seed)) | {*run.missing, *run.skipped}
     outcomes = tuple(outcome for seed in sorted(newest) for outcome in newest[seed])
     skipped = {seed: why for run in runs for seed, why in run.skipped.items() if seed not in newest}
     accounted = {*newest, *skipped}
@@ -82,7 +86,7 @@ def _merge(runs: Sequence[Row]) -> Row:
     whole = len(outcomes) == runs[-1].episodes
     if not whole and any(run.saved for run in runs):
         # A saved run keeps no single latencies or probabilities, and the other runs' alone would mislead.
-        outcomes = tuple(replace(outcome, decision_seconds=(), labelled=()) for outcome in outcomes)
+        outcomes = tuple(replace(outcome, decision_seconds=(), labelled=(), trials=None) for outcome in outcomes)
     return replace(
         runs[-1],
         outcomes=outcomes,
@@ -90,5 +94,6 @@ def _merge(runs: Sequence[Row]) -> Row:
         skipped=skipped,
         job_dirs=tuple(dict.fromkeys(folder for run in runs for folder in run.job_dirs)),
         repeats=sum(run.episodes for run in runs) - len(outcomes),
+        stale=len(dropped & set(newest)),
         saved=runs[-1].saved if whole else {},
     )

@@ -27,6 +27,7 @@ class Row:
     skipped: Mapping[int, str] = field(default_factory=dict)
     job_dirs: tuple[str, ...] = ()
     repeats: int = 0  # episodes left out in pooling, because a newer run played the same seed
+    stale: int = 0  # episodes from an older run, because a newer one selected them and didn't play them
     apart: str = ""  # why it was not pooled with other rows of its name
     saved: Mapping[str, Any] = field(default_factory=dict)  # figures that a saved run can't derive again
 

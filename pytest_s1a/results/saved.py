@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, asdict, fields, replace
-from pathlib import PureWindowsPath
+from dataclasses import MISSING, asdict, fields
 from typing import Any
 
 from pytest_s1a.episode import Conditions, RowKey
 from pytest_s1a.errors import DataError
 from pytest_s1a.results.outcome import Move, Outcome
+from pytest_s1a.results.portable import portable, without_folders
 from pytest_s1a.results.report import planned_json, summary_json
 from pytest_s1a.results.rows import Row, RowBuilder
 from pytest_s1a.scenario import is_number
-from pytest_s1a.text import digest
 
 FORMAT = 1
 KEY = "s1a"  # in a benchmark's extra_info, and at the top of the file
-_LONG_TEXT = 80
-_DIGEST_LENGTH = 16
-_ABSOLUTE_PATH = re.compile(r"""(?<![^\s'"(=])(?:~?/|[A-Za-z]:[\\/])(?:[^\s'"\\/]+[\\/])+""")
 # Scores, steps and seconds are in every entry; anything else only where it differs from its default.
 _DEFAULTS = {
     field.name: field.default_factory() if field.default_factory is not MISSING else field.default
@@ -90,15 +85,6 @@ def check_format(found: object, known: int, where: str) -> None:
         raise DataError(f"{where} has format {found!r}, and this pytest-s1a reads format {known}. Upgrade pytest-s1a.")
 
 
-def portable(conditions: Conditions) -> Conditions:
-    """The same on every machine: a path is its last name, and a long text is its digest."""
-    return replace(conditions, settings=_portable(conditions.settings), model=_portable(conditions.model))
-
-
-def without_folders(text: str) -> str:
-    return _ABSOLUTE_PATH.sub("", text)
-
-
 def check(outcome: Outcome) -> Outcome:
     """What a file held must be numbers before it gets near a verdict."""
     optional = [outcome.cost_usd, outcome.input_tokens, outcome.output_tokens, *outcome.metrics.values()]
@@ -112,18 +98,6 @@ def check(outcome: Outcome) -> Outcome:
         if not isinstance(text, str):
             raise ValueError(f"{text!r:.40} is no text")
     return outcome
-
-
-def _portable(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {name: _portable(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_portable(item) for item in value]
-    if isinstance(value, str) and _ABSOLUTE_PATH.match(value) and "\n" not in value:
-        value = PureWindowsPath(value).name
-    if isinstance(value, str) and len(value) > _LONG_TEXT:
-        return f"sha256:{digest(value)[:_DIGEST_LENGTH]}"
-    return value
 
 
 def _entry(outcome: Outcome) -> dict[str, Any]:

@@ -32,7 +32,7 @@ _CSV_KEYS = (
 
 
 class _Line(NamedTuple):
-    row: Row
+    task: str
     name: str
     cells: list[str]
     below: str = ""
@@ -79,7 +79,8 @@ def as_csv(rows: Sequence[Row], against: str | None = None) -> str:
     keys = [*_CSV_KEYS, *dict.fromkeys(key for record in records for key in record if key.startswith("metric:"))]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    for cells in (keys, *([record.get(key) for key in keys] for record in records)):
+    for record in [dict(zip(keys, keys, strict=True)), *records]:
+        cells = map(record.get, keys)
         writer.writerow(layout.spreadsheet_text(printable(cell)) if isinstance(cell, str) else cell for cell in cells)
     return text.getvalue()
 
@@ -126,47 +127,48 @@ def _times(ratio: float | None) -> str:
 
 
 def _main_table(rows: Sequence[Row], width: int) -> list[str]:
-    bare = [_Line(row, printable(row.key.model), [*_cells(row), notes.origin(row)]) for row in rows]
-    marked = [
-        _Line(row, model_name(row), _cells(row), notes.origin(row) if row.source != "local" else "") for row in rows
-    ]
-    return _first_fitting(
-        width,
+    """The roomiest layout that fits. Each says who answered."""
+    bare, marked, starred = [], [], []
+    for row in rows:
+        task, model, cells, origin = task_name(row.key), printable(row.key.model), _cells(row), notes.origin(row)
+        below = "" if origin == "local" else origin
+        star = "*" if model_name(row) != model else ""
+        bare.append(_Line(task, model, [*cells, origin]))
+        marked.append(_Line(task, model_name(row), cells, below))
+        starred.append(_Line(task, model + star, cells, f"{star} {below}".strip()))
+    layouts = (
         _wide(bare, (*_HEAD, "answers")),
         _grouped(bare, (*_HEAD, "answers"), width),
         _grouped(marked, _HEAD, width),
         _grouped(marked, _SHORT_HEAD, width),
-        _grouped(marked, _SHORT_HEAD, width, stacked=True),
     )
+    fitting = (lines for lines in layouts if layout.fits(lines, width))
+    return next(fitting, None) or _grouped(starred, _SHORT_HEAD, width, squeeze=True)
 
 
 def _versus_table(compared: Sequence[tuple[Row, Versus]], width: int) -> list[str]:
-    body = [_Line(row, model_name(row), _versus_cells(row, found)) for row, found in compared]
-    return _first_fitting(
-        width,
-        _wide(body, _VERSUS_HEAD),
-        _grouped(body, _VERSUS_HEAD, width),
-        _grouped(body, _VERSUS_HEAD, width, stacked=True),
-    )
-
-
-def _first_fitting(width: int, *layouts: list[str]) -> list[str]:
-    return next((lines for lines in layouts if layout.fits(lines, width)), layouts[-1])
+    body = [_Line(task_name(row.key), model_name(row), _versus_cells(row, found)) for row, found in compared]
+    if layout.fits(lines := _wide(body, _VERSUS_HEAD), width):
+        return lines
+    body = [_Line(f"{line.task}, against {line.cells[0]}", line.name, line.cells[1:]) for line in body]
+    return _grouped(body, _VERSUS_HEAD[1:], width, squeeze=True)
 
 
 def _wide(body: Sequence[_Line], head: Sequence[str]) -> list[str]:
-    return _columns(["scenario", "model", *head], [[task_name(line.row.key), line.name, *line.cells] for line in body])
+    return _columns(["scenario", "model", *head], [[line.task, line.name, *line.cells] for line in body])
 
 
-def _grouped(body: Sequence[_Line], head: Sequence[str], width: int, *, stacked: bool = False) -> list[str]:
-    """The scenario is a heading over its models. When `stacked`, each model's name stands above its figures."""
-    header, *aligned = _columns(["", *head], [["  " if stacked else f"  {line.name}", *line.cells] for line in body])
-    lines, heading = [header], None
-    for line, figures in zip(body, aligned, strict=True):
-        if task_name(line.row.key) != heading:
-            heading = task_name(line.row.key)
-            lines += textwrap.wrap(heading, width)
-        lines += [f"  {line.name}", figures] if stacked else [figures]
+def _grouped(body: Sequence[_Line], head: Sequence[str], width: int, *, squeeze: bool = False) -> list[str]:
+    """The scenario is a heading over its models. With `squeeze`, a name that has no room stands above its figures."""
+    room = width - len(_columns(["", *head], [["", *line.cells] for line in body])[0])
+    names = [f"  {line.name}" for line in body]
+    beside = [name if not squeeze or layout.fits([name], room) else "" for name in names]
+    header, *aligned = _columns(["", *head], [[name, *line.cells] for name, line in zip(beside, body, strict=True)])
+    lines = [header]
+    for index, line in enumerate(body):
+        if index == 0 or line.task != body[index - 1].task:
+            lines += textwrap.wrap(line.task, width)
+        lines += [aligned[index]] if beside[index] else [names[index], aligned[index]]
         lines += layout.wrap(line.below, width, indent=4)
     return lines
 

@@ -62,7 +62,7 @@ def test_a_worse_rule_fails_and_does_not_become_the_baseline(project):
     project.run(*RULE, SAVE)
     project.write("test_parity.py", ALWAYS_ODD)
     run = fails_cleanly(project, *RULE, COMPARE, SCORE, SAVE, row="parity rule", verdict="regressed")
-    assert "sample 2: 1 -> 0, departs at step 1: even -> odd" not in run.text  # seed 2 draws 7
+    assert "1 of 4 samples changed" in run.text
     assert "sample 3: 1 -> 0, departs at step 1: even -> odd" in run.text
     assert len(baselines(project)) == 1 and "not saved" in run.text
 
@@ -95,7 +95,7 @@ def test_a_slower_model_fails_the_timing_gate_unless_it_was_recorded_anew(projec
     jev_server.delay = 0.5
     fails_cleanly(project, *two, "--s1a-http=live", COMPARE, TIME, row="parity paid", verdict="regressed")
     run = project.run(*two, "--s1a-http=record", COMPARE, TIME)
-    assert run.ret == 0 and "2 episodes recorded anew" in run.text
+    assert run.ret == 0 and "2 episodes recorded anew" in run.json["gate"][0]["reason"]
 
 
 def test_always_standing_fails_a_regret_gate(project):
@@ -104,7 +104,7 @@ def test_always_standing_fails_a_regret_gate(project):
     hands = ("benchmarks/blackjack", "--model=rule", "--s1a-episodes=20")
     project.run(*hands, SAVE)
     standing = (
-        "from benchmarks.blackjack.hand import BLACKJACK\nobject.__setattr__(BLACKJACK, 'rule', lambda hand: 'stand')"
+        "from benchmarks.blackjack.hand import SCENARIO\nobject.__setattr__(SCENARIO, 'rule', lambda hand: 'stand')"
     )
     project.write("benchmarks/blackjack/conftest.py", standing)
     run = fails_cleanly(
@@ -142,8 +142,9 @@ def test_a_run_cut_short_never_passes_and_is_not_saved(project):
     project.write("test_parity.py", PARITY + "    assert episode.seed != 1\n")
     run = fails_cleanly(project, *RULE, "-x", COMPARE, SCORE, row="parity rule", verdict="invalid")
     assert [run.row("rule")[key] for key in ("episodes", "planned", "finished")] == [2, 4, False]
-    assert "not saved" in project.run(*RULE, "-x", SAVE).text
-    assert len(baselines(project)) == 1
+    earlier = baselines(project)[0].read_bytes()
+    assert "not saved" in project.run(*RULE, "-x", SAVE, f"--benchmark-json={baselines(project)[0]}").text
+    assert [file.read_bytes() for file in baselines(project)] == [earlier]
 
 
 def test_fewer_seeds_than_the_baseline_never_pass(project):
@@ -169,7 +170,8 @@ def test_a_run_that_compared_nothing_never_passes(project, gate, selection):
 
 
 def test_one_model_against_another_needs_no_baseline(project):
-    run = project.run("--model=first,rule,paid", "--s1a-episodes=14", "--s1a-against=rule", SCORE)
+    project.write("test_parity.py", PARITY.replace("randrange(100)", "randrange(0, 100, 2)"))
+    run = project.run("--model=first,rule,paid", "--s1a-episodes=6", "--s1a-against=rule", SCORE)
     assert verdicts(run) == {("first", "score"): "regressed", ("paid", "score"): "inconclusive"}, run.text
     assert run.ret == 1 and run.row("first")["versus"]["model"] == "rule"
 

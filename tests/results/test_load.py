@@ -85,6 +85,20 @@ def test_a_second_run_completes_an_unfinished_one(tmp_path):
     assert load.read_rows([tmp_path])[0].finished
 
 
+def test_an_older_run_does_not_get_a_newer_one_that_was_cut_short_through_the_gate(tmp_path):
+    for model in ("jev", "rule"):
+        store(tmp_path, [episode(seed, model=model) for seed in range(3)])
+    baseline = load.read_rows([tmp_path])
+    store(tmp_path, [episode(0)], plan={one.key: range(3) for one in baseline}, end=False)
+    gate = against_baseline(load.read_rows([tmp_path]), baseline, parse_margins(["score:0"]))
+    assert [(check.verdict, check.row.stale) for check in gate.checks] == [("invalid", 2), ("invalid", 3)]
+
+
+def test_a_job_named_twice_is_read_once(tmp_path):
+    job = store(tmp_path, [episode()])
+    assert load.read_rows([job, tmp_path])[0].repeats == 0
+
+
 @pytest.mark.parametrize(
     ("what", "change"),
     [

@@ -45,6 +45,13 @@ def test_the_table_fits_and_drops_no_figure(width):
         assert figure in "\n".join(lines)
 
 
+def test_at_80_columns_a_row_keeps_its_name_and_figures_on_one_line():
+    tickets = {"scenario": "ticket_router", "conditions": replace(CONDITIONS, score_range=(-1, 1), data_size=150)}
+    rows = [row([-1, 0] * 75, source="stand-in", cost=None, calls=(call(cost=None, seconds=2.7),), **tickets)]
+    _, heading, line, below, *_ = table.terminal(rows, 80)
+    assert (heading, line.split()[:2], below) == ("ticket_router", ["jev*", "150/150"], "    * stand-in: some-model")
+
+
 @every_form
 def test_who_answered_shows_everywhere(show):
     text = words(show(crowded()))
