@@ -84,7 +84,7 @@ class Tools:
 
     def _check(self, name: str, arguments: dict[str, Any]) -> None:
         """Here and not in the SDK, because an `inspect` that fails on its arguments must still revoke references."""
-        import jsonschema
+        import jsonschema  # type: ignore[import-untyped]
 
         schema = next(tool["inputSchema"] for tool in self._own if tool["name"] == name)
         try:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -58,8 +59,8 @@ def _render(rows: Sequence[Row], root: Path, gate: Mapping[str, Any], against: s
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
             entrants=entrants,
             scenarios=list(dict.fromkeys(row.key.scenario for row in rows)),
-            models=list(dict.fromkeys(entrant.name for entrant in entrants)),
-            stand_ins=_stand_ins(entrants),
+            stand_ins=_answerers(row for row in rows if row.source == "stand-in"),
+            custom=_answerers(row for row in rows if row.custom_endpoint and row.source != "stand-in"),
             dates=sorted({found["date"][:10] for _, _, found in runs if found}),
             gate=_gate(gate, entrants),
             scores=[scores.scores(task, against) for task in tasks],
@@ -102,9 +103,8 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def _stand_ins(entrants: Sequence[Entrant]) -> list[tuple[str, str]]:
-    rows = (entrant.row for entrant in entrants)
-    return list(dict.fromkeys((row.key.model, row.answered_by) for row in rows if row.source == "stand-in"))
+def _answerers(rows: Iterable[Row]) -> list[tuple[str, str]]:
+    return list(dict.fromkeys((row.key.model, row.answered_by) for row in rows))
 
 
 def _gate(gate: Mapping[str, Any], entrants: Sequence[Entrant]) -> dict[str, Any] | None:
@@ -117,6 +117,7 @@ def _gate(gate: Mapping[str, Any], entrants: Sequence[Entrant]) -> dict[str, Any
         return {
             "checks": checks,
             "failed": bool(failures),
+            "tally": ", ".join(f"{n} {word}" for word, n in Counter(check["verdict"] for check in checks).items()),
             "problems": [text for text in failures if not any(text.endswith(f": {c['reason']}") for c in checks)],
             "not_selected": [f"{task_name(key)} {key.model}" for key in map(_key, gate.get("not_selected", ()))],
         }
@@ -129,7 +130,7 @@ def _check(check: Mapping[str, Any], entrants: Sequence[Entrant]) -> dict[str, A
     judged = (e for e in entrants if e.row.key == key and e.row.answered_by == check.get("answered_by"))
     return {
         **{name: str(check[name]) for name in ("verdict", "reason")},
-        "margin": check.get("margin", check["metric"]),
+        "margin": check["margin"],
         "task": task_name(key),
         "model": key.model + (" (stand-in)" if check.get("source") == "stand-in" else ""),
         "entrant": next((e for e in judged if (e.row.source == "stand-in") == (check["source"] == "stand-in")), None),

@@ -30,11 +30,11 @@ class Line:
 
     @property
     def pace(self) -> str:
-        ratio = self.versus.speedup if self.versus else None
-        if not ratio:
-            return ""
-        times = layout.number(max(ratio, 1 / ratio), 2)
-        return "as fast" if times == "1" else f"{times}× {'faster' if ratio > 1 else 'slower'}"
+        return _times(self.versus.speedup if self.versus else None, "slower", "as fast", "faster")
+
+    @property
+    def price(self) -> str:
+        return _times(self.versus.cost_ratio if self.versus else None, "cheaper", "the same", "dearer")
 
 
 @dataclass(frozen=True)
@@ -96,3 +96,10 @@ def _scale(rows: list[Row]) -> tuple[float, float]:
     values = [*declared, *(value for row in rows for value in row.score_ci95 or (row.score or 0.0,))] or [0.0]
     low, high = min(values), max(values)
     return low, high if high > low else low + 1
+
+
+def _times(ratio: float | None, below: str, even: str, above: str) -> str:
+    if not ratio:
+        return ""
+    times = layout.number(float(f"{max(ratio, 1 / ratio):.2g}"))
+    return even if times == "1" else f"{times}× {above if ratio > 1 else below}"

@@ -41,13 +41,11 @@ class Entrant:
 
     @property
     def caveat(self) -> str:
-        """A sentence for a row whose answers aren't those of the model that it is named after."""
+        """The sentence that ends each view of a stand-in's row."""
+        if self.row.source != "stand-in":
+            return ""
         model, answered_by = printable(self.row.key.model), printable(self.row.answered_by) or "another model"
-        if self.row.source == "stand-in":
-            return f"Stand-in: these are recorded answers of {answered_by}. They say nothing about {model} itself."
-        if self.row.custom_endpoint:
-            return f"Custom endpoint: {model} was answered by a server that calls itself {answered_by}."
-        return ""
+        return f"Stand-in: “{model}” replays recorded answers of {answered_by}. They say nothing about {model} itself."
 
 
 @dataclass(frozen=True, eq=False)

@@ -119,7 +119,7 @@ function go(to) {
   sides.forEach((side) => side.show());
   const stepwise = "step" in place;
   const ended = stepwise && place.step === lastStep();
-  time.value = ended ? time.max : (place.time ?? 0);
+  time.value = place.time ?? (ended ? time.max : Math.max(0, ...played().map((side) => side.startOf(side.shown))));
   position.value = !stepwise ? duration(place.time) : ended ? "end" : `step ${place.step + 1}`;
 }
 
@@ -144,7 +144,8 @@ function start() {
 
 function stepBy(change) {
   pause();
-  const from = place.step ?? Math.min(lastStep(), ...played().map((side) => (side.root.matches(".over") ? Infinity : side.shown)));
+  const playing = played().filter((side) => side.shown < side.take.moments.length);
+  const from = place.step ?? Math.min(lastStep(), ...playing.map((side) => side.shown));
   go({ step: Math.max(0, Math.min(lastStep(), from + change)) });
 }
 

@@ -1,0 +1,67 @@
+import re
+import shlex
+import sys
+import tomllib
+import zipfile
+
+from pytest_s1a.cli import starter
+from tests.project import REPOSITORY
+
+
+def contents(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_starter_runs_offline_as_its_workflow_says(project, s1a, monkeypatch):
+    said = s1a("init")
+    assert (said.status, said.err, said.json["kept"]) == (0, "", [])
+    ours, theirs = (tomllib.loads((root / "pyproject.toml").read_text())["tool"] for root in (REPOSITORY, project.path))
+    assert theirs["s1a"] == ours["s1a"]
+    assert theirs["pytest"]["ini_options"]["markers"] == ours["pytest"]["ini_options"]["markers"]
+
+    for name in [name for name in sys.modules if name.partition(".")[0] == "benchmarks"]:
+        monkeypatch.delitem(sys.modules, name)
+    project.delenv("PYTEST_ADDOPTS")
+    workflow = (project.path / ".github/workflows/benchmarks.yml").read_text()
+    workflow = workflow.replace("$SCENARIOS", re.search(r"SCENARIOS: (.*)", workflow)[1])
+    workflow = workflow.replace('"${gate[@]}"', re.search(r"gate=\((.+)\)", workflow)[1])
+    save, gate = (shlex.split(line) for line in re.findall(r"pytest (benchmarks .*)", workflow))
+    assert project.run(*save, "--s1a-episodes=3").ret == 0
+    run = project.run(*gate, "--s1a-episodes=3")
+    assert run.ret == 0, run.text
+    assert [(check["source"], check["verdict"]) for check in run.json["gate"]] == [("stand-in", "pass")] * 2
+    assert "The gate passed" in (project.path / "results/report.html").read_text(encoding="utf-8")
+
+
+def test_init_overwrites_nothing(project, s1a):
+    project.write("new/benchmarks/blackjack/hand.py", "mine")
+    project.write("new/pyproject.toml", '[tool.s1a.models.flan-t5-base]\nkind = "hf"\n')
+    (project.path / "new/.gitignore").symlink_to(project.path / "elsewhere")
+    before = contents(project.path / "new")
+    said = s1a("init", "new")
+    after = contents(project.path / "new")
+    assert before.items() <= after.items() and not (project.path / "elsewhere").exists()
+    assert sorted(said.json["kept"]) == [".gitignore", "benchmarks/blackjack/hand.py", "pyproject.toml"]
+    lacking = tomllib.loads(said.json["add_to_pyproject"])["tool"]["s1a"]["models"]
+    assert "jev" in lacking and "flan-t5-base" not in lacking and "stand_in" in said.err
+
+    again = s1a("init", "new").json
+    assert (again["written"], again["unchanged"]) == (0, said.json["written"])
+
+
+def test_init_writes_nothing_if_a_file_stands_in_a_folders_place(project, s1a):
+    project.write("new/fixtures", "mine")
+    assert s1a("init", "new").is_refusal(1, "fixtures is not a folder")
+    assert contents(project.path / "new") == {"fixtures": b"mine"}
+
+
+def test_the_archive_leaves_out_what_a_run_left_behind(project):
+    wanted = ["benchmarks/a.py", "cassettes/a/seed-0.json"]
+    for name in [*wanted, "benchmarks/__pycache__/a.pyc", "cassettes/a/seed-1.journal", "fixtures/.env", "tests/a.py"]:
+        project.write(name, "")
+    tables = {"models": {"a.b": {"retries": 1, "options": {"x y": ['"é\\', True]}}}}
+    project.write("pyproject.toml", f"[tool.pytest.ini_options]\nmarkers = []\n{starter.toml_tables(tables)}")
+    starter.pack(project.path, project.path / "packed.zip")
+    with zipfile.ZipFile(project.path / "packed.zip") as packed:
+        assert [name for name in packed.namelist() if not name.startswith(".git")] == [*wanted, "pyproject.toml"]
+        assert tomllib.loads(packed.read("pyproject.toml").decode())["tool"]["s1a"] == tables
