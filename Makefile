@@ -32,6 +32,9 @@ baseline: $(VENV)/has-alfworld
 cassettes: $(VENV)/has-local $(VENV)/has-alfworld $(VENV)/has-browser $(VENV)/has-desktop
 	$(BIN)/python tools/record_cassettes.py $(ARGS)
 
+overhead: $(VENV)/has-core
+	$(BIN)/python -m tools.overhead $(ARGS)
+
 $(BIN)/python:
 	@test -n "$(PYTHON)" || { echo "Python 3.11, 3.12 or 3.13 is needed. Name yours with: make PYTHON=/path/to/python"; exit 1; }
 	$(PYTHON) -m venv $(VENV)

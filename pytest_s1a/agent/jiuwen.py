@@ -5,6 +5,7 @@ Import openJiuwen through this module. tests/agent/test_contract.py fails when o
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 import sys
@@ -69,10 +70,27 @@ def _without_dotenv() -> Iterator[None]:
             os.environ[_NO_DOTENV] = before
 
 
-# Its import raises other libraries' deprecation warnings, which no user can act on.
-with _without_dotenv(), warnings.catch_warnings(action="ignore"):
-    if "PYTEST_VERSION" in os.environ and "pytest" in sys.modules:  # in production, the application's logging stands
+@contextmanager
+def _under_pytest() -> Iterator[None]:
+    """In production, the application's logging and garbage collection stand."""
+    if "PYTEST_VERSION" not in os.environ or "pytest" not in sys.modules:
+        yield
+        return
+    # Four thousand modules are about to load, and stay. Searching them for garbage, now and in every later
+    # collection, would be a large part of the start-up and a pause in some episode's clock.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
         silence()
+        yield
+    finally:
+        gc.freeze()
+        if collecting:
+            gc.enable()
+
+
+# Its import raises other libraries' deprecation warnings, which no user can act on.
+with _without_dotenv(), warnings.catch_warnings(action="ignore"), _under_pytest():
     from openjiuwen.core.context_engine import ContextEngineConfig
     from openjiuwen.core.foundation.llm import (
         AssistantMessage,

@@ -1,0 +1,79 @@
+"""The measurements that need an HTTP model: a loopback server on Jev's wire."""
+
+import asyncio
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import httpx
+
+from pytest_s1a import Question
+from pytest_s1a.cassettes.deck import Deck
+from pytest_s1a.cassettes.shelf import Folder
+from pytest_s1a.episode import RowKey
+from pytest_s1a.models.registry import Registry
+from pytest_s1a.models.team import Team
+from tests.servers import Server, first_option, picking
+from tools.overhead.contest import ROOT, environment
+
+SERVER_SECONDS = 0.4
+
+
+def replay_seconds(calls, repeats):
+    """Opening a cassette, and then matching, validating and entering each of its calls."""
+    questions = {"act": Question("choice", "Choose well. " * 50, {"stand": "take no card", "hit": "take a card"})}
+
+    async def play(mode):
+        started = time.perf_counter()
+        deck = Deck(Folder(Path(folder), shown_from=ROOT), mode, RowKey("toy", "", "jev"), 0, str)
+        team = Team(Registry({"jev": {"url": server.url}}), "jev", deck=deck)
+        for number in range(calls):
+            await team.ask({"number": number}, questions)
+        team.seal("done")
+        return time.perf_counter() - started
+
+    with closing(Server(first_option, "/v1/systemone")) as server, tempfile.TemporaryDirectory() as folder:
+        asyncio.run(play("record"))
+        return statistics.median(asyncio.run(play("replay")) for _ in range(repeats))
+
+
+def slow_server():
+    server = Server(picking(lambda state, question: "hit" if state["your_total"] < 17 else "stand"), "/v1/systemone")
+    server.delay = SERVER_SECONDS
+    return closing(server)
+
+
+def live_hands(server, hands, workers):
+    """The run's seconds, start-up included, and its row."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "pytest", "benchmarks/blackjack", "-q", "--model=jev", "--s1a-http=live"]
+        command += [
+            f"--s1a-episodes={hands}",
+            f"-n{workers}",
+            f"--s1a-results={folder}",
+            f"--s1a-json={folder}/run.json",
+        ]
+        started = time.perf_counter()
+        env = {**environment(folder), "TYPESAFE_BASE_URL": server.origin}
+        subprocess.run(command, cwd=ROOT, env=env, stdout=subprocess.DEVNULL, check=True)
+        return time.perf_counter() - started, json.loads(Path(folder, "run.json").read_text())["rows"][0]
+
+
+def bare_client_ms(server, calls):
+    """The median latency of the server's last request, sent again by a plain httpx client."""
+
+    async def measure():
+        async with httpx.AsyncClient(trust_env=False) as client:
+            for _ in range(calls):
+                started = time.perf_counter()
+                (await client.post(server.url, content=body)).raise_for_status()
+                latencies.append(time.perf_counter() - started)
+
+    body, latencies = server.bodies[-1], []
+    asyncio.run(measure())
+    return statistics.median(latencies) * 1000
