@@ -21,6 +21,7 @@ _CONTROL_ROLES = BUTTON_ROLES | {TEXTBOX, "slider", "spinbutton", "progressbar",
 _DECORATION_ROLES = frozenset({"scrollbar", "separator"})
 # What toolkits give in place of a password's characters.
 _BULLETS = "●•∙*"
+_COLONS = (":", "：")
 
 
 class Gone(Exception):
@@ -79,13 +80,16 @@ def take_snapshot(driver: Driver, application: Application, captured_at: float) 
         if control.role in _CONTROL_ROLES or control.actions or control.editable or control.sensitive:
             nodes[control.id] = node
             # The text before a nameless field is too weak a clue to label it by, but enough to be careful.
-            is_suspect = control.editable and not control.label and names_a_secret(caption)
+            is_field = control.editable or control.role == TEXTBOX
+            is_suspect = is_field and not control.label and names_a_secret(caption)
             controls.append(replace(control, sensitive=True) if is_suspect else control)
             caption = ""
             if len(nodes) > MAX_CONTROLS:
                 break  # the Observation refuses it
         elif line := (control.value or control.label).strip():
-            lines.append(line)
+            # Redaction knows a name and its value on one line, and a window shows them in two elements.
+            is_secret = caption.endswith(_COLONS) and names_a_secret(caption) and not line.endswith(_COLONS)
+            lines.append(f"{lines.pop()} {line}" if is_secret else line)
             caption = line
     observation = Observation(
         application.name, window.control.label, "\n".join(lines), controls, captured_at=captured_at

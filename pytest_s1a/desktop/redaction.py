@@ -26,16 +26,20 @@ _NAME = (
     r"|password|パスワード|暗証番号|密码|密碼|비밀번호|كلمة (?:المرور|السر))"
 )
 _SECRET_NAME = re.compile(_NAME, re.IGNORECASE)
-_QUOTED = r""""(?:[^"\\\n]|\\.){1,2000}+"|'[^'\n]{1,2000}+'"""
+_QUOTED = r""""(?:[^"\\\n]|\\.){1,2000}+"|'[^'\n]{1,2000}+'|\\"[^"\n]{1,2000}+\""""
+_SPACE = r"[^\S\r\n]"  # also the no-break space of French and the wide one of Japanese
+# From a name to its value: the name's closing quote, bracket or bold, and a colon or an assignment.
+_IS = rf"""[\\"'`*\])]{{0,3}}+{_SPACE}*+(?:=>|:=|[:：]|=++)(?:\*\*(?=\s))?{_SPACE}*+"""
+_KEY_BLOCK = "[A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 
 # Group 1 of each pattern is the secret.
 _SECRETS = (
     # A line of its own may hold a passphrase of several words.
-    re.compile(rf"^[ \t]*+{_NAME}[ \t]*+[:：][ \t]*+(\S[^\r\n]{{0,79}}+)\r?$", re.IGNORECASE | re.MULTILINE),
-    re.compile(rf"""{_NAME}["']?[ \t]*+[:：=][ \t]*+({_QUOTED}|\S++)""", re.IGNORECASE),
-    re.compile(r"""authorization["']?[ \t]*+[:=][ \t]*+["']?(?:basic|bearer|token)[ \t]++(\S++)""", re.IGNORECASE),
-    re.compile(r"(?<![a-z])bearer[ \t]++([a-z0-9._~+/=-]{8,}+)", re.IGNORECASE),
-    re.compile(r"://[^\s/:@]*+:([^\s/@]++)@"),
+    re.compile(rf"^{_SPACE}*+{_NAME}{_SPACE}*+[:：]{_SPACE}*+(\S[^\r\n]{{0,79}}+)\r?$", re.IGNORECASE | re.MULTILINE),
+    re.compile(rf"{_NAME}{_IS}({_QUOTED}|\S++)", re.IGNORECASE),
+    re.compile(rf"""authorization{_IS}\\?["']?(?:basic|bearer|token){_SPACE}++(\S++)""", re.IGNORECASE),
+    re.compile(rf"(?<![a-z])bearer{_SPACE}++([a-z0-9._~+/=-]{{8,}}+)", re.IGNORECASE),
+    re.compile(r"://[^\s/:@]*+:([^\s/]+)@"),
     re.compile(
         r"(?<![A-Za-z0-9])("
         r"(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|hf_|xox[abeprs]-|AIza)[A-Za-z0-9_-]{16,}+"
@@ -43,7 +47,7 @@ _SECRETS = (
         r")"
     ),
     re.compile(r"(?<![A-Za-z0-9_-])(eyJ[A-Za-z0-9_-]{8,}+\.[A-Za-z0-9_-]{8,}+\.[A-Za-z0-9_-]*+)"),  # a JSON web token
-    re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z))", re.DOTALL),
+    re.compile(rf"(-----BEGIN {_KEY_BLOCK}.*?(?:-----END {_KEY_BLOCK}|\Z))", re.DOTALL),
 )
 
 

@@ -23,7 +23,16 @@ KEY = "sk-" + "example0" * 3
         ("PGPASSWORD=plum DB_TOKEN = pear psql", "PGPASSWORD=[redacted] DB_TOKEN = [redacted] psql"),
         ('{"accessToken": "a \\" b", "n": 1}', '{"accessToken": [redacted], "n": 1}'),
         ("パスワード：ひみつ", "パスワード：[redacted]"),
+        ("パスワード：\u3000ひみつ", "パスワード：\u3000[redacted]"),
+        ("Mot de passe\u00a0:\u00a0prune", "Mot de passe\u00a0:\u00a0[redacted]"),
+        ("Authorization:\u00a0Basic\u00a0YTpi", "Authorization:\u00a0Basic\u00a0[redacted]"),
+        ("**Password:** plum, **PIN**: 1234", "**Password:** [redacted] **PIN**: [redacted]"),
+        ("'password' => 'plum', token := pear", "'password' => [redacted], token := [redacted]"),
+        ("user[password]=plum", "user[password]=[redacted]"),
+        (r'"{\"token\": \"plum pear\"}"', r'"{\"token\": [redacted]}"'),
         ("postgres://mira:plum@db/orders", "postgres://mira:[redacted]@db/orders"),
+        ("postgres://mira:plum@pear@db/orders", "postgres://mira:[redacted]@db/orders"),
+        ("-----BEGIN PGP PRIVATE KEY BLOCK-----\nAAAA\n-----END PGP PRIVATE KEY BLOCK-----\nb", "[redacted]\nb"),
         ("a\n-----BEGIN RSA PRIVATE KEY-----\nAAAA\n-----END RSA PRIVATE KEY-----\nb", "a\n[redacted]\nb"),
         ("a -----BEGIN PRIVATE KEY-----\ncut short", "a [redacted]"),
     ],
@@ -65,7 +74,7 @@ def test_nested_data_is_copied_with_its_strings_redacted():
     assert data["rows"][0]["text"] == "plum"
 
 
-@pytest.mark.parametrize("piece", ["eyJ", " ", 'token="', "://a:", "a"])
+@pytest.mark.parametrize("piece", ["eyJ", " ", 'token="', "://a:", "a", "pin**", "\u00a0"])
 def test_long_repetitive_text_is_handled(piece):
     """A pattern that backtracks would never finish."""
     assert Redactor(["plum"]).redact(piece * 100_000 + "\nplum").endswith("\n[redacted]")
