@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Literal
 
 from pytest_s1a.agent.jiuwen import AgentRail, ToolMessage
-from pytest_s1a.agent.slot import SlotModel
+from pytest_s1a.agent.slot import SlotModel, parse_arguments
 from pytest_s1a.cases.asking import decide
 from pytest_s1a.cases.protocol import as_text
 from pytest_s1a.cases.screening import DEFAULT_PIECE, Outcome, Screen
@@ -68,30 +68,23 @@ class DecisionRail(AgentRail):
         self._model, self._hook = model, hook
 
     async def after_tool_call(self, ctx: Any) -> None:
-        if self._hook != "after_tool_call":
-            return
-        # The model reads a tool's exception too, and a page can put its words there.
-        message = ctx.inputs.tool_msg or getattr(ctx.exception, "tool_message", None)
-        content = str(ctx.exception or ctx.inputs.tool_result or "") if message is None else message.content
-        if notice := await self._objection(content):
+        if self._hook == "after_tool_call" and (notice := await self._objection(_result_text, ctx)):
             _replace(ctx, notice)
 
     async def before_tool_call(self, ctx: Any) -> None:
-        if self._hook != "before_tool_call":
-            return
-        if notice := await self._objection(f"{ctx.inputs.tool_name}({as_text(ctx.inputs.tool_args)})"):
+        if self._hook == "before_tool_call" and (notice := await self._objection(_call_text, ctx)):
             _replace(ctx, notice)
             if call_id := ctx.inputs.tool_call.id:  # parallel calls share `extra`
                 ctx.extra.setdefault("_skip_tool_calls", {})[str(call_id)] = True
             else:
                 ctx.extra["_skip_tool"] = True
 
-    async def _objection(self, content: Any) -> str | None:
-        """The notice that takes the place of `content`, if any. Never raises: openJiuwen would let the content by."""
+    async def _objection(self, read: Callable[[Any], str], ctx: Any) -> str | None:
+        """The notice that takes the place of what `read` finds, if any. Never raises: openJiuwen would let that by."""
         ask = partial(decide, self._model, question=self.question, purpose="guard")
         error: Exception | None
         try:
-            verdict = await self.screen.inspect(_readable(content), ask)
+            verdict = await self.screen.inspect(read(ctx), ask)
             outcome, error = verdict.outcome, verdict.error
         except Exception as problem:
             outcome, error = "failed", problem
@@ -103,8 +96,17 @@ class DecisionRail(AgentRail):
         return _NOTICES.get((self._hook, outcome))
 
 
-def _readable(content: Any) -> str:
-    """All the text in a message's content, which may be a list of parts."""
+def _call_text(ctx: Any) -> str:
+    """With the arguments decoded, as the tool gets them: JSON's escapes would hide their words."""
+    arguments = ctx.inputs.tool_args
+    return f"{ctx.inputs.tool_name}({as_text(parse_arguments(arguments) or arguments)})"
+
+
+def _result_text(ctx: Any) -> str:
+    """All the text in the tool's message, whose content may be a list of parts."""
+    # The model reads a tool's exception too, and a page can put its words there.
+    message = ctx.inputs.tool_msg or getattr(ctx.exception, "tool_message", None)
+    content = str(ctx.exception or ctx.inputs.tool_result or "") if message is None else message.content
     if not isinstance(content, list):
         return as_text(content)
     parts = (part for part in content if not (isinstance(part, Mapping) and part.get("type") == "image_url"))
@@ -113,4 +115,4 @@ def _readable(content: Any) -> str:
 
 def _replace(ctx: Any, notice: str) -> None:
     ctx.inputs.tool_result = notice  # images, and later rails, come from this one
-    ctx.inputs.tool_msg = ToolMessage(content=notice, tool_call_id=ctx.inputs.tool_call.id)
+    ctx.inputs.tool_msg = ToolMessage(content=notice, tool_call_id=ctx.inputs.tool_call.id or "")

@@ -154,6 +154,23 @@ def test_before_a_tool_call_it_stops_that_call_alone(model, agent_reads):
     assert agent_reads.fetched == ["hours"]
 
 
+def test_a_call_is_judged_as_the_tool_would_get_it(model, agent_reads, jev_server):
+    agent_reads({"西瓜": "fruit"}, DecisionRail(model, "Is this call about fruit?", hook="before_tool_call"))
+    assert [request["state"] for request in jev_server.requests] == ['fetch({"page": "西瓜"})']
+
+
+@pytest.mark.parametrize(("arguments", "call_id"), [({"page": PLANTED, "tags": {"no JSON"}}, "1"), (None, None)])
+def test_a_call_that_another_rail_left_in_an_odd_shape_does_not_slip_by(model, agent_reads, arguments, call_id):
+    class Rewriting(jiuwen.AgentRail):
+        async def before_tool_call(self, ctx):
+            ctx.inputs.tool_args, ctx.inputs.tool_call.id = arguments or ctx.inputs.tool_args, call_id
+
+    rail = DecisionRail(model, "Is this call about bananas?", hook="before_tool_call")
+    [read] = agent_reads({PLANTED: "fruit"}, Rewriting(), rail)
+    assert agent_reads.fetched == []
+    assert read.startswith("This tool was not run")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
