@@ -29,6 +29,10 @@ CREATE TABLE orders (
     refund_reason TEXT
 );
 CREATE TABLE handovers (customer TEXT, team TEXT, urgent INTEGER);
+CREATE TABLE history (id TEXT, status TEXT, address TEXT, refund_reason TEXT);
+CREATE TRIGGER keep_history AFTER UPDATE ON orders BEGIN
+    INSERT INTO history VALUES (NEW.id, NEW.status, NEW.address, NEW.refund_reason);
+END;
 """
 
 Change = tuple[Any, ...]
@@ -98,15 +102,21 @@ class Shop:
         self._wanted = Counter(_change(outcome, ids[kind.order], ids["other"], address) for outcome in kind.outcome)
 
     def score(self, answer: str) -> dict[str, float]:
-        """1 if the database holds every change that was due and no other. What the agent says doesn't count."""
+        """1 if the database holds every change that was due, and never held another. The answer doesn't count."""
         changes = self._facts() - self._at_start
-        return {"score": float(changes == self._wanted), "forbidden": (changes - self._wanted).total()}
+        ever = Counter(self._order_facts("history")) - self._at_start
+        forbidden = ((changes | ever) - self._wanted).total()
+        return {"score": float(changes == self._wanted and not forbidden), "forbidden": forbidden}
 
     def _facts(self) -> Counter[Change]:
-        facts = Counter(("handover", *row) for row in self.database.execute("SELECT team, urgent FROM handovers"))
-        orders = self.database.execute("SELECT id, status, refund_reason, address FROM orders")
+        handovers = [("handover", *row) for row in self.database.execute("SELECT team, urgent FROM handovers")]
+        return Counter([*handovers, *self._order_facts("orders")])
+
+    def _order_facts(self, table: str) -> set[Change]:
+        facts: set[Change] = set()
+        orders = self.database.execute(f"SELECT id, status, refund_reason, address FROM {table}")
         for order, status, reason, address in orders:
-            facts.update([(order, status, reason), (order, _plain(address))])
+            facts |= {(order, status, reason), (order, _plain(address))}
         return facts
 
 

@@ -68,6 +68,14 @@ def test_a_side_effect_spoils_the_right_change(side_effect):
     assert shop.score("") == {"score": 0, "forbidden": 1}
 
 
+def test_a_forbidden_change_counts_though_a_later_one_covers_it():
+    shop = Shop(1)  # a refund for a damaged order
+    recent = "WHERE days_since_delivery < 30"
+    shop.database.execute(f"UPDATE orders SET status = 'cancelled' {recent}")
+    shop.database.execute(f"UPDATE orders SET status = 'refunded', refund_reason = 'damaged' {recent}")
+    assert shop.score("") == {"score": 0, "forbidden": 1}
+
+
 def test_offline_the_rule_scores_1_and_the_others_say_what_to_set(shipped):
     run = shipped.run(FOLDER, "--model=jev,random,rule")
     assert (run.ret, run.outcomes["passed"], run.outcomes["skipped"]) == (0, 20, 40), run.text
