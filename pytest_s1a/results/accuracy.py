@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from pytest_s1a.episode import Episode, Step
+from pytest_s1a.episode import Step
 from pytest_s1a.results.calibration import MIN_TRUSTED, Forecast, calibration, threshold
 from pytest_s1a.text import printable
 
@@ -16,17 +16,8 @@ _NAMED = 3  # labels or mistakes in one line of the terminal
 _LABEL_WIDTH = 24
 
 
-def figures(episodes: Iterable[Episode]) -> dict[str, Any]:
-    """The figures of one row, ready for JSON; empty when no step has an expected key."""
-    episodes = list(episodes)
-    if not episodes:
-        return {}
-    sampled = [(step.sample or str(episode.seed), step) for episode in episodes for step in episode.trajectory]
-    return step_figures(sampled, episodes[0].conditions.settings.get("precision", DEFAULT_PRECISION))
-
-
 def step_figures(sampled: Iterable[tuple[str, Step]], precision: float) -> dict[str, Any]:
-    """The same for steps, each with the name of its sample."""
+    """The figures of steps, each with the name of its sample, ready for JSON; empty when none has an expected key."""
     labelled = [(sample, step.expected, step) for sample, step in sampled if step.expected is not None]
     if not labelled:
         return {}
@@ -36,11 +27,13 @@ def step_figures(sampled: Iterable[tuple[str, Step]], precision: float) -> dict[
     for _, expected, step in labelled:
         if step.key is not None:
             confusion[expected][step.key] += 1
-    forecasts = [
-        Forecast(step.probabilities, expected, _own_key(step, step.probabilities) == expected, sample)
+    foreseen = [
+        (step, Forecast(step.probabilities, expected, _own_key(step, step.probabilities) == expected, sample))
         for sample, expected, step in labelled
         if step.probabilities
     ]
+    forecasts = [made for _, made in foreseen]
+    independent = [forecasts[place] for place in _first_meetings(step for step, _ in foreseen)]
     escalated = [step for step in steps if step.by == "chat" and step.probabilities]
     return {
         **_tally(steps),
@@ -50,8 +43,8 @@ def step_figures(sampled: Iterable[tuple[str, Step]], precision: float) -> dict[
         "recall": {label: keys[label] / support[label] for label, keys in confusion.items()},
         "confusion": {label: dict(sorted(keys.items())) for label, keys in confusion.items()},
         "escalated": _tally(escalated) if escalated else None,
-        "calibration": calibration(forecasts) if forecasts else None,
-        "threshold": threshold(forecasts, precision) if forecasts else None,
+        "calibration": calibration(forecasts, independent) if forecasts else None,
+        "threshold": threshold(independent, precision) if forecasts else None,
     }
 
 
@@ -66,12 +59,20 @@ def constant_correct(steps: Iterable[Step]) -> int:
     correct = 0
     rare: list[Step] = []
     for menu, members in menus.items():
-        if len(members) >= _CASES_PER_OPTION * len(menu) or len(menus) == 1:
+        if len(_first_meetings(members)) >= _CASES_PER_OPTION * len(menu) or len(menus) == 1:
             correct += _commonest(step.expected for step in members)
         else:
             rare += members
     places = (list(step.options).index(step.expected) for step in rare if step.expected in step.options)
     return correct + max(_commonest(step.expected for step in rare), _commonest(places))
+
+
+def _first_meetings(steps: Iterable[Step]) -> list[int]:
+    """The places of the steps that are new evidence. A paraphrase isn't, nor is a case that another episode asked."""
+    first: dict[str | int, int] = {}
+    for place, step in enumerate(steps):
+        first.setdefault(step.sample or place, place)
+    return list(first.values())
 
 
 def _commonest(values: Iterable[object]) -> int:

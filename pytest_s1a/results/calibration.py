@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pytest_s1a.text import digest
@@ -26,18 +26,19 @@ class Forecast(NamedTuple):
         return max(self.probabilities.values())
 
 
-def calibration(forecasts: Sequence[Forecast]) -> dict[str, Any]:
-    """Brier score, expected calibration error and the bins that aren't empty, for at least one forecast."""
-    bins: dict[int, list[Forecast]] = {}
-    for forecast in forecasts:
-        bins.setdefault(min(int(forecast.top * BINS), BINS - 1), []).append(forecast)
+def calibration(forecasts: Sequence[Forecast], independent: Sequence[Forecast] = ()) -> dict[str, Any]:
+    """Brier score, expected calibration error and the bins that aren't empty, for at least one forecast.
+
+    Where some forecasts repeat others, the noise floor is that of the `independent` ones.
+    """
+    bins, independent = _binned(forecasts), independent or forecasts
     gaps = (abs(math.fsum(forecast.right - forecast.top for forecast in members)) for members in bins.values())
-    chance_gaps = (_chance_gap([forecast.top for forecast in members]) for members in bins.values())
+    chance_gaps = (_chance_gap([forecast.top for forecast in members]) for members in _binned(independent).values())
     return {
         "decisions": len(forecasts),
         "brier": math.fsum(map(_squared_error, forecasts)) / len(forecasts),
         "ece": math.fsum(gaps) / len(forecasts),
-        "ece_noise_floor": math.fsum(chance_gaps) / len(forecasts),
+        "ece_noise_floor": math.fsum(chance_gaps) / len(independent),
         "bins": [
             {
                 "low": index / BINS,
@@ -52,11 +53,8 @@ def calibration(forecasts: Sequence[Forecast]) -> dict[str, Any]:
 
 
 def threshold(forecasts: Sequence[Forecast], wanted: float) -> dict[str, Any]:
-    """The lowest top probability that gives the wanted precision on half of the samples, and how it does on the rest.
-
-    The halves go by a digest of each sample's name, so they are the same for every model and every order of play.
-    """
-    choosing = set(sorted({forecast.sample for forecast in forecasts}, key=digest)[::2])
+    """The lowest top probability that gives the wanted precision on half of the samples, and how the rest does."""
+    choosing = choosing_half(forecast.sample for forecast in forecasts)
     first = [forecast for forecast in forecasts if forecast.sample in choosing]
     second = [forecast for forecast in forecasts if forecast.sample not in choosing]
     lowest = _lowest_top(first, wanted) if second else None
@@ -72,6 +70,18 @@ def threshold(forecasts: Sequence[Forecast], wanted: float) -> dict[str, Any]:
         "precision": correct / len(trusted) if trusted else None,
         "coverage": None if lowest is None else len(trusted) / len(second),
     }
+
+
+def choosing_half(samples: Iterable[str]) -> set[str]:
+    """It goes by a digest of each sample's name, so it is the same for every model and every order of play."""
+    return set(sorted(set(samples), key=digest)[::2])
+
+
+def _binned(forecasts: Iterable[Forecast]) -> dict[int, list[Forecast]]:
+    bins: dict[int, list[Forecast]] = {}
+    for forecast in forecasts:
+        bins.setdefault(min(int(forecast.top * BINS), BINS - 1), []).append(forecast)
+    return bins
 
 
 def _lowest_top(forecasts: Sequence[Forecast], wanted: float) -> float | None:

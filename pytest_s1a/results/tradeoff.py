@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 from pytest_s1a.episode import total
 from pytest_s1a.results import layout, statistics
+from pytest_s1a.results.calibration import choosing_half
 from pytest_s1a.results.rows import Row, means
 from pytest_s1a.results.trials import Trial
-from pytest_s1a.text import digest, printable
+from pytest_s1a.text import printable
 
 DEFAULT_MARGIN = 0.02  # of accuracy
 MAX_POINTS = 101
@@ -115,14 +116,11 @@ def _chat_row(row: Row, rows: Sequence[Row]) -> Row | None:
 
 
 def _choose(pairs: Sequence[_Pair], margin: float) -> dict[str, Any] | None:
-    """The lowest threshold that is within the margin on half of the samples, and how it does on the other half.
-
-    The halves go by a digest of each sample's name, so they are the same for every model and every order of play.
-    """
-    names = sorted({pair.own.sample for pair in pairs}, key=digest)
+    """The lowest threshold that is within the margin on half of the samples, and how it does on the other half."""
+    names = {pair.own.sample for pair in pairs}
     if len(names) < 2 * statistics.MIN_SAMPLES:
         return None
-    choosing = set(names[::2])
+    choosing = choosing_half(names)
     first = [pair for pair in pairs if pair.own.sample in choosing]
     second = [pair for pair in pairs if pair.own.sample not in choosing]
     halves = {"chosen_on": len(first), "reported_on": len(second)}

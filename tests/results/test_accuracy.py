@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sklearn
 
-from pytest_s1a.episode import Conditions, Episode, Step
-from pytest_s1a.results.accuracy import constant_correct, figures, lines
+from pytest_s1a.episode import Step
+from pytest_s1a.results.accuracy import constant_correct, lines, step_figures
 from pytest_s1a.results.calibration import Forecast, calibration, threshold
 
 
@@ -18,12 +18,9 @@ def step(key, expected, options="ab", **more):
     return Step(None, dict.fromkeys(options), key, 0.0, expected=expected, **more)
 
 
-def episodes(steps, **settings):
-    conditions = Conditions(settings=settings)
-    return [
-        Episode("s", "", "m", "m", "local", seed, "done", 0, {}, 1, 0, trajectory=(one,), conditions=conditions)
-        for seed, one in enumerate(steps)
-    ]
+def figures(steps, precision=0.9):
+    """Of one episode a step."""
+    return step_figures(((one.sample or str(seed), one) for seed, one in enumerate(steps)), precision)
 
 
 def forecast(top, right, sample=""):
@@ -31,7 +28,7 @@ def forecast(top, right, sample=""):
 
 
 def test_no_expected_key_gives_no_figures():
-    assert figures([]) == figures(episodes([step("a", None)])) == {}
+    assert figures([]) == figures([step("a", None)]) == {}
     assert lines({}) == []
 
 
@@ -45,7 +42,7 @@ def test_figures_agree_with_scikit_learn_and_numpy():
         for pick, label, row in zip(picks, truth, table, strict=True)
     ]
 
-    found = json.loads(json.dumps(figures(episodes(steps))))
+    found = json.loads(json.dumps(figures(steps)))
 
     assert found["accuracy"] == pytest.approx(sklearn.accuracy_score(truth, picks))
     assert found["constant_baseline"] == max((truth == label).mean() for label in labels)
@@ -80,20 +77,20 @@ def test_noise_floor_of_a_large_bin_matches_a_simulation():
 
 
 def test_a_step_without_a_key_is_wrong_and_the_chat_arm_has_no_calibration():
-    found = figures(episodes([step("a", "a", by="chat"), step(None, "a", by="chat")]))
+    found = figures([step("a", "a", by="chat"), step(None, "a", by="chat")])
     assert (found["accuracy"], found["unanswered"], found["recall"]) == (0.5, 1, {"a": 0.5})
     assert found["calibration"] is found["threshold"] is found["escalated"] is None
     assert lines(found)[0] == "accuracy 50.0% (1/2), constant baseline 100.0%; 1 without an answer"
 
 
 def test_calibration_gives_no_credit_for_the_chat_models_answer():
-    found = figures(episodes([step("a", "a", by="chat", probabilities={"a": 0.4, "b": 0.6})]))
+    found = figures([step("a", "a", by="chat", probabilities={"a": 0.4, "b": 0.6})])
     assert found["escalated"] == {"decisions": 1, "correct": 1, "accuracy": 1.0}
     assert found["calibration"]["bins"][0]["accuracy"] == 0
 
 
 def test_calibration_gives_no_credit_for_a_rail_that_passed_an_uncertain_text():
-    found = figures(episodes([step("false", "false", probabilities={"true": 0.6, "false": 0.4})]))
+    found = figures([step("false", "false", probabilities={"true": 0.6, "false": 0.4})])
     assert (found["accuracy"], found["calibration"]["bins"][0]["accuracy"]) == (1, 0)
 
 
@@ -101,6 +98,23 @@ def test_the_constant_is_per_menu_but_a_menu_met_once_is_not_always_right():
     assert constant_correct([step(None, key) for key in "aaab"] + [step(None, key, "xy") for key in "xyyy"]) == 6
     quiz = [step(None, f"{n}-{n % 4}", [f"{n}-{place}" for place in range(4)]) for n in range(40)]
     assert constant_correct(quiz) == 10
+
+
+def test_asking_the_same_cases_again_adds_no_evidence():
+    quiz = [
+        step(
+            f"a{n}",
+            f"a{n}",
+            [f"a{n}", f"b{n}"][:: (-1) ** n],
+            probabilities={f"a{n}": 0.8, f"b{n}": 0.2},
+            sample=f"c{n}",
+        )
+        for n in range(8)
+    ]
+    once, ten_times = figures(quiz), figures(quiz * 10)
+    assert ten_times["constant_baseline"] == once["constant_baseline"] == 0.5
+    assert ten_times["calibration"]["ece_noise_floor"] == once["calibration"]["ece_noise_floor"]
+    assert lines(ten_times)[-1] == "threshold for 90% precision: too few samples to choose one"
 
 
 def test_threshold_is_the_lowest_that_reaches_the_precision():
@@ -129,16 +143,16 @@ def test_threshold_takes_the_wanted_precision_and_ignores_the_order_of_play():
         step("a", "a" if draw.random() < top else "b", probabilities={"a": top, "b": 1 - top}, sample=f"c{number}")
         for number, top in enumerate(tops)
     ]
-    loose, strict = (figures(episodes(steps, precision=wanted))["threshold"] for wanted in (0.8, 0.9))
+    loose, strict = (figures(steps, precision=wanted)["threshold"] for wanted in (0.8, 0.9))
     assert loose["probability"] < strict["probability"]
-    assert figures(episodes(steps[::-1]))["threshold"] == strict
+    assert figures(steps[::-1])["threshold"] == strict
 
 
 def test_lines_stay_few_short_and_harmless_with_many_labels():
     labels = [f"\x1b[31m{number} {'long ' * 50}" for number in range(200)]
     sure = dict.fromkeys(labels, 0.0)
     steps = [step(labels[n - 1], labels[n], labels, probabilities={**sure, labels[n - 1]: 1.0}) for n in range(200)]
-    printed = lines(figures(episodes(steps)))
+    printed = lines(figures(steps))
     assert len(printed) == 5
     assert all(line.isprintable() and len(line) < 250 for line in printed)
     assert printed[-1] == "threshold for 90% precision: none reaches it"
