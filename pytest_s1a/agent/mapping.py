@@ -13,7 +13,7 @@ from pytest_s1a.agent.turns import Choice, Delegate, Message, Move, Tool, Turn
 from pytest_s1a.errors import HarnessError
 from pytest_s1a.models.questions import MAX_OPTIONS, Answer, Question
 from pytest_s1a.models.team import Team
-from pytest_s1a.text import printable, suggest
+from pytest_s1a.text import as_json, printable, shown, suggest
 
 # Takes the default state and options. Returns the two to use, or None to give the turn to the chat model.
 UserMapping = Callable[[dict[str, Any], dict[str, Any]], Any]
@@ -54,7 +54,7 @@ class Mapper:
 
     def __post_init__(self) -> None:
         if self.mapping is not None and not callable(self.mapping):
-            raise HarnessError(f"mapping= takes a function of the state and the options, not {_show(self.mapping)}.")
+            raise HarnessError(f"mapping= takes a function of the state and the options, not {shown(self.mapping)}.")
 
     def check_chat(self) -> None:
         """By default only the chat model can end a conversation, so without one no decision is worth paying for."""
@@ -78,14 +78,14 @@ class Mapper:
                 f"this turn has {len(offered)} options, and a question may have {MAX_OPTIONS}. Offer fewer in mapping=."
             )
         tools = {tool.name: tool for tool in turn.tools}
-        return await self._decide(state, {key: _read_option(key, given, tools) for key, given in offered.items()})
+        return await self._decide(state, {key: _read_option(key, value, tools) for key, value in offered.items()})
 
     async def _decide(self, state: Any, options: Mapping[str, _Option]) -> Move | Delegate:
         if all(option.needs_chat() for option in options.values()):
             self.team.chat_model("value" if all(option.tool for option in options.values()) else "answer")
-        shown = {key: option.description for key, option in options.items()}
-        answer = (await self.team.ask(state, {_NEXT: Question("choice", _WHAT_NEXT, shown)})).answers[_NEXT]
-        choice = Choice(shown, str(answer.key), answer.probabilities)
+        menu = {key: option.description for key, option in options.items()}
+        answer = (await self.team.ask(state, {_NEXT: Question("choice", _WHAT_NEXT, menu)})).answers[_NEXT]
+        choice = Choice(menu, str(answer.key), answer.probabilities)
         if self._unsure(answer):
             return Delegate("escalation", choice=choice)
         option = options[choice.key]
@@ -178,9 +178,9 @@ def _checked(mapped: Any) -> tuple[Any, dict[str, Any]]:
     if not options or not isinstance(options, Mapping) or not all(isinstance(key, str) and key for key in options):
         raise HarnessError(
             "the mapping must return a state and a dict of at least one option, or None to give the turn to the "
-            f"chat model, not {_show(mapped)}."
+            f"chat model, not {shown(mapped)}."
         )
-    return _as_json(mapped[0], "the mapping's state"), _as_json(dict(options), "one of the mapping's options")
+    return as_json(mapped[0], "the mapping's state"), as_json(dict(options), "one of the mapping's options")
 
 
 def _read_option(key: str, offered: Any, tools: Mapping[str, Tool]) -> _Option:
@@ -197,7 +197,7 @@ def _read_option(key: str, offered: Any, tools: Mapping[str, Tool]) -> _Option:
     ):
         raise HarnessError(
             f'{name} must be a description, or a dict of a "description" and either a "tool" with its "arguments" '
-            f'or the "text" of an answer, not {_show(offered)}.'
+            f'or the "text" of an answer, not {shown(offered)}.'
         )
     if "text" in offered:
         return _Option(offered.get("description"), text=offered["text"])
@@ -212,19 +212,8 @@ def _read_rule(result: Any, tools: Sequence[Tool]) -> Move:
         case str():
             return Move(text=result)
         case (str(name), Mapping() as arguments) if name in names:
-            return Move(name, _as_json(dict(arguments), "one of the rule's arguments"))
+            return Move(name, as_json(dict(arguments), "one of the rule's arguments"))
     raise HarnessError(
-        f"the rule must return the answer's text, or a tool's name and a dict of its arguments, not {_show(result)}. "
+        f"the rule must return the answer's text, or a tool's name and a dict of its arguments, not {shown(result)}. "
         f"The tools: {printable(', '.join(names), 200)}."
     )
-
-
-def _as_json(value: Any, what: str) -> Any:
-    try:
-        return json.loads(json.dumps(value, allow_nan=False))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise HarnessError(f"{what} isn't JSON: {error}. Use dicts, lists, text and finite numbers.") from None
-
-
-def _show(value: Any) -> str:
-    return printable(repr(value), 120)

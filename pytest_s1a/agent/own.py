@@ -17,7 +17,7 @@ from pytest_s1a.attempt import Attempt
 from pytest_s1a.episode import Step
 from pytest_s1a.errors import HarnessError, NotApplicable
 from pytest_s1a.scenario import is_number, turn_budget
-from pytest_s1a.text import printable
+from pytest_s1a.text import printable, shown
 
 _OUT_OF_ITERATIONS = "Max iterations reached"  # how openJiuwen's result begins when the agent's own limit ends it
 _NOTE_LENGTH = 300
@@ -40,11 +40,11 @@ async def run_agent(
     mapper.check_chat()
     inputs = {"conversation_id": uuid4().hex, **({"query": query} if isinstance(query, str) else query)}
     model = _Supervised(attempt, mapper)
-    _skip_image_probe(model)
+    jiuwen.skip_image_probe(model)
 
     agent = await attempt.call(build, model)
     if not callable(getattr(agent, "invoke", None)):
-        raise HarnessError(f"build(model) must return an agent, which has a method invoke, not {_show(agent)}.")
+        raise HarnessError(f"build(model) must return an agent, which has a method invoke, not {shown(agent)}.")
     is_deep, output = hasattr(agent, "react_agent"), ""
     try:
         if is_deep:
@@ -155,19 +155,11 @@ def _is_escalation(plan: Move | Delegate) -> bool:
 
 def _check(build: Any, query: Any, score: Any) -> None:
     if not callable(build):
-        raise HarnessError(f"run_agent's build is a function from a model to the agent, not {_show(build)}.")
+        raise HarnessError(f"run_agent's build is a function from a model to the agent, not {shown(build)}.")
     if not query or not isinstance(query, str | Mapping):
-        raise HarnessError(f"run_agent's query is the user's message, or a dict of inputs, not {_show(query)}.")
+        raise HarnessError(f"run_agent's query is the user's message, or a dict of inputs, not {shown(query)}.")
     if not callable(score):
-        raise HarnessError(f"run_agent's score is a function of the agent's answer, not {_show(score)}.")
-
-
-def _skip_image_probe(model: SlotModel) -> None:
-    """A DeepAgent asks its model about a picture, in the background and once a process. That request would land in
-    whichever episode came first, and in its cassette."""
-    from openjiuwen.harness.image_modality_probe import probe_cache_key, set_cached_image_support
-
-    set_cached_image_support(probe_cache_key(model), False)
+        raise HarnessError(f"run_agent's score is a function of the agent's answer, not {shown(score)}.")
 
 
 def _read_result(attempt: Attempt, result: Any) -> str:
@@ -195,7 +187,7 @@ def _keep_score(attempt: Attempt, result: Any) -> None:
         isinstance(name, str) and (is_number(value) or isinstance(value, bool)) for name, value in figures.items()
     ):
         raise HarnessError(
-            f'score(output) must return a finite number, or a dict of them with one named "score", not {_show(result)}.'
+            f'score(output) must return a finite number, or a dict of them with one named "score", not {shown(result)}.'
         )
     attempt.score = float(figures.pop("score"))
     if taken := sorted(figures.keys() & attempt.metrics.keys()):
@@ -203,7 +195,3 @@ def _keep_score(attempt: Attempt, result: Any) -> None:
     attempt.metrics.update(figures)
     if attempt.trajectory:
         attempt.trajectory[-1] = replace(attempt.trajectory[-1], score=attempt.score)
-
-
-def _show(value: Any) -> str:
-    return printable(repr(value), 120)

@@ -14,10 +14,10 @@ from pytest_s1a.agent import chat
 from pytest_s1a.agent.jiuwen import AssistantMessage, AssistantMessageChunk, ClientlessModel, ToolCall
 from pytest_s1a.agent.mapping import Mapper, UserMapping, given
 from pytest_s1a.agent.turns import Delegate, Message, Move, Policy, Tool, Turn
-from pytest_s1a.errors import ModelError
+from pytest_s1a.errors import ModelError, SetupError
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.models.team import Team
-from pytest_s1a.text import printable
+from pytest_s1a.text import printable, shown
 
 _LEDGER_IN_PRODUCTION = 10_000  # calls; a long-lived process mustn't grow without bound
 _ID_LENGTH = 9  # the one length of a call's id that every provider takes
@@ -35,6 +35,8 @@ class SlotModel(ClientlessModel):
         self, model: str | Team = "jev", *, project: str | os.PathLike[str] = ".", mapping: UserMapping | None = None
     ) -> None:
         super().__init__()
+        if not isinstance(model, str | Team):
+            raise SetupError(f'SlotModel takes a name, such as "jev", not {type(model).__name__}.')
         self._in_production = isinstance(model, str)
         if isinstance(model, str):
             model = Team(Registry.load(Path(project).resolve()), model)
@@ -57,7 +59,7 @@ class SlotModel(ClientlessModel):
         plan: Move | Delegate
         if not self.team.decides:
             plan = Delegate("decision")
-        elif options.get("tool_choice") not in (None, "auto"):  # the caller has made the choice
+        elif options.get("tool_choice") not in (None, "auto"):  # only the chat model can obey it
             plan = Delegate("text")
         else:
             plan = await self.policy(read_turn(messages, tools))
@@ -118,7 +120,7 @@ def _held_to(plan: Delegate, answer: Any) -> Any:
         if call is None:
             raise ModelError(f"the chat model was asked to call {printable(plan.tool.name, 80)}, and didn't. {_OBEY}")
         if (written := parse_arguments(call.arguments)) is None:
-            raise ModelError(f"the chat model's arguments aren't a JSON object: {printable(repr(call.arguments), 120)}")
+            raise ModelError(f"the chat model's arguments aren't a JSON object: {shown(call.arguments)}")
         call.arguments = json.dumps(given({**written, **plan.arguments}), ensure_ascii=False)
         answer.tool_calls = [call]
     return answer

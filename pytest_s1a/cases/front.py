@@ -17,7 +17,7 @@ from pytest_s1a.cases.metrics import Result
 from pytest_s1a.cases.progress import progress
 from pytest_s1a.cases.protocol import FAILURES_IN_A_ROW, PASSES, Request, as_text, is_full, plan
 from pytest_s1a.episode import Step
-from pytest_s1a.errors import HarnessError, ModelError, SetupError
+from pytest_s1a.errors import HarnessError, ModelError
 from pytest_s1a.models.questions import Question
 from pytest_s1a.results.accuracy import DEFAULT_PRECISION
 from pytest_s1a.text import printable
@@ -38,9 +38,6 @@ async def evaluate(
     screen = rail.screen if rail else None
     listed = _checked(cases, screen)
     full = is_full(cases if isinstance(cases, CaseFile) else listed, attempt.settings)
-    precision = attempt.settings.get("precision", DEFAULT_PRECISION)
-    if not 0 < precision <= 1:
-        raise SetupError(f"The setting precision is a share above 0 and up to 1, such as 0.9, not {precision:g}.")
     attempt.scenario = replace(attempt.scenario, directions={**metrics.DIRECTIONS, **attempt.scenario.directions})
     # A rule has nothing to warm up, and knows only its own scenario's cases.
     requests = plan(listed, full=full, warm_up=not attempt.models.is_rule)
@@ -58,7 +55,7 @@ async def evaluate(
     attempt.steps = len(attempt.trajectory)
     for request in requests[len(run.results) :]:
         run.record(Result(request))
-    _conclude(attempt, run.results, precision, of_rail=screen is not None)
+    _conclude(attempt, run.results, of_rail=screen is not None)
     if isinstance(cases, CaseFile) and cases.left_out:
         attempt.notes.append(f"left out as unlabelled or excluded: {cases.left_out} of the file's cases")
 
@@ -140,7 +137,8 @@ def _with_rules(question: Question, rules: str) -> Question:
     return replace(question, instructions=f"{rules}\n{own}" if isinstance(own, str) else [rules, own])
 
 
-def _conclude(attempt: Attempt, results: Sequence[Result], precision: float, *, of_rail: bool) -> None:
+def _conclude(attempt: Attempt, results: Sequence[Result], *, of_rail: bool) -> None:
+    precision = attempt.settings.get("precision", DEFAULT_PRECISION)
     found = metrics.common(results, attempt.trajectory, attempt.models.calls, precision)
     if of_rail:
         found |= metrics.of_rail(results)

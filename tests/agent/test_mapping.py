@@ -142,6 +142,11 @@ def test_a_bad_mapping_is_named_before_any_call(ask, jev_server, mapped, message
     assert not jev_server.requests
 
 
+def test_a_model_is_given_by_its_name():
+    with pytest.raises(pytest_s1a.S1AError, match='takes a name, such as "jev", not dict'):
+        pytest_s1a.SlotModel({"kind": "jev"})
+
+
 def test_conversations_share_one_model(ask, jev_server, chat_server):
     def pick(state, question):
         number = int(state["conversation"][0]["text"])

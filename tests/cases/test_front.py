@@ -119,7 +119,7 @@ def test_the_full_protocol_is_partial_when_time_runs_out(project, jev_server):
 
 @pytest.mark.parametrize(
     ("setting", "message"),
-    [("protocol=twice", 'auto, full or once, not "twice"'), ("precision=90", "such as 0.9, not 90")],
+    [("protocol=twice", 'auto, full or once, not "twice"'), ("precision=90", "a share from 0 to 1, not 90")],
 )
 def test_a_wrong_setting_stops_the_run_before_any_call(project, jev_server, setting, message):
     run = project.run("--model=jev", f"--s1a-set={setting}")
