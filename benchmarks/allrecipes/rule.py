@@ -13,10 +13,10 @@ GOAL = re.compile(
 CARD = re.compile(r"(?P<title>.+) (?P<stars>\d\.\d) stars, (?P<reviews>\d+) reviews")
 
 
-def find_recipe(state: State) -> Action:
+def find_recipe(state: State) -> Action | None:
     goal, field = GOAL.search(state["goal"]), control(state, "searchbox")
-    if goal is None:
-        return ("blocked",)
+    if goal is None or "Pantry" not in state["title"]:
+        return None  # it knows the local site alone
     if back := control(state, "link", "Back to results"):
         fits = {f"Serves {goal['serves']}", f"Diet: {goal['diet']}"} <= set(state["text"].splitlines())
         return ("done",) if fits else click(back)

@@ -10,10 +10,10 @@ from benchmarks.web import Action, State, click, control
 GOAL = re.compile(r'from "(?P<origin>.+)" to "(?P<destination>.+)" on (?P<day>\w+ \d+, \d+)')
 
 
-def search_flight(state: State) -> Action:
+def search_flight(state: State) -> Action | None:
     goal = GOAL.search(state["goal"])
-    if goal is None:
-        return ("blocked",)
+    if goal is None or "Skylark" not in state["title"]:
+        return None  # it knows the local site alone
     if button := control(state, "button", "Reject all") or control(state, "menuitem", "One way"):
         return click(button)
     if done := control(state, "button", "Done"):

@@ -15,7 +15,7 @@ from pytest_s1a.browser.report import Control, Report
 from pytest_s1a.errors import HarnessError
 
 if TYPE_CHECKING:
-    from playwright.async_api import BrowserContext, Dialog, Page
+    from playwright.async_api import BrowserContext, Dialog, ElementHandle, Page
 
 SCRIPTS = ("watch.js", "names.js", "probe.js", "act.js")
 ACTION_TIMEOUT_MS = 2000
@@ -50,7 +50,7 @@ class Driver:
         self._tabs: list[Page] = []
         self._unwatched: asyncio.Queue[Page] = asyncio.Queue()
         self._tab_announced = asyncio.Event()
-        self._crashed = asyncio.Event()
+        self._crashed: list[Page] = []
         self._alerts: list[str] = []
         self._suggestions_due = False
 
@@ -146,9 +146,7 @@ class Driver:
 
         # The element can be drawn anew between finding it and Playwright's checks.
         for is_last_try in (False, True):
-            element = (await self.page.evaluate_handle(_COMMAND, ["element", control.stamp])).as_element()
-            if element is None:
-                raise ActionFailed(_GONE)
+            element = await self._element(control)
             try:
                 if operation == "click":
                     await element.click(timeout=ACTION_TIMEOUT_MS, no_wait_after=True)
@@ -162,6 +160,15 @@ class Driver:
             except Error as error:
                 if is_last_try or "not attached" not in error.message:
                     raise
+
+    async def _element(self, control: Control) -> ElementHandle:
+        element = (await self.page.evaluate_handle(_COMMAND, ["element", control.stamp])).as_element()
+        frame = element and await element.owner_frame()
+        if frame is not None and frame is not self.page.main_frame:  # Playwright checks it in the handle's own frame
+            element = (await frame.evaluate_handle("element => element", element)).as_element()
+        if element is None:
+            raise ActionFailed(_GONE)
+        return element
 
     async def _settled(self, plan: dict[str, Any]) -> str | None:
         """The probe's report, or None as soon as the page opens another tab."""
@@ -189,7 +196,7 @@ class Driver:
         from playwright.async_api import Error
 
         self._tabs.append(tab)
-        tab.on("crash", lambda _: self._crashed.set())
+        tab.on("crash", lambda crashed: self._crashed.append(crashed))
         try:
             # Playwright reports a tab once it has begun to load. This event comes with the click that opens it.
             session = await self._context.new_cdp_session(tab)
@@ -222,7 +229,7 @@ class Driver:
 
     def _is_broken(self) -> bool:
         browser = self._context.browser
-        return self._crashed.is_set() or (browser is not None and not browser.is_connected())
+        return bool(self._crashed) or (browser is not None and not browser.is_connected())
 
     @contextlib.asynccontextmanager
     async def _guarded(self) -> AsyncIterator[None]:

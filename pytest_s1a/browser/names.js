@@ -73,7 +73,7 @@ function contentText(node, isRoot = true) {
     const given = attributeText(node, "aria-label") || attributeText(node, "alt");
     if (given) return ` ${given} `;
   }
-  const text = Array.from(drawnChildren(node), (child) => contentText(child, false)).join("");
+  const text = [...drawnChildren(node)].map((child) => contentText(child, false)).join("");
   return style.display === "inline" && node.localName !== "br" ? text : ` ${text} `;
 }
 
@@ -100,7 +100,7 @@ function caption(field) {
 }
 
 function nameOf(element, role) {
-  const name = givenName(element) || squeeze(Array.from(element.labels ?? [], (label) => contentText(label)).join(" "));
+  const name = givenName(element) || squeeze([...(element.labels ?? [])].map((label) => contentText(label)).join(" "));
   if (name) return name;
   if (element.localName === "input" && role === "button") {
     return attributeText(element, "value") || attributeText(element, "alt") || element.type;
@@ -120,12 +120,13 @@ function isPassword(element) {
 
 function isTypable(element, role) {
   if (element.localName === "input") return !UNTYPED_ROLES.has(role) && !element.readOnly;
-  return element.localName === "textarea" ? !element.readOnly : element.isContentEditable && role === "textbox";
+  if (element.localName === "textarea") return !element.readOnly;
+  return Boolean(element.isContentEditable) && /^(textbox|searchbox|combobox)$/.test(role);
 }
 
 function valueOf(element, role) {
   if (isPassword(element)) return element.value && FILLED;
-  if (role === "select") return Array.from(element.selectedOptions, (option) => squeeze(option.label)).join(", ");
+  if (role === "select") return [...element.selectedOptions].map((option) => squeeze(option.label)).join(", ");
   if (FIELDS.has(element.localName)) return UNTYPED_ROLES.has(role) ? "" : element.value;
   if (role === "textbox" || (role === "combobox" && givenName(element))) return squeeze(contentText(element));
   return attributeText(element, "aria-valuetext") || attributeText(element, "aria-valuenow");

@@ -10,7 +10,7 @@ from pytest_s1a.attempt import Attempt
 from pytest_s1a.browser.heads import OPERATION, Action, Heads, read_rule
 from pytest_s1a.browser.tools import OBSERVE, move_for
 from pytest_s1a.browser.values import Values
-from pytest_s1a.errors import HarnessError
+from pytest_s1a.errors import HarnessError, NotApplicable
 from pytest_s1a.models.questions import Answer
 from pytest_s1a.text import printable
 
@@ -52,7 +52,10 @@ class DecisionPolicy:
 
     async def _ask_rule(self, state: dict[str, Any], heads: Heads) -> dict[str, str]:
         assert self._attempt.scenario.rule is not None
-        self._ruled = action = read_rule(await self._attempt.call(self._attempt.scenario.rule, state))
+        choice = await self._attempt.call(self._attempt.scenario.rule, state)
+        if choice is None and not self._attempt.steps:  # later, it would drop a failing episode from the row
+            raise NotApplicable(f"{self._attempt.scenario.name} has no rule for this page.")
+        self._ruled = action = read_rule(choice)
         if keys := heads.keys(action):
             return keys
         if action.key in state.get("withheld", ()):

@@ -27,6 +27,11 @@ function showsLine(box, clip) {
   return box.width > 0 && middle >= clip.top && middle < clip.bottom && box.right > clip.left && box.left < clip.right;
 }
 
+/** The element whose overflow applies to the window, and so neither clips nor scrolls a box of its own. */
+function viewportOwner({ documentElement, body }) {
+  return body && styleOf(documentElement).overflowY === "visible" ? body : documentElement;
+}
+
 function frameOrigin(frame) {
   const [box, style] = [frame.getBoundingClientRect(), styleOf(frame)];
   return [
@@ -44,10 +49,10 @@ function elementAt(root, x, y) {
 /** The point in the top window, if a click there would reach the element. */
 function reach(element, x, y) {
   const hit = elementAt(element.ownerDocument, x, y);
-  // A click on slotted text is reported on the host.
-  const isSlotted = hit?.shadowRoot?.elementsFromPoint(x, y).find((under) => under !== hit);
+  // A click on slotted text is reported on the host, though it goes to what holds the slot.
+  const slotHolder = hit?.shadowRoot?.elementsFromPoint(x, y).find((under) => under !== hit);
   const reaches = (node) => isInside(node, element) || node?.closest("label")?.control === element;
-  if (!reaches(hit) && !(isSlotted && reaches(isSlotted))) return null;
+  if (!reaches(hit) && !reaches(slotHolder)) return null;
   const view = element.ownerDocument.defaultView;
   if (view === window) return { x, y };
   const [left, top] = frameOrigin(view.frameElement);
@@ -82,7 +87,7 @@ class Survey {
   visitDocument(owner, clip, within) {
     const root = owner.documentElement;
     if (!root) return;
-    const locked = [root, owner.body].some((element) => element && /hidden|clip/.test(styleOf(element).overflowY));
+    const locked = /hidden|clip/.test(styleOf(viewportOwner(owner)).overflowY);
     if (owner.scrollingElement && !locked) this.scrollers.push({ element: owner.scrollingElement, clip, within });
     this.findPasswords(owner);
     const range = owner.createRange();
@@ -101,9 +106,9 @@ class Survey {
     if (display === "none") return;
     const scope = this.enter(element, box, style, outer);
     const before = this.candidates.length;
-    const role = isAway || !scope.shown && !FIELDS.has(tag) ? null : this.offer(element, box, style, scope);
+    const role = isAway || (!scope.shown && !FIELDS.has(tag)) ? null : this.offer(element, box, scope);
 
-    const gap = tag === "br" ? "\n" : /^(inline|contents)$/.test(display) ? "" : /inline|cell/.test(display) ? " " : "\n";
+    const gap = tag === "br" ? "\n" : gapAround(display);
     const start = this.pieces.push(gap);
     if (tag === "iframe" || tag === "frame") this.visitFrame(element, box, scope);
     else if (!FIELDS.has(tag)) this.visitChildren(element, { ...scope, inControl: scope.inControl || Boolean(role) });
@@ -117,12 +122,11 @@ class Survey {
   enter(element, box, style, outer) {
     const { position } = style;
     const own = position === "fixed" ? outer.clipOfFixed : position === "absolute" ? outer.clipOfAbsolute : outer.clip;
-    const { body, documentElement } = element.ownerDocument;
-    const clips = element !== documentElement && element !== body && style.overflowY !== "visible";
+    const clips = style.overflowY !== "visible" && element !== viewportOwner(element.ownerDocument);
     const clip = clips && !/^(inline|contents)$/.test(style.display) ? intersect(own, box) : own;
     const group = groupOf(element);
     const within = group && (group !== "list" || !outer.within) ? group : outer.within;
-    if (element !== documentElement && /auto|scroll/.test(style.overflowY) && isRoomy(clip)) {
+    if (clips && /auto|scroll/.test(style.overflowY) && isRoomy(clip)) {
       this.scrollers.push({ element, clip, within, floats: position === "fixed" || position === "absolute" });
     }
     const faded = outer.faded || style.opacity === "0";
@@ -189,7 +193,7 @@ class Survey {
   }
 
   /** Returns the element's role, if it has one, even where it can't be offered. */
-  offer(element, box, style, scope) {
+  offer(element, box, scope) {
     // A styled checkbox hides the real one, and its label takes the clicks.
     const ticked = element.localName === "label" && /^(checkbox|radio)$/.test(element.control?.type);
     const subject = ticked && !isDrawn(element.control) ? element.control : element;
@@ -265,8 +269,14 @@ class Survey {
   }
 }
 
+function gapAround(display) {
+  if (display === "inline" || display === "contents") return "";
+  return /inline|cell/.test(display) ? " " : "\n";
+}
+
 function isDrawn(field) {
-  return field.checkVisibility({ opacityProperty: true, visibilityProperty: true }) && isRoomy(field.getBoundingClientRect());
+  const isVisible = field.checkVisibility({ opacityProperty: true, visibilityProperty: true });
+  return isVisible && isRoomy(field.getBoundingClientRect());
 }
 
 const standsBehindLabel = (field) => field.localName === "input" && field.labels?.length > 0;
@@ -287,7 +297,7 @@ function nearbyText(element, twins) {
 
 function describe(control, survey) {
   const { subject, role } = control;
-  const choices = role === "select" ? Array.from(subject.options).filter((option) => !option.matches(":disabled")) : [];
+  const choices = role === "select" ? [...subject.options].filter((option) => !option.matches(":disabled")) : [];
   return {
     role,
     name: survey.safe(control.name),

@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 REMEMBERED_ACTIONS = 10
 MAX_ANSWER_PAGE = 60_000  # characters, about 15,000 tokens
 _ANSWERER = "The goal below was pursued in a browser, which now shows this page. Answer the goal from it, briefly."
-_COUNTS = ("invalid_keys", "extra_acts", "failed_actions")
 _OMISSIONS = ("controls", "options", "characters", "frames")
 
 
@@ -46,8 +45,9 @@ class Session:
         self._advice = Advice()
         self._values: tuple[str, ...] = ()
         self._actions: list[dict[str, Any]] = []
-        self._counts: Counter[str] = Counter()
+        self._omitted: Counter[str] = Counter()
         self._acted_on_turn = 0
+        attempt.metrics.update(invalid_keys=0, invalid_calls=0, failed_actions=0)
 
     async def start(self) -> None:
         attempt, task, team = self._attempt, self._task, self._attempt.models
@@ -100,10 +100,10 @@ class Session:
     async def perform(self, action: Action) -> str:
         if self._acted_on_turn == self._slot.turns:
             # It would be taken blind, and let the chat arm spend one call on two steps.
-            self._counts["extra_acts"] += 1
+            self._attempt.count("invalid_calls")
             return self.shown("One action a turn: this one was not taken.")
         if objection := self._objection(action):
-            self._counts["invalid_keys"] += 1
+            self._attempt.count("invalid_keys")
             return self.shown(objection)
         self._acted_on_turn = self._slot.turns
         await self._step(action, self._finish if action.operation in ("done", "blocked") else self._advance)
@@ -119,13 +119,13 @@ class Session:
 
     def close(self) -> None:
         """Write the status and the metrics, and mask in the trajectory what turned out to be secret."""
-        attempt, redactor, counts = self._attempt, self._reader.redactor, self._counts
+        attempt, redactor = self._attempt, self._reader.redactor
         if attempt.status == "done" and self._ending is not None:
             attempt.status = self._ending
-        counts["omitted_options"] += self.policy.omitted_targets
+        self._omitted["options"] += self.policy.omitted_targets
         attempt.metrics |= self._profile.totals()
-        attempt.metrics |= {name: counts[name] for name in (*_COUNTS, *(f"omitted_{what}" for what in _OMISSIONS))}
-        if omitted := [what for what in _OMISSIONS if counts[f"omitted_{what}"]]:
+        attempt.metrics |= {f"omitted_{what}": self._omitted[what] for what in _OMISSIONS}
+        if omitted := [what for what in _OMISSIONS if self._omitted[what]]:
             attempt.notes.append(f"some of a page's {' and '.join(omitted)} were left out; the metrics count them")
         attempt.trajectory[:] = [
             replace(step, state=redactor.redact_json(step.state), note=redactor.redact_json(step.note))
@@ -158,7 +158,7 @@ class Session:
         attempt, before, answer = self._attempt, self.state, self.policy.answer
         by_chat, self.policy.answer = self._slot.chat_took_last_turn, None
         description, remark = self._describe(action), None
-        self._counts.update({f"omitted_{what}": count for what, count in before.get("omitted", {}).items()})
+        self._omitted.update(before.get("omitted", {}))
         attempt.steps += 1
         try:
             remark = await carry_out(action, description)
@@ -210,7 +210,7 @@ class Session:
             with self._profile.span("action"):
                 await self._act(action)
         except ActionFailed as failure:
-            self._counts["failed_actions"] += 1
+            self._attempt.count("failed_actions")
             error = str(failure)
         await self._look(0 if error else WAIT_MS if action.operation == "wait" else PATIENCE_MS)
         alert = self._reader.label(" | ".join(self._driver.take_alerts()))
