@@ -49,7 +49,8 @@ def check_job(job: Path) -> int:
         for name, model in TRIAL_FILES.items():
             validate(trial / name, model)
     scanner = JobScanner(job.parent)
-    if scanner.get_job_result(job.name) is None or scanner.list_trials(job.name) != [trial.name for trial in trials]:
+    listed = set(scanner.list_trials(job.name))  # with a trial that a kill left without its result
+    if scanner.get_job_result(job.name) is None or not listed.issuperset(trial.name for trial in trials):
         sys.exit(f"{job}: Harbor's viewer doesn't find the job with its trials")
     if result.finished_at and not len(trials) == result.n_total_trials == result.stats.n_completed_trials:
         sys.exit(f"{job}: finished with {result.n_total_trials} trials, and {len(trials)} are there")

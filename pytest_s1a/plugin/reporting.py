@@ -133,6 +133,8 @@ class Reporting:
             if self._rows or self._gate:
                 self._bridge.hand_over(self._rows)
                 self._guard_baseline(session)
+                if getattr(self._config.option, "benchmark_compare", None) and self._baseline.problem:
+                    self._remarks.append(self._baseline.problem)
         return (yield)
 
     @pytest.hookimpl(tryfirst=True, specname="pytest_sessionfinish")

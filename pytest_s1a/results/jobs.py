@@ -42,6 +42,7 @@ class Job:
     def begin(self, plan: Mapping[RowKey, Collection[int]]) -> None:
         """Marks the job unfinished before anything else is written. `plan` is the whole run's."""
         make_ignored_folder(self.path.parent)
+        make_ignored_folder(self.path)  # the results folder may be the user's own, and tracked
         key = self._first.row
         seeds = sorted(plan.get(key, ()))
         rows = [{**other._asdict(), "planned": len(planned)} for other, planned in plan.items()]

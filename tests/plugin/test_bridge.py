@@ -69,6 +69,7 @@ def test_the_provenance_has_the_commit_and_results_do_not_make_it_dirty(project)
         return read_manifest(project.path / project.run("--model=rule", FEW).rows[0]["job_dir"])["provenance"]["git"]
 
     project.write(".gitignore", "__pycache__\n")
+    project.write("results/notes.txt", "The user's own folder.")
     for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
         git(*command)
     assert provenance() == provenance() == {"commit": git("rev-parse", "HEAD"), "dirty": False}

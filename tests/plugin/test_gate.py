@@ -5,8 +5,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.project import PARITY, parity_of
-from tests.servers import Raw, picking
+from tests.plugin.paid import with_paid_model
+from tests.project import PARITY
+from tests.servers import Raw
 
 SAVE = "--benchmark-save=main"
 COMPARE = "--benchmark-compare"
@@ -19,12 +20,7 @@ ALWAYS_ODD = PARITY.replace("rule=Guess.parity", "rule=lambda guess: 'odd'")
 
 @pytest.fixture
 def project(project, jev_server):
-    project.write("test_parity.py", PARITY)
-    project.add_model(
-        "paid", kind="jev", url=jev_server.url, retries=0, usd_per_million_input=1, usd_per_million_output=1
-    )
-    jev_server.respond = picking(parity_of)
-    return project
+    return with_paid_model(project, jev_server)
 
 
 def verdicts(run):

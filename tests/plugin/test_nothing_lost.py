@@ -9,6 +9,7 @@ import threading
 import pytest
 
 from pytest_s1a.results.load import read_episodes, read_rows
+from tests.plugin.paid import with_paid_model
 from tests.project import PARITY, parity_of
 from tests.servers import picking
 
@@ -21,10 +22,7 @@ PATIENCE = 300  # seconds; only a broken run takes this long
 
 @pytest.fixture
 def project(project, jev_server):
-    project.write("test_parity.py", PARITY)
-    project.add_model("paid", kind="jev", url=jev_server.url, usd_per_million_input=1, usd_per_million_output=1)
-    jev_server.respond = picking(parity_of)
-    return project
+    return with_paid_model(project, jev_server)
 
 
 @pytest.fixture

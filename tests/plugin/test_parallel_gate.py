@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.project import PARITY, parity_of
+from tests.plugin.paid import with_paid_model
 from tests.servers import picking
 
 # It serves one gateway after another, on a port of the system's choice.
@@ -25,10 +25,7 @@ GATES = ("--benchmark-compare", "--s1a-compare-fail=score:0.05", "--benchmark-co
 
 @pytest.fixture
 def project(project, jev_server):
-    project.write("test_parity.py", PARITY)
-    project.add_model("paid", kind="jev", url=jev_server.url, usd_per_million_input=1, usd_per_million_output=1)
-    jev_server.respond = picking(parity_of)
-    return project
+    return with_paid_model(project, jev_server)
 
 
 @pytest.fixture
