@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import traceback
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, TextIO
@@ -113,7 +115,7 @@ class Attempt:
             steps=self.steps,
             seconds=self.clock.now(),
             metrics=_plain_numbers(self.metrics),
-            trajectory=tuple(self.trajectory),
+            trajectory=tuple(map(self._without_keys, self.trajectory)),
             calls=tuple(models.calls),
             error=self.error and models.mask(self.error),
             error_kind=self.error_kind,
@@ -125,9 +127,17 @@ class Attempt:
             rounds=tuple(self.rounds),
             timeline=tuple(self.timeline),
             frames=tuple(self.frames),
-            notes=tuple(dict.fromkeys([*self.notes, *models.notes])),
+            notes=tuple(dict.fromkeys(map(models.mask, [*self.notes, *models.notes]))),
             log=models.mask("\n".join(self.log)),
         )
+
+    def _without_keys(self, step: Step) -> Step:
+        """An environment may show a key, for instance when it prints the process's variables."""
+        text = json.dumps([step.state, step.options, step.note], default=dict) if self.models.has_keys else ""
+        if (masked := self.models.mask(text)) == text:
+            return step
+        state, options, note = json.loads(masked)
+        return replace(step, state=state, options=options, note=note)
 
     def _conditions(self) -> Conditions:
         scenario = self.scenario

@@ -23,7 +23,8 @@ _SWITCHES = {"on": True, "true": True, "yes": True, "1": True, "off": False, "fa
 _FIELD_TYPES = dict(zip(OVERRIDABLE, ("", "", 0, 0, 0.0, 0, (), ""), strict=True))
 _NOT_IN_VARIANT = ("episodes", "description", "data")
 _SHARES = ("precision", "margin")
-NOT_IN_REQUESTS = ("max_steps", "timeout", "score_range", "chromium", *_SHARES)
+_NOT_IN_EPISODES = ("chromium", *_SHARES)  # of the fronts' settings: they change nothing that is played
+NOT_IN_REQUESTS = ("max_steps", "timeout", "score_range")
 
 
 def read_project(root: Path) -> dict[str, dict[str, dict[str, Any]]]:
@@ -80,10 +81,9 @@ def set_up(scenario: Scenario, front_settings: Settings, overrides: Mapping[str,
         raise SetupError(str(error)) from None
 
     before = {**{key: getattr(scenario, key) for key in OVERRIDABLE}, **defaults}
+    unnamed = {*_NOT_IN_VARIANT, *(key for key in _NOT_IN_EPISODES if key not in scenario.settings)}
     changes = {
-        key: _name(value)
-        for key, value in sorted(values.items())
-        if key not in _NOT_IN_VARIANT and value != before[key]
+        key: _name(value) for key, value in sorted(values.items()) if key not in unnamed and value != before[key]
     }
     source = played.data(settings) if callable(played.data) else played.data
     data = folder / Path(source).expanduser() if source else None

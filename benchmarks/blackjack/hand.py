@@ -45,7 +45,7 @@ class Hand:
             return View(state, {}, self._payoff, metrics={"regret": self._regret})
         # A hand that is left here is lost, and with it all that it was still worth.
         regret = self._regret + max(self._values.values()) - _LOSS
-        return View(state, _OPTIONS, _LOSS, expected=self.best(), metrics={"regret": regret})
+        return View(state, _OPTIONS, _LOSS, progress=len(cards), expected=self.best(), metrics={"regret": regret})
 
     def act(self, key: str) -> None:
         self._regret += max(self._values.values()) - self._values[key]

@@ -143,7 +143,8 @@ async def drive(
     team = attempt.models
     specs = json.dumps([(tool.name, tool.description, tool.parameters) for tool in tools])
     turns = turn_budget(attempt.scenario)
-    shape = _Shape(system, specs, turns, capped and team.decides and team.escalate_below is None)
+    # A rail may read the transcript or add to it, and an escalation sends all of it.
+    shape = _Shape(system, specs, turns, capped and not rails and team.decides and team.escalate_below is None)
     run = _Run(slot, {tool.name: tool for tool in tools}, is_over)
     conversation = uuid4().hex
     slot.policy = policy

@@ -7,6 +7,7 @@ import functools
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from pytest_s1a.agent.loop import drive
@@ -123,7 +124,8 @@ class _Game:
     async def decide(self, turn: Turn) -> Move | Delegate:
         """The decision arm's policy. It goes by the transcript, so that a rail which edits a view binds it too."""
         self._answer = None
-        view = _read_view(turn.messages[-1].text)
+        news = takewhile(lambda message: message.role != "assistant", reversed(turn.messages))
+        view = next(filter(None, (_read_view(message.text) for message in news)), None)
         if view is None:
             return Move("observe")
         state = {"plan": view["plan"], "state": view["state"]} if "plan" in view else view["state"]

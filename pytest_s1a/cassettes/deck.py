@@ -43,8 +43,9 @@ class Deck:
         can_record = self.mode == "auto" and not lacks
         replay = self._replay(self.row.model, widely=not can_record)
         if replay is not None:
-            ended_in_error = replay.cassette.status == "error"
-            if can_record and ended_in_error and set(replay.speakers) <= set(speakers):
+            calls = replay.cassette.interactions
+            failed = replay.cassette.status == "error" or not any(call.answered for call in calls)
+            if can_record and failed and all(call.role in speakers for call in calls):
                 return Recording(speakers, slot, replay.cassette)
             return _checked(replay, endpoints, needed)
         if can_record:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -27,9 +28,9 @@ class Shelf(Protocol):
 
 
 class Folder:
-    """`ignored` is a folder above this one, to be kept out of git if it has to be made."""
+    """`ignored` are folders to keep out of git if they have to be made, the outermost first."""
 
-    def __init__(self, root: Path, *, shown_from: Path, ignored: Path | None = None) -> None:
+    def __init__(self, root: Path, *, shown_from: Path, ignored: Sequence[Path] = ()) -> None:
         self._root, self._shown_from, self._ignored = root, shown_from, ignored
 
     def read(self, name: str) -> bytes | None:
@@ -68,8 +69,8 @@ class Folder:
         return str(path.relative_to(self._shown_from) if path.is_relative_to(self._shown_from) else path)
 
     def _prepared(self, name: str) -> Path:
-        if self._ignored is not None:
-            make_ignored_folder(self._ignored)
+        for folder in self._ignored:
+            make_ignored_folder(folder)
         return self._root / name
 
     def _unwritable(self, name: str, error: OSError) -> SetupError:

@@ -14,7 +14,10 @@ JEV_VERSION = "jev-1.13.0"
 _TYPESAFE = "https://api.typesafe.ai"
 _OPENROUTER = "https://openrouter.ai/api/v1"
 _OPENAI = "https://api.openai.com/v1"
-_LONG_KEY = 8  # a shorter one is a placeholder for a local server, and may well be part of an ordinary word
+# Anything else is a placeholder for a local server, such as "x" or "anything", and may well occur in ordinary text.
+_REAL_KEY = re.compile(r"(?=.*[^A-Za-z]).{8,}|.{20,}")
+
+__tracebackhide__ = True  # pytest would print these functions' arguments, which hold the keys
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Endpoint:
         return origin_of(self.url)
 
     def mask(self, text: str, *, thoroughly: bool = True) -> str:
-        if self.key and len(self.key) >= _LONG_KEY:
+        if self.key and _REAL_KEY.fullmatch(self.key):
             return text.replace(self.key, "[key]").replace(self.key.replace("/", "\\/"), "[key]")
         if self.key and thoroughly:
             return re.sub(rf"(?<!\w){re.escape(self.key)}(?!\w)", "[key]", text)

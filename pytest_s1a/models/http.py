@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 import ipaddress
 import json
+import logging
+import re
 import time
 import zlib
 from collections.abc import Mapping
@@ -15,6 +17,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from pytest_s1a.errors import SetupError
 from pytest_s1a.models.endpoints import Endpoint
 from pytest_s1a.scenario import is_number
 from pytest_s1a.text import printable
@@ -37,6 +40,7 @@ _KEPT_HEADERS = (
 )
 
 _clients: dict[tuple[asyncio.AbstractEventLoop, bool], httpx.AsyncClient] = {}
+_answered: set[str] = set()  # origins
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,7 @@ def client_for(url: str) -> httpx.AsyncClient:
     if place not in _clients:
         for closed in [other for other in _clients if other[0].is_closed()]:
             del _clients[closed]
+        logging.getLogger("httpx").addFilter(_without_query)
         limits = httpx.Limits(keepalive_expiry=_KEEP_ALIVE_SECONDS)
         # A proxy from the environment can't reach this machine's loopback.
         _clients[place] = httpx.AsyncClient(timeout=None, limits=limits, verify=_tls(), trust_env=not place[1])
@@ -123,8 +128,15 @@ async def post(endpoint: Endpoint, body: str, deadline: float) -> Response:
     finally:
         client.cookies.clear()
     kept = {name: endpoint.mask(r.headers[name], thoroughly=False) for name in _KEPT_HEADERS if name in r.headers}
+    if "retry-after" in kept and (wait := _retry_after({"retry-after": kept["retry-after"]})) is not None:
+        kept["retry-after"] = f"{wait:g}"  # a date would mean another wait on the day of the replay
+    _answered.add(endpoint.origin)
     text = endpoint.mask(data.decode("utf-8-sig", "replace"), thoroughly=not r.is_success)
     return Response(seconds, r.status_code, text, kept)
+
+
+def has_answered(origin: str) -> bool:
+    return origin in _answered
 
 
 async def _read(response: httpx.Response) -> bytes:
@@ -164,4 +176,13 @@ def _is_loopback(url: str) -> bool:
 def _tls() -> ssl.SSLContext:
     import httpx
 
-    return httpx.create_ssl_context()
+    try:
+        return httpx.create_ssl_context()
+    except OSError as error:
+        raise SetupError(f"the certificates can't be loaded: {error}. Check SSL_CERT_FILE and SSL_CERT_DIR.") from None
+
+
+def _without_query(record: logging.LogRecord) -> bool:
+    """httpx logs each URL, and some gateways take their key in the query."""
+    record.msg, record.args = re.sub(r"(?<=/systemone|ompletions)\?\S+", "", record.getMessage()), ()
+    return True

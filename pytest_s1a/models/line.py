@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import time
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
@@ -21,13 +22,8 @@ from pytest_s1a.text import printable
 
 T = TypeVar("T")
 
-# No later request would fare better, so these stop the run.
-_REFUSALS = {
-    401: "Check the key in {key}.",
-    402: "Add credit to the account of {key}.",
-    403: "Check the key in {key}.",
-    404: "Check the URL and the model's id.",
-}
+# As TypeSafe, OpenRouter and OpenAI's kin put it.
+_UNKNOWN_MODEL = re.compile(r"api_usage_error|(unknown|invalid|not a valid) model|model_not_found", re.IGNORECASE)
 
 
 class Purse(Protocol):
@@ -85,11 +81,10 @@ class Line:
             else:
                 self._account(body, response, call, reply)
                 return result, response.seconds
-            if response.status in _REFUSALS and call.source == "live":
-                key = self.endpoints[role].key_name or "a variable that the model's key_env names"
-                raise SetupError(f"{problem.rstrip('.')}. {_REFUSALS[response.status].format(key=key)}")
             next_pause = response.retry_pause(tries - 1)
             if next_pause is None or not retries or tries > settings.retries:
+                if call.source == "live" and (advice := _hopeless(response, self.endpoints[role])):
+                    raise SetupError(f"{problem.rstrip('.')}. {advice}")
                 raise ModelError(problem + (f" (after {tries} tries)" if tries > 1 else ""))
             pause = next_pause
 
@@ -147,14 +142,32 @@ class Line:
         call = with_usage(call, reply, self.price(call.role))
         self.enter(call)
         with self.clock.paused():
-            if self.purse is not None and call.source == "live" and call.cost_usd:
-                self.purse.spend(call.cost_usd)
+            if self.purse is not None and call.source == "live":
+                if call.cost_usd:
+                    self.purse.spend(call.cost_usd)
+                elif call.cost_usd is None and call.error is None and self.price(call.role).known:
+                    name = self.settings[call.role].name
+                    self.purse.warn(f'"{name}" has answered without its usage, which --s1a-max-cost can\'t count.')
             self.tape.keep(call.role, self._masked(body), response, answered=call.error is None)
 
     def _masked(self, body: str) -> str:
         for endpoint in self.endpoints.values():
             body = endpoint.mask(body, thoroughly=False)
         return body
+
+
+def _hopeless(response: http.Response, endpoint: Endpoint) -> str | None:
+    """What to do, if no later request would fare better. The run then stops."""
+    key = endpoint.key_name or "a variable that the model's key_env names"
+    if response.status in (401, 403):
+        return f"Check the key in {key}."
+    if response.status == 402:
+        return f"Add credit to the account of {key}."
+    if response.status == 404 or (response.status == 400 and _UNKNOWN_MODEL.search(response.body)):
+        return "Check the URL and the model's id."
+    if (response.failure or "").startswith("ConnectError") and not http.has_answered(endpoint.origin):
+        return "Check the URL, and that the server is running."
+    return None
 
 
 def with_usage(call: Call, reply: Any, price: Price) -> Call:

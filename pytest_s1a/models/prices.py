@@ -25,6 +25,8 @@ class Usage:
         # Jev's wire demands numbers, so `s1a serve` says when its zeros stand for unknown.
         usage = None if _member(body, "x_usage_unknown") is True else _member(body, "usage")
         cost = _member(usage, "cost")
+        if _member(usage, "prompt_tokens") == 0:  # no prompt is empty: some gateways send zeros for unknown
+            usage = None
         return cls(
             _count(_member(usage, "input_tokens"), _member(usage, "prompt_tokens")),
             _count(

@@ -77,8 +77,8 @@ _CHECKS: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("window", "head_window", "option_window"), _SIZE),
     "url": (is_plain_url, "an http:// or https:// address without a password"),
     "key_env": (
-        lambda value: isinstance(value, str) and value.isidentifier(),
-        "the name of an environment variable, and not the key itself",
+        lambda value: isinstance(value, str) and value.isidentifier() and value.isupper(),
+        "the name of an environment variable in capitals, and not the key itself",
     ),
     "deadline": (lambda value: is_number(value) and value > 0, "a number of seconds above 0"),
     "retries": (lambda value: type(value) is int and 0 <= value <= 10, "a whole number from 0 to 10"),

@@ -8,7 +8,6 @@ import math
 import os
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, MutableSequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -18,8 +17,8 @@ from pytest_s1a.cassettes.deck import Deck, live_speakers
 from pytest_s1a.cassettes.tape import CANCELLED, Live, Replay
 from pytest_s1a.clock import Clock
 from pytest_s1a.episode import Call, Role, Source
-from pytest_s1a.errors import CassetteError, ModelError, NotApplicable, S1AError, SetupError
-from pytest_s1a.models import endpoints, http
+from pytest_s1a.errors import CassetteError, ModelError, NotApplicable, SetupError
+from pytest_s1a.models import endpoints, forward, http
 from pytest_s1a.models.baselines import free_reply, sure_answer
 from pytest_s1a.models.line import Errand, Line, Purse, errand, with_usage
 from pytest_s1a.models.prices import Price
@@ -30,9 +29,6 @@ from pytest_s1a.text import printable
 
 T = TypeVar("T")
 RuleCallback = Callable[[], Awaitable[Mapping[str, Any]]]
-
-# A forward pass mustn't hold the event loop, and no two may run at once on one model.
-_forward_passes = ThreadPoolExecutor(1, thread_name_prefix="s1a-model")
 
 
 class Team:
@@ -57,9 +53,14 @@ class Team:
         if settings.kind == JEV:
             self._endpoints["decision"] = endpoints.jev_endpoint(settings, os.environ)
         self._needed = tuple(self._endpoints)
-        self._endpoints["chat"] = endpoints.chat_endpoint(self.chat_settings, os.environ)
         if not self.decides or self.escalate_below is not None:
             self._needed += ("chat",)
+        try:
+            self._endpoints["chat"] = endpoints.chat_endpoint(self.chat_settings, os.environ)
+        except SetupError as problem:
+            if "chat" in self._needed:
+                raise
+            self._endpoints["chat"] = endpoints.Endpoint("", "", lacks=f"it right: {str(problem).rstrip('.')}")
 
     def load(self) -> None:
         """Do what is slow, and what can fail, before the clock starts."""
@@ -161,7 +162,7 @@ class Team:
             elif self.settings.kind in BASELINES:
                 reply = backend.decide(state, wire)
             else:
-                reply = await _forward_pass(backend, state, wire)
+                reply = await forward.decide(backend, state, wire)
             seconds = time.perf_counter() - start
             return Reply(read_answers(questions, reply), seconds)
         except ModelError as error:
@@ -193,6 +194,12 @@ class Team:
         """Let the calls in the background end, off the clock: they are billed, so they belong in the ledger."""
         errands, self._errands = self._errands, []
         await asyncio.gather(*errands, return_exceptions=True)
+        abandoned = any(call.source == "local" and call.error == CANCELLED for call in self.calls)
+        if abandoned and not await forward.becomes_free(self.settings.deadline):
+            raise SetupError(
+                f'"{self.settings.name}" is still busy {self.settings.deadline:g} s after its episode timed out. '
+                "If it is merely slow, raise its deadline and the scenario's timeout."
+            )
 
     @contextmanager
     def _watching(self) -> Iterator[None]:
@@ -207,6 +214,10 @@ class Team:
         kind is enough."""
         if type(error) not in map(type, self.faults):
             self.faults.append(error)
+
+    @property
+    def has_keys(self) -> bool:
+        return any(endpoint.key for endpoint in self._endpoints.values())
 
     def mask(self, text: str) -> str:
         for endpoint in self._endpoints.values():
@@ -230,6 +241,9 @@ class Team:
     @property
     def answered_by(self) -> str:
         speaker = self._tape.speakers.get(self._role)
+        mine = [call for call in self.calls if call.role == self._role]
+        if speaker is not None and mine and all(call.error for call in mine):
+            return self._names(self._role)  # perhaps nobody
         if speaker is not None:
             return self._names(self._role) or printable(speaker.answered or speaker.asked, 200)
         return self._names(self._role) or self.settings.name
@@ -291,14 +305,3 @@ def _rule_reply(questions: Mapping[str, Question], keys: Mapping[str, Any]) -> d
     return free_reply(
         RULE, {name: sure_answer(questions[name], key) for name, key in keys.items() if name in questions}
     )
-
-
-async def _forward_pass(backend: Any, state: Any, wire: Any) -> Any:
-    try:
-        if asyncio.iscoroutinefunction(backend.decide):
-            return await backend.decide(state, wire)
-        return await asyncio.wrap_future(_forward_passes.submit(backend.decide, state, wire))
-    except S1AError:
-        raise
-    except Exception as error:
-        raise ModelError(printable(f"{type(error).__name__}: {error}", 300)) from error

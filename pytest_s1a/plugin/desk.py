@@ -23,9 +23,11 @@ _creation = threading.Lock()
 class Desk(Folder):
     def __init__(self, config: pytest.Config) -> None:
         options = run_options(config)
-        ignored = options.results if options.cassettes.is_relative_to(options.results) else None
+        ignored = [options.results, options.cassettes] if options.cassettes.is_relative_to(options.results) else []
         super().__init__(options.cassettes, shown_from=config.invocation_params.dir, ignored=ignored)
         self._config, self._limit = config, options.max_cost
+        # The other modes would pay for the finished episodes again.
+        self._way_on = "run the command again" if options.http == "auto" else "give the next seed in --s1a-seed"
         self._lock = threading.Lock()  # each worker's calls come on a thread of their own
         self._spent = 0.0
         self._warnings: set[str] = set()
@@ -37,7 +39,7 @@ class Desk(Folder):
         if self._spent >= self._limit:
             raise SetupError(
                 f"live calls have cost ${self._spent:.4g}, and --s1a-max-cost is ${self._limit:g}. "
-                "What was finished is kept; run the command again, or raise the limit, to go on."
+                f"What was finished is kept. To go on, {self._way_on}."
             )
 
     def spend(self, usd: float) -> None:

@@ -61,6 +61,7 @@ class Selection:
     def __init__(self, config: pytest.Config, options: RunOptions) -> None:
         self._config, self._options = config, options
         self._setups: dict[tuple[Any, ...], Setup] = {}
+        self._collected: list[Benchmark] = []
         self._alias_problem: SetupError | None = None
 
     @cached_property
@@ -81,6 +82,7 @@ class Selection:
         name = f"{metafunc.cls.__name__}.{definition.name}" if metafunc.cls else definition.name
         plain = name == f"test_{scenario.name}" or _count_tests(metafunc.module, scenario.name) <= 1
         benchmark = Benchmark(scenario, definition.nodeid, name, fronts.verbs_among(metafunc.fixturenames), plain)
+        self._collected.append(benchmark)
         models, seeds = [""], range(1)
         try:
             benchmark.setup = self._set_up(benchmark, definition)
@@ -108,7 +110,7 @@ class Selection:
             raise SetupError("two of the models have one name. Name them in [tool.s1a.models.NAME].")
         # Tests in two files may each be the only one there.
         for benchmark in benchmarks:
-            rivals = sum(other.scenario.name == benchmark.scenario.name for other in benchmarks) > 1
+            rivals = sum(other.scenario.name == benchmark.scenario.name for other in self._collected) > 1
             benchmark.plain &= not rivals or benchmark.name == f"test_{benchmark.scenario.name}"
 
         owners: dict[RowKey, str] = {}

@@ -103,6 +103,7 @@ def test_an_unoffered_key_is_answered_with_the_options(ladder, chat_server):
     ("usage", "tokens", "cost"),
     [
         ({}, (None, None, None), None),
+        ({"prompt_tokens": 0, "completion_tokens": 0}, (None, None, None), None),
         ({"prompt_tokens": 10}, (10, None, None), None),
         ({"prompt_tokens": 10, "completion_tokens": 1, "cost": 0.25}, (10, None, 1), 0.25),
         (

@@ -136,6 +136,46 @@ def test_a_rail_can_block_an_act(project):
     assert (episode.status, episode.steps, episode.score) == ("budget", 0, 0)
 
 
+def test_a_rail_that_adds_a_message_does_not_hide_the_view(project):
+    rail = """
+    async def before_model_call(self, ctx):
+        from openjiuwen.core.foundation.llm import UserMessage
+        await ctx.context.add_messages(UserMessage(content="Mind the gap."))
+"""
+    project.write("test_ladder.py", ladder_with(rails=rail))
+    assert project.run("--model=rule").episodes[0].finished
+
+
+def test_a_key_in_the_state_is_not_stored(project, jev_server):
+    project.use_jev(jev_server)
+    body = "\n    def observe(self): import os; return View([os.environ['TYPESAFE_API_KEY']], {'up': None}, 0)"
+    project.write("test_ladder.py", ladder_with(body))
+    for _ in ("live", "replay"):
+        assert project.run("--model=jev", "--s1a-max-steps=1").episodes[0].trajectory[0].state == ["[key]"]
+    assert not any(b"loopback-jev-key" in path.read_bytes() for path in project.path.rglob("*") if path.is_file())
+
+
+def test_a_slow_pass_does_not_spill_into_the_next_episode(project):
+    project.write("test_ladder.py", LADDER)
+    slow_once = """
+import time
+
+class SlowOnce:
+    def __init__(self, settings):
+        self.delays = [3.5]
+
+    def decide(self, state, questions):
+        time.sleep(self.delays.pop() if self.delays else 0)
+        return {"answers": {"act": {"choice": "up", "probabilities": {"wait": 0, "up": 1, "down": 0}}}}
+
+def pytest_s1a_models():
+    return {"slow": SlowOnce}
+"""
+    project.write("conftest.py", slow_once)
+    run = project.run("--model=slow", "--s1a-timeout=1.5", "--s1a-episodes=2")
+    assert [episode.status for episode in run.episodes] == ["timeout", "done"]
+
+
 def test_what_a_rail_raises_is_not_swallowed(project):
     project.write(
         "test_ladder.py", ladder_with(rails="\n    async def before_tool_call(self, ctx): raise KeyError('x')")

@@ -118,6 +118,9 @@ def test_a_live_timeout_replays_as_one(ladder, jev_server):
     (replay,) = ladder.run("--model=jev", "--s1a-timeout=0.5").episodes
     for episode in (live, replay):
         assert (episode.status, len(episode.calls), episode.cost_usd) == ("timeout", 1, None)
+    ladder.use_jev(jev_server)
+    jev_server.delay = 0
+    assert ladder.run("--model=jev", "--s1a-timeout=0.5").episodes[0].source == "live"
 
 
 def test_a_repeated_request_replays_its_own_answer(ladder, jev_server):

@@ -73,7 +73,7 @@ def test_a_fault_is_a_counted_model_error_that_replays(parity, jev_server, fault
         (episode,) = run.episodes
         assert run.outcomes == {"failed": 1} and "Traceback" not in run.text and KEY not in run.text
         assert (episode.error_kind, episode.score, len(episode.calls), episode.cost_usd) == ("model", 0, tries, None)
-        assert message in episode.error
+        assert message in episode.error and episode.answered_by == ""
     assert not any(KEY.encode() in path.read_bytes() for path in parity.path.rglob("*") if path.is_file())
 
 
@@ -115,6 +115,23 @@ def test_a_401_stops_the_run_and_leaves_no_cassette(parity, jev_server, workers)
     assert run.ret == 1 and 1 <= len(jev_server.requests) <= max(workers, 1)
     assert "HTTP 401: Who?. Check the key in TYPESAFE_API_KEY." in run.text and "Traceback" not in run.text
     assert not (parity.path / "cassettes").exists() and not run.json["ok"]
+
+
+def test_an_unknown_model_stops_the_run(parity, jev_server):
+    jev_server.respond = lambda request: Raw(400, {"detail": {"error_type": "api_usage_error", "message": "No such."}})
+    run = parity.run("--model=jev:9.9")
+    assert run.outcomes == {"failed": 1} and "model's id" in run.text and not (parity.path / "cassettes").exists()
+
+
+def test_a_server_that_was_never_reached_stops_the_run_and_spares_the_cassettes(parity):
+    parity.run("--model=jev", "--s1a-episodes=2")
+    recorded = {path: path.read_bytes() for path in parity.path.glob("cassettes/*/*/*")}
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        parity.setenv("TYPESAFE_BASE_URL", f"http://localhost:{closed.getsockname()[1]}")
+        run = parity.run("--model=jev", "--s1a-http=record")
+    assert run.outcomes == {"failed": 1} and "that the server is running" in run.text
+    assert {path: path.read_bytes() for path in parity.path.glob("cassettes/*/*/*")} == recorded
 
 
 def test_pauses_grow_and_follow_the_server():

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.project import PARITY
+from tests.servers import first_option
 
 DOLLAR_A_CALL = 10_000  # per million tokens, at the server's 100 tokens a call
 
@@ -31,6 +32,13 @@ def test_the_limit_stops_a_live_run_and_keeps_what_was_finished(parity, jev_serv
 def test_an_unknown_price_is_warned_of_once_and_only_when_live(parity):
     assert parity.run("--model=jev").text.count('"jev" has no price') == 1
     assert "has no price" not in parity.run("--model=jev").text
+
+
+def test_an_answer_without_usage_is_warned_of(parity, jev_server):
+    parity.add_model("jev", usd_per_million_input=DOLLAR_A_CALL)
+    jev_server.respond = lambda request: {"answers": first_option(request)["answers"]}
+    run = parity.run("--model=jev", "--s1a-episodes=2")
+    assert run.text.count("without its usage") == 1 and run.row("jev")["cost_usd"] is None
 
 
 def test_a_dry_run_prints_the_plan_and_calls_nothing(parity, jev_server):
