@@ -4,8 +4,10 @@ BIN := $(VENV)/bin
 SUPPORTED := import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))
 PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do $$p -c '$(SUPPORTED)' 2>/dev/null && echo $$p && break; done)
 
-# What the committed baseline covers: every scenario that replays or runs without a system package.
-GATED := -m "blackjack or ticket_router or game2048 or millionaire or alfworld or decisions or injection_guard" --model=jev,rule --s1a-http=replay
+# The committed baseline covers every row that needs no system package. A skipped row would fail the gate.
+GATED := --model=jev,rule,random,first --s1a-http=replay \
+	-m "not (context or desktop or flights or allrecipes or miniwob)" \
+	-k "not (rule-seed and (millionaire or decisions)) and (rule-seed or not support_agent)"
 BASELINE := benchmarks/baseline.json
 
 .PHONY: bench test lint gate baseline cassettes overhead

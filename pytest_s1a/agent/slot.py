@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections import deque
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any, NoReturn
 from uuid import uuid4
@@ -90,12 +90,10 @@ class SlotModel(ClientlessModel):
         """Text from the chat model, outside the agent's transcript."""
         return _text((await chat.complete(self.team, _pair(system, prompt), purpose=purpose)).content)
 
-    async def pick(
-        self, system: str, prompt: str, tools: Sequence[Tool], *, purpose: str, retries: bool = True
-    ) -> Move:
-        """The chat model's first tool call, or its text if it made none, outside the agent's transcript."""
-        specs = [_tool_spec(tool) for tool in tools]
-        answer = await chat.complete(self.team, _pair(system, prompt), purpose=purpose, retries=retries, tools=specs)
+    async def pick(self, system: str, prompt: str, tool: Tool, *, purpose: str, retries: bool = True) -> Move:
+        """Make the chat model call `tool`, outside the agent's transcript. Its text, if it doesn't all the same."""
+        options = {"tools": [_tool_spec(tool)], "tool_choice": {"type": "function", "function": {"name": tool.name}}}
+        answer = await chat.complete(self.team, _pair(system, prompt), purpose=purpose, retries=retries, **options)
         return read_move(answer.tool_calls[0]) if answer.tool_calls else Move(text=_text(answer.content))
 
     def _message(self, move: Move, number: int) -> Any:

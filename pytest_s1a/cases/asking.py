@@ -72,7 +72,7 @@ async def _ask_chat(slot: SlotModel, state: Any, question: Question, purpose: st
     schema = {"type": "object", "properties": {"key": {"type": "string", "enum": list(options)}}, "required": ["key"]}
     try:
         move = await slot.pick(
-            _SYSTEM, prompt, [Tool(_TOOL, "Give the answer.", schema)], purpose=purpose, retries=retries
+            _SYSTEM, prompt, Tool(_TOOL, "Give the answer.", schema), purpose=purpose, retries=retries
         )
     except ModelError as error:
         return Decision(None, by="chat", error=error)

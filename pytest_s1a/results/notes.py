@@ -11,6 +11,8 @@ from pytest_s1a.text import printable
 
 _REASON_LENGTH = 200
 
+_ENDS = {"budget": "used up the budget", "timeout": "timed out", "blocked": "ended blocked"}
+
 
 def origin(row: Row) -> str:
     """Where the answers came from, such as "stand-in: google/flan-t5-base"."""
@@ -31,8 +33,8 @@ def notes(row: Row) -> list[str]:
             f"{plural(len(errors), 'error')}, counted in every figure; "
             f"seed {errors[0].seed}: {errors[0].error or 'no message'}"
         )
-    if ends := [f"{count} {status}" for status, count in row.statuses.items() if status not in ("done", "error")]:
-        found.append(f"ended before done: {', '.join(ends)}")
+    if ends := [f"{count} {_ENDS[status]}" for status, count in row.statuses.items() if status in _ENDS]:
+        found.append(f"episodes: {', '.join(ends)}")
     if row.cut:
         found.append("input cut to fit the model: " + ", ".join(f"{n} {what}" for what, n in row.cut.items()))
     if row.cost_usd is None and row.known_cost_usd:

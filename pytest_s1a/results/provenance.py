@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import os
 import platform
+import re
 import subprocess
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-_PACKAGES = (
-    *("pytest-s1a", "openjiuwen", "pytest", "pytest-benchmark", "pytest-xdist", "vcrpy", "httpx", "numpy", "scipy"),
-    *("gymnasium", "torch", "transformers", "laya", "playwright", "miniwob", "alfworld"),
-)
+_OURS = "pytest-s1a"
 _GIT_SECONDS = 10
 
 
@@ -20,7 +18,7 @@ def provenance(root: Path) -> dict[str, Any]:
     commit = _git(root, "rev-parse", "HEAD")
     changes = _git(root, "status", "--porcelain") if commit else None
     return {
-        "packages": {name: version for name in _PACKAGES if (version := _version(name))},
+        "packages": {name: version for name in _packages() if (version := _version(name))},
         "git": {"commit": commit, "dirty": None if changes is None else bool(changes)},
         "platform": machine(),
     }
@@ -43,6 +41,13 @@ def _processor() -> str:
             return next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), "")
     except OSError:
         return platform.processor()
+
+
+def _packages() -> list[str]:
+    """Ours, and all that it or an extra needs to play an episode."""
+    requirements = (metadata.requires(_OURS) or []) if _version(_OURS) else []
+    playing = (line for line in requirements if not re.search(r"extra == .(test|lint)", line))
+    return [_OURS, *sorted({re.split(r"[^\w.-]", line)[0] for line in playing})]
 
 
 def _version(package: str) -> str | None:

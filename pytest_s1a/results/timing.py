@@ -41,12 +41,14 @@ def same_cassettes(before: Row, after: Row) -> bool:
 
 
 def statistic(field: str, seconds: Iterable[float]) -> float:
-    """Exactly as pytest-benchmark's own table has it."""
-    from pytest_benchmark.stats import Stats
+    """As pytest-benchmark's own table has it; Hazen's are the quartiles that it takes."""
+    import numpy as np
 
-    stats = Stats()
-    stats.data.extend(seconds)
-    return float(getattr(stats, field))
+    values = np.array(list(seconds))
+    low, first, median, third, high = np.percentile(values, [0, 25, 50, 75, 100], method="hazen")
+    spread = values.std(ddof=1) if len(values) > 1 else 0.0
+    figures = {"min": low, "max": high, "mean": values.mean(), "median": median, "stddev": spread, "iqr": third - first}
+    return float(figures[field])
 
 
 def _recorded_anew(was: Outcome, now: Outcome) -> bool:
