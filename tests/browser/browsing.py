@@ -4,6 +4,8 @@ import json
 import time
 from pathlib import Path
 
+import psutil
+
 from benchmarks.web import NOT_FOUND, Response
 from pytest_s1a import Scenario, WebTask, runtime
 from pytest_s1a.attempt import Attempt
@@ -100,8 +102,6 @@ def names(state):
 
 def descendants():
     """The living processes under this one, by id, with their command lines."""
-    import psutil
-
     found = {}
     for process in psutil.Process().children(recursive=True):
         try:

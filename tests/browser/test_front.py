@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 
+import psutil
 import pytest
 
 from pytest_s1a import WebTask, runtime
@@ -218,7 +219,6 @@ def test_a_start_page_that_is_down_is_one_line(jev_server):
 
 @pytest.mark.parametrize("victim", ["--type=renderer", "--remote-debugging-pipe"], ids=["tab", "browser"])
 def test_a_crash_is_a_clear_error_and_leaves_no_process(site, victim):
-    psutil = pytest.importorskip("psutil")
     url, started = site(COUNTER), {}
 
     def crash(state):
