@@ -13,7 +13,7 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from pytest_s1a.browser.chromium import FLAGS, find_program
+from pytest_s1a.browser.chromium import FLAGS, Launch, find_program
 from pytest_s1a.errors import S1AError
 from pytest_s1a.files import write_atomically
 from pytest_s1a.results.html.page import write_report
@@ -25,7 +25,7 @@ WIDTH, SCALE = 1160, 1.5
 
 def photograph(report: Path) -> Image.Image:
     with sync_playwright() as playwright:
-        program = find_program("", playwright.chromium.executable_path)
+        program = find_program(Launch(), playwright.chromium.executable_path)
         browser = playwright.chromium.launch(executable_path=program, args=[*FLAGS, "--disable-lcd-text"])
         page = browser.new_page(viewport={"width": WIDTH, "height": 800}, device_scale_factor=SCALE)
         page.goto(report.as_uri())

@@ -24,17 +24,12 @@ jobs:
           python-version: "3.12"
       - run: pip install "$PACKAGE"
 
-      # Make baseline.json, and renew it to accept a change, with:
-      #   pytest benchmarks -m "blackjack or ticket_router" --model=jev --benchmark-json=baseline.json
+      # To accept a change, or to add a scenario, save the baseline anew and commit it:
+      #   pytest benchmarks -m "blackjack or ticket_router" --model=jev --benchmark-json=benchmarks/baseline.json
       - name: Replay the benchmarks, and gate them
-        shell: bash
-        run: |
-          gate=(--benchmark-compare=baseline.json --s1a-compare-fail=score:0.05 --s1a-strict)
-          if [ ! -f baseline.json ]; then
-            echo "::warning::Nothing is gated until baseline.json is committed."
-            gate=()
-          fi
-          pytest benchmarks -m "$SCENARIOS" --model=jev --s1a-http=replay --s1a-html=results/report.html "${gate[@]}"
+        run: >
+          pytest benchmarks -m "$SCENARIOS" --model=jev --s1a-http=replay --s1a-html=results/report.html
+          --benchmark-compare=benchmarks/baseline.json --s1a-compare-fail=score:0.05
 
       - uses: actions/upload-artifact@v4
         if: always()

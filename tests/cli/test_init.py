@@ -24,7 +24,7 @@ def test_the_starter_runs_offline_as_its_workflow_says(project, s1a, monkeypatch
     project.delenv("PYTEST_ADDOPTS")
     workflow = (project.path / ".github/workflows/benchmarks.yml").read_text()
     workflow = workflow.replace("$SCENARIOS", re.search(r"SCENARIOS: (.*)", workflow)[1])
-    workflow = workflow.replace('"${gate[@]}"', re.search(r"gate=\((.+)\)", workflow)[1])
+    workflow = re.sub(r"\n +--", " --", workflow)
     save, gate = (shlex.split(line) for line in re.findall(r"pytest (benchmarks .*)", workflow))
     assert project.run(*save, "--s1a-episodes=3").ret == 0
     run = project.run(*gate, "--s1a-episodes=3")
@@ -65,3 +65,11 @@ def test_the_archive_leaves_out_what_a_run_left_behind(project):
     with zipfile.ZipFile(project.path / "packed.zip") as packed:
         assert [name for name in packed.namelist() if not name.startswith(".git")] == [*wanted, "pyproject.toml"]
         assert tomllib.loads(packed.read("pyproject.toml").decode())["tool"]["s1a"] == tables
+
+
+def test_the_examples_that_need_no_run(project, s1a):
+    s1a("init")
+    page = (REPOSITORY / "docs/commands.md").read_text(encoding="utf-8").replace("\\\n", "")
+    examples = re.findall(r"^s1a ((?:decide|probe) .*)", page, re.MULTILINE)
+    decided, probed = (s1a(*shlex.split(example)).json for example in examples)
+    assert decided["choice"] in ("payment", "logistics") and (probed["cases"], probed["ok"]) == (72, False)

@@ -123,7 +123,7 @@ def test_every_view_has_its_figures_and_names_the_stand_in(chromium, report):
         assert point["x"] + point["width"] / 2 == pytest.approx(track["x"] + 0.75 * track["width"], abs=1.5)
         assert "unknown: jev (stand-in)" in page.inner_text("#costs")
         assert texts(page, ".matrix tbody tr") == ["a 40", "a 30 10"]
-        assert texts(page, "#escalation tbody tr")[-2:] == ["none 0% 40 75.0%", "0.9 25% 30 100.0%"]
+        assert texts(page, "#escalation tbody tr")[-2:] == ["none 0% 40 75.0%", "0.61 25% 30 100.0%"]
         assert texts(page, ".parts dd")[-2:] == ["200 ms -600 ms", "1 s -3 s"]
 
 

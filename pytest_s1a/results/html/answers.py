@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from bisect import bisect_left
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
+from pytest_s1a.episode import Step
 from pytest_s1a.results import accuracy, tradeoff
+from pytest_s1a.results.calibration import MIN_TRUSTED
 from pytest_s1a.results.html import charts
 from pytest_s1a.results.html.tasks import Entrant, Task
 from pytest_s1a.results.rows import Row
@@ -83,26 +86,43 @@ def _hybrid(task: Task, entrant: Entrant, curve: Mapping[str, Any]) -> Escalatio
         level=curve["chat"]["accuracy"],
         chosen=chosen["escalated_share"] if chosen else None,
     )
-    near = (min(points, key=lambda point: abs(point["escalated_share"] - share)) for share in (0, 0.25, 0.5, 0.75))
-    shown = list({point["escalate_below"]: point for point in near}.values())
-    return Escalation(task, entrant, chart, curve, shown, tradeoff.lines(curve)[-1])
+    return Escalation(task, entrant, chart, curve, _at_quarters(points), tradeoff.lines(curve)[-1])
 
 
 def _alone(task: Task, entrant: Entrant) -> Escalation:
-    """How right the model is on what it would keep, at the edge of each bin of its reliability diagram."""
-    figures = entrant.row.figures
-    bins, whole = figures["calibration"]["bins"], figures["calibration"]["decisions"]
-    points: list[Mapping[str, Any]] = []
-    for start, first in enumerate(bins):
-        kept = sum(one["decisions"] for one in bins[start:])
-        right = sum(one["decisions"] * one["accuracy"] for one in bins[start:])
-        below = first["low"] if start else 0.0
-        points.append(
-            {"escalate_below": below, "escalated_share": 1 - kept / whole, "accuracy": right / kept, "kept": kept}
-        )
-    line = [(point["escalated_share"], point["accuracy"]) for point in points]
-    chart = charts.escalation(entrant, line, "share right of those kept", level=figures["threshold"]["wanted"])
-    return Escalation(task, entrant, chart, None, points, accuracy.lines(figures)[-1])
+    """How right the model is on the decisions that it would keep, at each whole percent of its top probability."""
+    row = entrant.row
+    steps = (step for outcome in row.outcomes for _, step in outcome.labelled)
+    ranked = sorted(_own_answer(step, step.probabilities) for step in steps if step.probabilities)
+    tops = [top for top, _ in ranked]
+    points: dict[int, Mapping[str, Any]] = {}
+    for percent in range(101):
+        start = bisect_left(tops, percent / 100)
+        kept = len(ranked) - start
+        # A share of a handful of decisions would draw noise as a trend.
+        if start not in points and (kept >= MIN_TRUSTED or not start):
+            points[start] = {
+                "escalate_below": percent / 100,
+                "escalated_share": start / len(ranked),
+                "accuracy": sum(right for _, right in ranked[start:]) / kept,
+                "kept": kept,
+            }
+    line = [(point["escalated_share"], point["accuracy"]) for point in points.values()]
+    chart = charts.escalation(entrant, line, "share right of those kept", level=row.figures["threshold"]["wanted"])
+    return Escalation(task, entrant, chart, None, _at_quarters(points.values()), accuracy.lines(row.figures)[-1])
+
+
+def _own_answer(step: Step, probabilities: Mapping[str, float]) -> tuple[float, bool]:
+    """The top probability, and whether the decision model was right, whoever overruled it."""
+    top = max(probabilities.values())
+    leaders = [key for key, probability in probabilities.items() if probability == top]
+    broke_the_tie = step.by == "decision" and step.key == step.expected and set(leaders) != {"true", "false"}
+    return top, step.expected in leaders and (len(leaders) == 1 or broke_the_tie)
+
+
+def _at_quarters(points: Collection[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    near = (min(points, key=lambda point: abs(point["escalated_share"] - share)) for share in (0, 0.25, 0.5, 0.75))
+    return list({point["escalate_below"]: point for point in near}.values())
 
 
 def _has_forecasts(row: Row) -> bool:

@@ -66,9 +66,10 @@ def score_against(spots: Sequence[Spot], label: str, unit: Callable[[float], str
         else:
             axes.set_xlim(-0.06 * (high or 1), 1.12 * (high or 1))
             axes.xaxis.set_major_locator(MaxNLocator(4))
-        axes.margins(y=0.12)
+        axes.update_datalim([(high, 0)])  # an axis cut to the data makes any gap look large
+        axes.margins(y=0.1)
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: unit(value)))
-        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value)))
         return _svg(axes)
 
@@ -79,8 +80,7 @@ def reliability(entrant: Entrant, bins: Sequence[Mapping[str, float]]) -> Markup
         axes.plot([0, 1], [0, 1], color=_PAINT["muted"], linewidth=1, linestyle=(0, (4, 4)))
         x, y = [one["confidence"] for one in bins], [one["accuracy"] for one in bins]
         most = max(one["decisions"] for one in bins)
-        sizes = [16 + 200 * one["decisions"] / most for one in bins]
-        axes.plot(x, y, color=_color(entrant), linewidth=1.5, alpha=0.5)
+        sizes = [20 + 260 * one["decisions"] / most for one in bins]
         axes.scatter(x, y, sizes, color=_color(entrant), edgecolors=_PAINT["card"], zorder=3, clip_on=False)
         return _svg(axes)
 

@@ -16,7 +16,7 @@ import matplotlib
 import resvg_py
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from pytest_s1a.results.html.replay import MAX_OPTIONS, Moment, Option, Take
+from pytest_s1a.results.html.replay import Moment, Option, Take
 from pytest_s1a.results.html.tasks import Entrant, duration
 
 _FONTS = Path(matplotlib.get_data_path(), "fonts", "ttf")  # the same on every machine
@@ -27,7 +27,7 @@ _TINTS = (("#3563e9", "#c9d5f7"), ("#0d9488", "#b8dfdd"))  # a side's colour, an
 
 _MARGIN, _WIDTH, _HEAD, _SCENE, _OPTION, _TEXT_LINE = 16, 420, 48, 240, 28, 19
 _ROOM = _WIDTH - 2 * _MARGIN
-_SCENE_TOP = 112
+_SCENE_TOP, _SCENE_LINES = 112, _SCENE // _TEXT_LINE
 
 _MAX_FRAMES = 200
 _FRAME_MS, _LAST_FRAME_MS = 100, 2500
@@ -40,20 +40,16 @@ class Side(NamedTuple):
 
 
 def fitting_speed(sides: Sequence[Side]) -> float:
+    """Rounded to one digit, since the GIF names it."""
     longest = max(side.take.seconds for side in sides) or _SHORTEST
-    return (
-        float(f"{longest / min(max(longest, _SHORTEST), _LONGEST):.1g}")
-        if not _SHORTEST <= longest <= _LONGEST
-        else 1.0
-    )
+    return float(f"{longest / min(max(longest, _SHORTEST), _LONGEST):.1g}")
 
 
 def draw_gif(title: str, sides: Sequence[Side], speed: float) -> bytes:
     longest = max(side.take.seconds for side in sides)
     options = max((len(moment.options) for side in sides for moment in side.take.moments), default=0)
-    panels = [
-        _Panel(side, tints, longest, min(options, MAX_OPTIONS)) for side, tints in zip(sides, _TINTS, strict=False)
-    ]
+    scene = max(map(_scene_height, (side.take for side in sides)))
+    panels = [_Panel(side, tints, longest, scene, options) for side, tints in zip(sides, _TINTS, strict=False)]
     ground = Image.new("RGB", (_MARGIN + len(panels) * (_WIDTH + _MARGIN), _HEAD + panels[0].height + _MARGIN), _PAGE)
     pace = "real time" if speed == 1 else f"{speed:g}× real time"
     pen = ImageDraw.Draw(ground)
@@ -77,11 +73,11 @@ def draw_gif(title: str, sides: Sequence[Side], speed: float) -> bytes:
 
 
 class _Panel:
-    def __init__(self, side: Side, tints: tuple[str, str], longest: float, options: int) -> None:
+    def __init__(self, side: Side, tints: tuple[str, str], longest: float, scene: int, options: int) -> None:
         self._entrant, self._take = side
         self._color, self._fill = tints
         self._longest = longest or 1.0
-        self._options_top = _SCENE_TOP + _SCENE + 12
+        self._options_top = _SCENE_TOP + scene + 12
         self.height = self._options_top + options * _OPTION + 34
         self._drawn: tuple[int, Image.Image] | None = None
 
@@ -120,11 +116,12 @@ class _Panel:
         if picture := _picture(take.pictures[min(index, len(take.pictures) - 1)]) if take.pictures else None:
             image.paste(picture, ((_WIDTH - picture.width) // 2, _SCENE_TOP + (_SCENE - picture.height) // 2), picture)
         elif moment:
-            _write_state(pen, moment)
+            for number, line in enumerate(_state_lines(moment)):
+                pen.text((_MARGIN, _SCENE_TOP + number * _TEXT_LINE), line, _INK, _font(13))
         if moment:
             for place, option in enumerate(moment.options):
                 self._option(pen, self._options_top + place * _OPTION, option)
-            remarks = ["the last step shown" * over, moment.note, f"{moment.more} more options" * bool(moment.more)]
+            remarks = ["the last step" * over, moment.note, f"{moment.more} more options" * bool(moment.more)]
             _write(pen, (_MARGIN, self.height - 19), " · ".join(filter(None, remarks)), _MUTED, _font(12))
         return image
 
@@ -167,18 +164,22 @@ def _fitting(text: str, font: ImageFont.FreeTypeFont, room: int) -> int:
     return count
 
 
-def _write_state(pen: ImageDraw.ImageDraw, moment: Moment) -> None:
+def _scene_height(take: Take) -> int:
+    if take.pictures:
+        return _SCENE
+    return _TEXT_LINE * max((len(_state_lines(moment)) for moment in take.moments), default=0)
+
+
+def _state_lines(moment: Moment) -> list[str]:
     lines, font = [], _font(13)
     for name, value in moment.state:
         text = " ".join(f"{name}: {value}".removeprefix(": ").split())
-        while text:
+        while text and len(lines) <= _SCENE_LINES:
             end = _fitting(text, font, _ROOM)
             end = end if end == len(text) else max(text.rfind(" ", 0, end + 1), 0) or end
             lines.append(text[:end])
             text = text[end:].lstrip()
-    most = _SCENE // _TEXT_LINE
-    for number, line in enumerate(lines if len(lines) <= most else [*lines[: most - 1], "…"]):
-        pen.text((_MARGIN, _SCENE_TOP + number * _TEXT_LINE), line, _INK, font)
+    return lines if len(lines) <= _SCENE_LINES else [*lines[: _SCENE_LINES - 1], "…"]
 
 
 def _picture(url: str) -> Image.Image | None:
@@ -190,6 +191,7 @@ def _picture(url: str) -> Image.Image | None:
             data = resvg_py.svg_to_bytes(
                 # A browser doesn't let a picture bring in other files either.
                 svg_string=re.sub(r"""href\s*=\s*(["'])(?!#|data:).*?\1""", 'href="#"', data.decode(), flags=re.DOTALL),
+                background=_CARD,
                 width=2 * _ROOM,
                 height=2 * _SCENE,
                 skip_system_fonts=True,

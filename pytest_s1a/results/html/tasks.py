@@ -45,7 +45,7 @@ class Entrant:
         if self.row.source != "stand-in":
             return ""
         model, answered_by = printable(self.row.key.model), printable(self.row.answered_by) or "another model"
-        return f"Stand-in: “{model}” replays recorded answers of {answered_by}. They say nothing about {model} itself."
+        return f"Stand-in: answered by {answered_by}, not by {model}."
 
 
 @dataclass(frozen=True, eq=False)
