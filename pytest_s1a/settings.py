@@ -116,7 +116,8 @@ def _read_overrides(scenario: str, examples: Settings, overrides: Mapping[str, A
             raise SetupError(f'{scenario} has no setting "{printable(key, 60)}". {suggest(key, examples)}')
         name, entry = place
         if entry is not None:
-            values[name] = {**values.get(name, examples[name]), entry: _convert(scenario, key, given, "")}
+            table: Any = values.get(name, examples[name])
+            values[name] = {**table, entry: _convert(scenario, key, given, "")}
         else:
             values[name] = _convert(scenario, name, given, examples[name])
     return values

@@ -109,7 +109,8 @@ class Player:
     def _command(self, model: str) -> str:
         """The command that records this test's cassettes of `model`."""
         planned, option = self.planned, self._config.option
-        words = ["pytest", self._config.cwd_relative_nodeid(planned.benchmark.nodeid)]
+        file, _, test = planned.benchmark.nodeid.partition("::")
+        words = ["pytest", f"{os.path.relpath(self._options.root / file, self._config.invocation_params.dir)}::{test}"]
         words += [f"--s1a-model={planned.model if model == planned.row.model else model}", "--s1a-http=record"]
         words += [f"--s1a-set={key}={value}" for key, value in option.s1a_set or ()]
         for name in ("data", "episodes", "seed", "max_steps", "timeout", "cassettes"):
