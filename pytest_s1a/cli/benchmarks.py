@@ -15,6 +15,8 @@ from pytest_s1a.errors import SetupError
 from pytest_s1a.text import printable, suggest
 
 _FOLDER = "benchmarks"
+# They add no scenario and no model, and where they are installed, a third of a listing's time.
+_SLOW_PLUGINS = ("playwright", "anyio", "hypothesispytest")
 _OK, _TESTS_FAILED = 0, 1  # pytest's exit statuses of a run that came to its end
 
 
@@ -53,7 +55,10 @@ async def list_benchmarks(path: Path | None) -> Listing:
     path = path or _usual_folder()
     # One model gives the fewest items, and there is nothing to assert or to remember.
     quick = ["--collect-only", "-qq", "--assert=plain", "--s1a-model=first"]
-    followed = await follow_pytest([*quick, *([str(path.absolute())] if path else [])])
+    arguments = [*quick, *([str(path.absolute())] if path else [])]
+    followed = await follow_pytest([*arguments, *(f"-pno:{plugin}" for plugin in _SLOW_PLUGINS)])
+    if followed.problems or "scenarios" not in followed.facts:  # the project may use their options or markers
+        followed = await follow_pytest(arguments)
     if "scenarios" not in followed.facts:
         raise SetupError(followed.complaint)
     if not followed.facts["scenarios"]:

@@ -120,3 +120,10 @@ def test_a_model_error_exits_1_and_still_prints_the_run(project, s1a, jev_server
     said = s1a("run", "parity", "--model=jev", "--episodes=2", "--http=live")
     assert (said.status, said.json["rows"][0]["errors"]) == (1, 1)
     assert said.err.splitlines()[-1].startswith("s1a: ") and "no such state" in said.err.splitlines()[-1]
+
+
+def test_list_loads_a_slow_plugin_if_the_project_needs_it(project, s1a):
+    project.delenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD")
+    project.delenv("PYTEST_ADDOPTS")
+    project.configure('[tool.pytest.ini_options]\naddopts = "--hypothesis-seed=1"')
+    assert [scenario["name"] for scenario in s1a("list").json["scenarios"]] == ["parity"]

@@ -266,3 +266,14 @@ def test_the_gif_runs_each_model_on_its_own_clock(project, s1a, results):
             ended = {side: clock for side in (0, 1) if shows(gif, side, BLUE)} | ended
             clock += gif.info["duration"]
     assert ended == {0: 300, 1: 1000}
+
+
+def test_a_long_episode_ends_no_sooner_for_being_cut(chromium, tmp_path):
+    long = played("big", 0, seconds=400.0, frames=())
+    store(
+        tmp_path, [replace(long, trajectory=long.trajectory * 200, timeline=tuple({"at": n + 1} for n in range(400)))]
+    )
+    write_report(tmp_path / "report.html", read_rows([tmp_path]))
+    with opened(chromium, tmp_path / "report.html") as page:
+        page.fill("#time", "350")
+        assert texts(page, ".status") == ["Step 300 of 400"] and "first 300 steps" in page.inner_text(".note")

@@ -84,7 +84,7 @@ class _Panel:
     def at(self, seconds: float) -> Image.Image:
         take = self._take
         index = sum(moment.until <= seconds for moment in take.moments)
-        if seconds < take.seconds and take.steps == len(take.moments):
+        if seconds < take.seconds:
             index = min(index, max(0, take.steps - 1))
         if self._drawn is None or self._drawn[0] != index:
             self._drawn = index, self._step(index)
@@ -165,13 +165,14 @@ def _fitting(text: str, font: ImageFont.FreeTypeFont, room: int) -> int:
 
 
 def _scene_height(take: Take) -> int:
-    if take.pictures:
+    if take.pictures or take.steps > _MAX_FRAMES:  # too many states to measure each
         return _SCENE
     return _TEXT_LINE * max((len(_state_lines(moment)) for moment in take.moments), default=0)
 
 
 def _state_lines(moment: Moment) -> list[str]:
-    lines, font = [], _font(13)
+    lines: list[str] = []
+    font = _font(13)
     for name, value in moment.state:
         text = " ".join(f"{name}: {value}".removeprefix(": ").split())
         while text and len(lines) <= _SCENE_LINES:

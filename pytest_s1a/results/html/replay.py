@@ -62,12 +62,12 @@ class Take:
     pictures_left_out: bool = False
 
 
-def take_of(row: Row, seed: int, root: Path) -> Take | None:
+def take_of(row: Row, seed: int, root: Path, max_steps: int | None = None) -> Take | None:
     """None for a row without job folders, such as one from a saved benchmark run."""
     for folder in reversed(row.job_dirs):  # in pooled results, the newest run of a seed counts
         for file in (root / folder).glob(f"seed-{seed}__*/{jobs.EPISODE}"):
             try:
-                return _take(Episode.from_json(load.read_json(file)))
+                return _take(Episode.from_json(load.read_json(file)), max_steps)
             except (TypeError, ValueError, AttributeError) as error:
                 raise DataError(f"{file} is damaged ({error}). Restore it, or run again.") from None
     return None
@@ -95,7 +95,7 @@ def replays(tasks: Sequence[Task], root: Path) -> list[dict[str, Any]]:
 def _replay(task: Task, root: Path, room: int) -> dict[str, Any]:
     seeds: list[dict[str, Any]] = []
     for seed in seeds_of(task.entrants):
-        takes = [take_of(entrant.row, seed, root) for entrant in task.entrants]
+        takes = [take_of(entrant.row, seed, root, MAX_STEPS) for entrant in task.entrants]
         if not seeds and sum(len(picture) for take in takes if take for picture in take.pictures) > MAX_BYTES:
             takes = [take and replace(take, pictures=[], pictures_left_out=bool(take.pictures)) for take in takes]
         entry = {"seed": str(seed), "takes": [take and asdict(take) for take in takes]}
@@ -115,8 +115,8 @@ def _replay(task: Task, root: Path, room: int) -> dict[str, Any]:
     return {"name": task.name, "models": models, "seeds": seeds, "played": played}
 
 
-def _take(episode: Episode) -> Take:
-    steps = episode.trajectory[:MAX_STEPS]
+def _take(episode: Episode, max_steps: int | None) -> Take:
+    steps = episode.trajectory[:max_steps]
     ends = [float(entry.get("at", episode.seconds)) for entry in episode.timeline]
     ends += [episode.seconds] * (len(steps) - len(ends))
     pictures = [*episode.frames[: len(steps)], *episode.frames[len(steps) :][-1:]]

@@ -61,10 +61,9 @@ class Side {
 
   /** The step under way at a time. The number of steps stands for the end. */
   stepAt(seconds) {
-    const { moments, steps } = this.take;
+    const { moments } = this.take;
     if (seconds >= this.take.seconds) return moments.length;
     const index = moments.findIndex((moment) => moment.until > seconds);
-    if (index < 0 && steps > moments.length) return moments.length;
     return index < 0 ? Math.max(0, moments.length - 1) : index;
   }
 
@@ -92,7 +91,8 @@ class Side {
       ...moment.state.flatMap(([name, text]) => [element("dt", "", name), element("dd", "", text)]),
     );
     const notes = [
-      over && (steps > index ? `Step ${index}; this page holds no later ones` : "The last step"),
+      over && steps === index && "The last step",
+      steps > moments.length && `This page holds the first ${moments.length} steps`,
       moment.note,
       moment.more && `${moment.more} more options not shown`,
       this.take.pictures_left_out && "the pictures are too large for this page",
