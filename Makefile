@@ -13,7 +13,7 @@ BASELINE := benchmarks/baseline.json
 .PHONY: bench test lint gate baseline cassettes overhead
 
 bench: $(VENV)/has-core
-	$(BIN)/pytest benchmarks -q -m "blackjack or ticket_router" --model=jev,rule,random --s1a-html=results/report.html
+	$(BIN)/pytest benchmarks -q -m "blackjack or ticket_router" --model=jev,rule,random --s1a-frames --s1a-html=results/report.html
 
 test: $(VENV)/has-test
 	$(BIN)/pytest -n auto --maxprocesses=4 -rs $(ARGS)
