@@ -15,6 +15,7 @@ from pytest_s1a.models.registry import Registry
 
 ROOT = Path(__file__).parent.parent
 SCENARIOS = "not context and not support_agent"  # one has no model, and the other needs a chat model
+HOLDOUT = ["-m", "decisions", "--s1a-set=suite=holdout"]
 START_SECONDS = 1800  # the first start downloads a gigabyte
 
 
@@ -33,7 +34,8 @@ def main() -> int:
                     sys.exit("The server didn't start; its message is above.")
                 time.sleep(0.5)
             play = ["benchmarks", "-q", "-m", SCENARIOS, f"--s1a-model={stand_in.name}", "--s1a-http=record"]
-            return subprocess.call([sys.executable, "-m", "pytest", *play, *sys.argv[1:]], cwd=ROOT)
+            runs = [sys.argv[1:]] if sys.argv[1:] else [[], HOLDOUT]
+            return max(subprocess.call([sys.executable, "-m", "pytest", *play, *more], cwd=ROOT) for more in runs)
         finally:
             server.terminate()
 
