@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import anyio
+from anyio.lowlevel import checkpoint_if_cancelled
 
 from pytest_s1a import __version__
 from pytest_s1a.cli import asking, mcp_tools
@@ -153,7 +154,11 @@ async def _serve(tools: Tools) -> None:
                 message = f"{done} of {total} episodes"
                 await context.session.send_progress_notification(context.meta.progressToken, done, total, message)
 
-        return await tools.call(name, arguments, on_progress)
+        try:
+            return await tools.call(name, arguments, on_progress)
+        finally:
+            # A cancelled call can still end by itself, and the SDK would stop the server over its second answer.
+            await checkpoint_if_cancelled()
 
     server.list_tools()(list_tools)
     server.call_tool(validate_input=False)(call_tool)

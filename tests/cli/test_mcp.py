@@ -14,14 +14,16 @@ from tests.desktop.desktops import needs_desktop, running_with, users_session
 from tests.project import PARITY, PLUGINS, parity_of
 from tests.servers import picking
 
-# The server, with a library that prints while a model loads.
+# The server, with a library that prints while a model loads, and loads until a file "hold" is gone.
 NOISY_SERVER = """
-import os, sys
+import os, sys, time
 from pytest_s1a.cli import asking, mcp_server
 
 def noisily(*arguments, load=asking.open_slot):
     print("noise from Python", flush=True)
     os.write(1, b"noise from C\\n")
+    while os.path.exists("hold"):
+        time.sleep(0.01)
     return load(*arguments)
 
 asking.open_slot = noisily
@@ -56,6 +58,11 @@ async def refusal(client, tool, arguments):
     result = await client.call_tool(tool, arguments)
     assert result.isError and result.structuredContent is None, result
     return result.content[0].text
+
+
+async def cancel(client, request):
+    notice = types.CancelledNotification(params=types.CancelledNotificationParams(requestId=request))
+    await client.send_notification(types.ClientNotification(notice))
 
 
 def test_listing_deciding_and_what_arguments_cannot_become(project, jev_server):
@@ -128,14 +135,32 @@ def test_runs_take_turns_report_progress_and_can_be_cancelled(project, jev_serve
                 await under_way.wait()
                 assert {name for name, _, _ in events} == {"long"}
                 assert not (await client.call_tool("decide", DECISION | {"model": "first"})).isError
-                cancel = types.CancelledNotification(params=types.CancelledNotificationParams(requestId=request))
-                await client.send_notification(types.ClientNotification(cancel))
+                await cancel(client, request)
             assert not running_with(str(project.path / "benchmarks"))
 
     anyio.run(drive)
     assert events[-1] == ("short", 4, 4)
     assert 10 <= len(jev_server.requests) < 1000
     assert [read_manifest(job)["finished"] for job in find_jobs(project.path / "results")] == [False, True, True]
+
+
+def test_the_server_outlives_a_call_that_is_cancelled_while_its_model_loads(project):
+    hold, decision = project.write("hold", ""), DECISION | {"model": "first"}
+
+    async def cancel_once_loading(client, request):
+        while "noise" not in (project.path / "server.log").read_text():
+            await anyio.sleep(0.01)
+        await cancel(client, request)
+
+    async def drive():
+        async with connected(project) as client, anyio.create_task_group() as group:
+            group.start_soon(cancel_once_loading, client, client._request_id)
+            with pytest.raises(McpError, match="cancelled"):
+                await client.call_tool("decide", decision | {"model": "rule"})  # refused, once the loading ends
+            hold.unlink()
+            assert (await client.call_tool("decide", decision)).structuredContent["choice"] == "even"
+
+    anyio.run(drive)
 
 
 @needs_desktop
