@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -47,6 +48,7 @@ async def follow_pytest(arguments: Sequence[str], on_progress: Progress | None =
     pytest's output goes to standard error from the first episode on. A run that plays none has one line to say.
     """
     followed, shown = Followed(), 0
+    _let_children_be_interrupted()
     with tempfile.TemporaryDirectory(prefix="s1a-") as scratch:
         events_path, output_path = Path(scratch, "events"), Path(scratch, "output")
         command = [sys.executable, "-m", "pytest", "-p", "pytest_s1a.plugin.listing", f"--events-file={events_path}"]
@@ -83,6 +85,12 @@ async def follow_pytest(arguments: Sequence[str], on_progress: Progress | None =
                     await _end(process)
                 catch_up()
     return followed
+
+
+def _let_children_be_interrupted() -> None:
+    """What a script starts with & ignores SIGINT. A child would inherit that, but inherits no handler."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, lambda *_: None)
 
 
 def _read_events(events: BinaryIO, followed: Followed) -> None:

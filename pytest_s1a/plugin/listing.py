@@ -45,6 +45,14 @@ class _Events:
     def _tell(self, **event: Any) -> None:
         append_line(self._config.option.events_file, json.dumps(event))
 
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        def interrupt(*_: object) -> None:
+            # Python drops an exception that lands in a finalizer, and no one is there to press Ctrl-C again.
+            session.shouldstop = "interrupted"
+            raise KeyboardInterrupt
+
+        signal.signal(signal.SIGINT, interrupt)
+
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self._tell(problem=f"{report.nodeid} can't be collected: {_gist(report)}")
