@@ -163,12 +163,14 @@ def test_the_escalation_curve_of_a_hybrid(chromium, tmp_path):
     own = [replace(one, trajectory=one.trajectory[:1], steps=1, calls=one.calls[:1]) for one in own]
     step = replace(own[1].trajectory[0], by="chat", probabilities=None)
     chat = [episode(seed, model="llm", trajectory=(replace(step, state={"seed": seed}),)) for seed in range(40)]
-    write_report(tmp_path / "report.html", rows_of([*own, *chat]))
+    own_row, chat_row = rows_of([*own, *chat])
+    write_report(tmp_path / "report.html", [own_row, replace(chat_row, custom_endpoint=True)])
     with opened(chromium, tmp_path / "report.html") as page:
         assert [line.split()[1:3] for line in texts(page, "#escalation tbody tr")[:2]] == [
             ["0%", "75.0%"],
             ["25%", "100.0%"],
         ]
+        assert texts(page, "#escalation tbody tr")[-1].startswith("llm (custom endpoint) alone")
         assert "predicted" in page.text_content("#escalation .plot")
 
 
@@ -179,6 +181,18 @@ def test_the_profile_compares_settings_and_earlier_runs(chromium, s1a, project):
     with opened(chromium, project.path / "report.html") as page:
         assert texts(page, ".parts div:last-child dd") == ["1 s", "2 s +1 s", "6 s +5 s"]
         assert texts(page, "#profile h3") == ["game"] and texts(page, "#profile code")[-1] == "batch=off"
+
+
+def test_a_difference_names_its_reference_where_runs_had_other_rules(chromium, tmp_path):
+    reworded = replace(CONDITIONS, settings={"rules": "Pick another."})
+    for model, conditions in (("a", CONDITIONS), ("b", CONDITIONS), ("c", reworded), ("d", reworded)):
+        store(tmp_path, [episode(model=model, conditions=conditions)])
+    write_report(tmp_path / "report.html", read_rows([tmp_path]))
+    with opened(chromium, tmp_path / "report.html") as page:
+        differences = texts(page, "[data-name=Difference]")
+        assert texts(page, "#scores h3") == ["game compared with a"]
+        assert ["from c" in text for text in differences] == [False, False, False, True]
+        assert differences[0] == differences[2] == "reference"
 
 
 def test_a_ticket_and_a_reply_stay_text_everywhere(chromium, project, s1a, jev_server):

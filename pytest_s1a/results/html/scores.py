@@ -42,8 +42,11 @@ class Scores:
     task: Task
     scale: tuple[float, float]
     lines: list[Line]
-    reference: Row | None  # what the differences are against
+    reference: Row | None  # what the differences are against; runs with other settings have one of their own
     remarks: list[str]
+
+    def is_reference(self, row: Row) -> bool:
+        return any(line.versus and line.versus.first is row for line in self.lines)
 
 
 @dataclass(frozen=True)
