@@ -12,6 +12,20 @@ def contents(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def use_the_starters_benchmarks(project, monkeypatch):
+    """For a run in this process, where other tests have imported the repository's."""
+    for name in [name for name in sys.modules if name.partition(".")[0] == "benchmarks"]:
+        monkeypatch.delitem(sys.modules, name)
+    project.delenv("PYTEST_ADDOPTS")
+
+
+def examples(page):
+    text = (REPOSITORY / "docs" / page).read_text(encoding="utf-8").replace("\\\n", "")
+    return [
+        shlex.split(line) for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL) for line in block.splitlines()
+    ]
+
+
 def test_the_starter_runs_offline_as_its_workflow_says(project, s1a, monkeypatch):
     said = s1a("init")
     assert (said.status, said.err, said.json["kept"]) == (0, "", [])
@@ -19,9 +33,7 @@ def test_the_starter_runs_offline_as_its_workflow_says(project, s1a, monkeypatch
     assert theirs["s1a"] == ours["s1a"]
     assert theirs["pytest"]["ini_options"]["markers"] == ours["pytest"]["ini_options"]["markers"]
 
-    for name in [name for name in sys.modules if name.partition(".")[0] == "benchmarks"]:
-        monkeypatch.delitem(sys.modules, name)
-    project.delenv("PYTEST_ADDOPTS")
+    use_the_starters_benchmarks(project, monkeypatch)
     workflow = (project.path / ".github/workflows/benchmarks.yml").read_text()
     workflow = workflow.replace("$SCENARIOS", re.search(r"SCENARIOS: (.*)", workflow)[1])
     workflow = re.sub(r"\n +--", " --", workflow)
@@ -67,9 +79,24 @@ def test_the_archive_leaves_out_what_a_run_left_behind(project):
         assert tomllib.loads(packed.read("pyproject.toml").decode())["tool"]["s1a"] == tables
 
 
-def test_the_examples_that_need_no_run(project, s1a):
+def test_the_examples_of_the_commands(project, s1a):
+    """Their pytest command is the one that `init` suggests, which the check of the installed package runs."""
+    commands = examples("commands.md")
+    said = {words[1]: s1a(*words[1:]) for words in commands if words[0] == "s1a"}
+    assert {name: one.status for name, one in said.items()} == dict.fromkeys(
+        ["init", "list", "run", "decide", "probe"], 0
+    )
+    assert [words for words in commands if words[0] != "s1a"] == [shlex.split(said["init"].json["next"])]
+    assert [(row["source"], row["episodes"]) for row in said["run"].json["rows"]] == [("stand-in", 20), ("local", 20)]
+    assert (project.path / "report.html").exists()
+    assert said["decide"].json["choice"] in ("payment", "logistics")
+    assert (said["probe"].json["cases"], said["probe"].json["ok"]) == (72, False)
+
+
+def test_the_examples_of_the_report(project, s1a, monkeypatch):
     s1a("init")
-    page = (REPOSITORY / "docs/commands.md").read_text(encoding="utf-8").replace("\\\n", "")
-    examples = re.findall(r"^s1a ((?:decide|probe) .*)", page, re.MULTILINE)
-    decided, probed = (s1a(*shlex.split(example)).json for example in examples)
-    assert decided["choice"] in ("payment", "logistics") and (probed["cases"], probed["ok"]) == (72, False)
+    use_the_starters_benchmarks(project, monkeypatch)
+    run, *commands = examples("report.md")
+    assert project.run(*run[1:], "--s1a-episodes=4").ret == 0
+    said = [s1a(*words[1:]).json for words in commands if words[0] == "s1a"]
+    assert [one["episodes"] for one in said[:-1]] == [8, 8] and said[-1]["models"] == ["jev (stand-in)", "rule"]
