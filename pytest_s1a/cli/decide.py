@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from pytest_s1a.cli.arguments import UsageError, print_json
+from pytest_s1a.cli.arguments import UsageError, expand_home, print_json
 from pytest_s1a.errors import DataError
 from pytest_s1a.text import printable
 
@@ -48,7 +48,7 @@ def _state(given: str) -> Any:
     from pytest_s1a.cases.json_text import JsonText, read_json
 
     if given.startswith("@"):
-        return read_json(Path(given[1:]).expanduser())
+        return read_json(expand_home(given[1:]))
     try:
         json.loads(given)
     except ValueError as problem:

@@ -8,7 +8,7 @@ import tomllib
 from pathlib import Path
 
 from pytest_s1a.cli import starter
-from pytest_s1a.cli.arguments import print_json
+from pytest_s1a.cli.arguments import expand_home, print_json
 from pytest_s1a.errors import SetupError
 from pytest_s1a.settings import read_project
 
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    root: Path = args.directory.expanduser().absolute()
+    root = expand_home(args.directory).absolute()
     files = starter.files()
     _check_folders({folder for name in files for folder in (root / name).parents})
     lacking = _lacking_settings(root, files[starter.SETTINGS])

@@ -15,7 +15,7 @@ from anyio.lowlevel import checkpoint_if_cancelled
 
 from pytest_s1a import __version__
 from pytest_s1a.cli import asking, mcp_tools
-from pytest_s1a.cli.arguments import Parser, add_path, at_least
+from pytest_s1a.cli.arguments import Parser, add_path, at_least, expand_home
 from pytest_s1a.cli.benchmarks import list_benchmarks, run_benchmark
 from pytest_s1a.cli.pytest_process import Progress
 from pytest_s1a.desktop.tools import DesktopTools
@@ -46,9 +46,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     args = parser.parse_args(argv)
     try:
-        if not args.project.expanduser().is_dir():
+        if not expand_home(args.project).is_dir():
             raise SetupError(f"--project: {args.project} is not a folder. Name the one that holds pyproject.toml.")
-        os.chdir(args.project.expanduser())
+        os.chdir(expand_home(args.project))
         anyio.run(_serve, Tools(args))
     except S1AError as error:
         print(f"s1a-mcp: {printable(str(error))}", file=sys.stderr)

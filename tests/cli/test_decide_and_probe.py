@@ -60,6 +60,12 @@ def test_decide_refuses_before_any_call(s1a, jev, words, status, message):
     assert not jev.requests
 
 
+def test_a_state_file_whose_name_starts_with_a_tilde(project, s1a):
+    assert s1a("decide", "--model=first", "--state=@~state.json", *CHOICE).is_refusal(1, "~state.json")
+    project.write("~state.json", "4")
+    assert s1a("decide", "--model=first", "--state=@~state.json", *CHOICE).status == 0
+
+
 def test_no_stand_in_answers_for_a_model_without_its_key(project, s1a, jev_server):
     project.add_model("jev", stand_in="other")
     project.add_model("other", kind="jev", url=jev_server.url)
