@@ -1,18 +1,22 @@
-"""Writing files so that a crash or a full disk never leaves half of one."""
+"""Paths, and writing files so that a crash or a full disk never leaves half of one."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import secrets
 from pathlib import Path
+
+
+def expand_home(path: Path | str) -> Path:
+    """As a shell does: a name such as ~state.json stays as it is, where Path.expanduser would raise."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def write_atomically(path: Path, content: str | bytes, *, durable: bool = False) -> None:
     """Replace `path` in one step. `durable` also waits for the disk, for what would cost money to make again."""
     data = content.encode() if isinstance(content, str) else content
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{secrets.token_hex(6)}.tmp")
+    draft = path.with_name(f".{os.urandom(6).hex()}.tmp")
     try:
         with draft.open("xb") as file:
             file.write(data)

@@ -14,6 +14,7 @@ from types import MappingProxyType
 from typing import Any
 
 from pytest_s1a.errors import DataError, SetupError
+from pytest_s1a.files import expand_home
 from pytest_s1a.scenario import OVERRIDABLE, Scenario, Settings, is_number
 from pytest_s1a.text import digest, printable, suggest
 
@@ -86,7 +87,7 @@ def set_up(scenario: Scenario, front_settings: Settings, overrides: Mapping[str,
         key: _name(value) for key, value in sorted(values.items()) if key not in unnamed and value != before[key]
     }
     source = played.data(settings) if callable(played.data) else played.data
-    data = folder / Path(source).expanduser() if source else None
+    data = folder / expand_home(source) if source else None
     # A folder that a function finds, such as an official download, isn't the data that the scenario ships with.
     if data is not None and ("data" in values or (callable(played.data) and data.is_dir())):
         changes = {"data": data.name, **changes}

@@ -8,11 +8,11 @@ import os
 import shutil
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_s1a import runtime
 from pytest_s1a.errors import HarnessError, NotApplicable, SetupError
+from pytest_s1a.files import expand_home
 from pytest_s1a.text import printable
 
 if TYPE_CHECKING:
@@ -129,7 +129,7 @@ def shared_chromium() -> Chromium:
 
 def find_program(launch: Launch, playwrights_own: str = "") -> str:
     if setting := launch.program:
-        if program := shutil.which(Path(setting).expanduser()):
+        if program := shutil.which(expand_home(setting)):
             return str(program)
         raise SetupError(f'The setting chromium is "{printable(setting)}", which is not a program. Give its full path.')
     names = (*(() if launch.headed else (HEADLESS_PROGRAM,)), *PROGRAMS, playwrights_own)

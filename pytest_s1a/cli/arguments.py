@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import json
 import math
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
@@ -43,11 +42,6 @@ def pair(text: str) -> tuple[str, str]:
     if not (equals and key.strip()):
         raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
     return key.strip(), value
-
-
-def expand_home(path: Path | str) -> Path:
-    """As a shell does: a name such as ~state.json stays as it is, where Path.expanduser would raise."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def add_path(parser: argparse.ArgumentParser) -> None:

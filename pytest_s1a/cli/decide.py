@@ -9,8 +9,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from pytest_s1a.cli.arguments import UsageError, expand_home, print_json
+from pytest_s1a.cli.arguments import UsageError, print_json
 from pytest_s1a.errors import DataError
+from pytest_s1a.files import expand_home
 from pytest_s1a.text import printable
 
 

@@ -15,11 +15,12 @@ from anyio.lowlevel import checkpoint_if_cancelled
 
 from pytest_s1a import __version__
 from pytest_s1a.cli import asking, mcp_tools
-from pytest_s1a.cli.arguments import Parser, add_path, at_least, expand_home
+from pytest_s1a.cli.arguments import Parser, add_path, at_least
 from pytest_s1a.cli.benchmarks import list_benchmarks, run_benchmark
 from pytest_s1a.cli.pytest_process import Progress
 from pytest_s1a.desktop.tools import DesktopTools
 from pytest_s1a.errors import S1AError, SetupError
+from pytest_s1a.files import expand_home
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.text import printable, suggest
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_s1a.errors import ModelError, S1AError, SetupError
+from pytest_s1a.files import expand_home
 from pytest_s1a.models.questions import Question
 from pytest_s1a.models.settings import ModelSettings
 from pytest_s1a.text import printable
@@ -30,7 +31,7 @@ def importing(settings: ModelSettings, fix: str) -> Iterator[None]:
 
 def folder_of(settings: ModelSettings, source: str) -> Path | None:
     """The folder that `source` names, or None for an id on the Hugging Face Hub."""
-    path = Path(os.path.expanduser(source))  # noqa: PTH111  (pathlib's raises for an unknown user)
+    path = expand_home(source)
     if os.path.isdir(path):  # noqa: PTH112  (pathlib's raises for a name that is too long)
         return path.resolve()
     if path.is_absolute() or source.startswith((".", "~")) or source.count("/") > 1 or os.path.lexists(path):

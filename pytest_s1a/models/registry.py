@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_s1a.errors import S1AError, SetupError
+from pytest_s1a.files import expand_home
 from pytest_s1a.models.baselines import First, Random
 from pytest_s1a.models.questions import Backend
 from pytest_s1a.models.settings import ModelSettings
@@ -97,5 +98,5 @@ class Registry:
 
 def without_folders(model: str) -> str:
     """A row names a checkpoint's folder, but not where it lies on this machine."""
-    is_path = re.match(r"[/~.]|[A-Za-z]:[\\/]", model) and Path(model).expanduser().is_dir()
-    return Path(model).expanduser().resolve().name if is_path else model
+    is_path = re.match(r"[/~.]|[A-Za-z]:[\\/]", model) and expand_home(model).is_dir()
+    return expand_home(model).resolve().name if is_path else model

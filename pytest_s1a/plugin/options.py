@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import pytest
 
+from pytest_s1a.files import expand_home
+
 DEFAULT_MAX_COST = 5.0
 
 
@@ -69,7 +71,7 @@ def run_options(config: pytest.Config) -> RunOptions:
     option, here = config.option, config.invocation_params.dir
 
     def path(value: str | None) -> Path | None:
-        return None if value is None else here / Path(value).expanduser()
+        return None if value is None else here / expand_home(value)
 
     overrides: dict[str, Any] = dict(option.s1a_set or ())
     flags = {"episodes": option.s1a_episodes, "max_steps": option.s1a_max_steps, "timeout": option.s1a_timeout}

@@ -77,6 +77,7 @@ def test_the_data_file_gives_the_episodes(two_scenarios):
         (["--s1a-episodes=99999999"], "more than the limit"),
         (["--s1a-data=words.txt"], "Select one with -m: one, two"),
         (["--s1a-data=absent.txt", "-m=two"], "absent.txt can't be read"),
+        (["--s1a-data=~absent.txt", "-m=two"], "~absent.txt can't be read"),
         (["--s1a-seed=3", "-m=two"], "two has seeds 0 to 2 only"),
     ],
 )
