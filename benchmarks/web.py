@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import mimetypes
+import re
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -97,6 +98,8 @@ def own_task(settings: Mapping[str, Any]) -> WebTask | None:
         return None
     if not (url and goal):
         raise DataError("Your own task needs two settings: --s1a-set url=ADDRESS --s1a-set goal=TEXT.")
+    if re.match(r"[^/]*//[^/]*@", url):
+        raise DataError("The setting url holds a login, and settings are stored with the results. Leave it out.")
 
     async def shows_expected(page: Page) -> bool:
         return plain(expect) in plain(await page.inner_text("body"))

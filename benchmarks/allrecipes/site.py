@@ -126,7 +126,10 @@ class RecipeSite:
             return Response(_render("image.svg", hue=zlib.crc32(path.encode()) % 360), "image/svg+xml")
         if path == "/style.css":
             return static(FOLDER, path)
-        self.open_recipe = next((recipe for recipe in self.recipes if path == f"/recipe/{recipe.slug}"), None)
+        asked = next((recipe for recipe in self.recipes if path == f"/recipe/{recipe.slug}"), None)
+        if asked is None and path not in ("/", "/search"):  # such as a favicon, which closes no recipe
+            return NOT_FOUND
+        self.open_recipe = asked
         words, number = query.get("q", ""), query.get("page", "")
         page = max(int(number), 1) if number.isdecimal() else 1
         if self.open_recipe:
@@ -138,10 +141,8 @@ class RecipeSite:
             return Response(
                 _render("cards.html", heading=heading, recipes=shown, query=words, page=page, has_more=has_more)
             )
-        if path == "/":
-            featured = [recipe for recipe in self.recipes if recipe.dish != self.wish.dish][:FEATURED]
-            return Response(_render("cards.html", heading="Popular this week", recipes=featured, query="", page=1))
-        return NOT_FOUND
+        featured = [recipe for recipe in self.recipes if recipe.dish != self.wish.dish][:FEATURED]
+        return Response(_render("cards.html", heading="Popular this week", recipes=featured, query="", page=1))
 
     def search(self, text: str) -> list[Recipe]:
         """As loose as a real site's: a dish's name finds all of its kind and their side, whatever else is asked."""

@@ -80,6 +80,7 @@ def test_an_expected_text_that_the_start_page_shows_is_refused(project, own_page
     [
         (["--s1a-set=url=http://127.0.0.1:1/"], "needs two settings"),
         (["--s1a-set=url=shop", "--s1a-set=goal=Buy."], "must be a whole address"),
+        (["--s1a-set=url=http://me:pw@127.0.0.1:1/", "--s1a-set=goal=Buy."], "holds a login"),
         (["--s1a-set=site=real"], "local or live"),
         (["--s1a-set=chromium=missing"], 'chromium is "missing", which is not a program'),
         (["--s1a-headed"], "there is no display"),

@@ -1,6 +1,7 @@
 """Whole episodes, through the real agent."""
 
 import base64
+import contextlib
 import json
 import os
 import signal
@@ -225,7 +226,8 @@ def test_a_crash_is_a_clear_error_and_leaves_no_process(site, victim):
         started.update({pid: line for pid, line in descendants().items() if "chrom" in line or "playwright" in line})
         for pid, line in started.items():
             if victim in line and line.count("--type=") == victim.count("--type="):
-                os.kill(pid, signal.SIGKILL)
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
         return ("click", "c1")
 
     episode = play(task_at(url), crash)
@@ -233,8 +235,9 @@ def test_a_crash_is_a_clear_error_and_leaves_no_process(site, victim):
     assert episode.error == "Chromium crashed or was closed. The next episode starts it again."
     assert play(task_at(url, "Clicks: 1"), script(("click", "Add"))).score == 1
 
-    processes = [psutil.Process(pid) for pid in descendants().keys() | started.keys() if psutil.pid_exists(pid)]
-    ours = [p for p in processes if p.pid in started or "chrom" in p.name()]
+    family = descendants().keys() | started.keys()
+    processes = [p for p in psutil.process_iter(["name"]) if p.pid in family]
+    ours = [p for p in processes if p.pid in started or "chrom" in (p.info["name"] or "")]
     runtime.shut_down()
     _, alive = psutil.wait_procs(ours, timeout=10)
-    assert [p for p in alive if p.status() != psutil.STATUS_ZOMBIE] == []
+    assert [p for p in psutil.process_iter(["status"]) if p in alive and p.info["status"] != psutil.STATUS_ZOMBIE] == []
