@@ -9,8 +9,8 @@ permissions:
   contents: read
 
 env:
-  # If you installed pytest-s1a from a wheel or a git URL, put that here.
-  PACKAGE: pytest-s1a
+  # The git URL or the wheel that you install pytest-s1a from. It isn't in a package registry.
+  PACKAGE: ""
   # Each needs its cassettes in the repository. No key is used.
   SCENARIOS: blackjack or ticket_router
 
@@ -22,7 +22,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: pip install "$PACKAGE"
+      - run: pip install "${PACKAGE:?Set PACKAGE at the top of this workflow}"
 
       # To accept a change, or to add a scenario, save the baseline anew and commit it:
       #   pytest benchmarks -m "blackjack or ticket_router" --model=jev --benchmark-json=benchmarks/baseline.json
