@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from pytest_s1a.episode import Episode
+from pytest_s1a.episode import Episode, Step
 from pytest_s1a.errors import DataError
 from pytest_s1a.results import jobs, report, saved
 from pytest_s1a.results.pooling import Dated, pool
@@ -17,6 +17,7 @@ from pytest_s1a.results.rows import Row, RowBuilder
 
 _MAX_DEPTH = 4  # a folder of CI artifacts, each a results folder, with room to spare
 _MAX_BYTES = 1 << 30  # an episode with a picture of each of its steps stays far below
+_MAX_PROBABILITY = 1.1  # a model may round its probabilities up
 _WHAT_TO_NAME = "Name a results folder, a job folder, a saved benchmark run or a file from --s1a-json."
 
 
@@ -52,6 +53,8 @@ def job_episodes(job: Path) -> Iterator[Episode]:
         saved.check_format(data.get("format"), jobs.FORMAT, str(file))
         with _naming(file):
             episode = Episode.from_json(data)
+            for step in episode.trajectory:
+                _check_step(step)
         yield episode
 
 
@@ -93,6 +96,16 @@ def read_json(file: Path) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise DataError(f"{file} holds no results. {_WHAT_TO_NAME}")
     return data
+
+
+def _check_step(step: Step) -> None:
+    """Accuracy and calibration are worked out only when they are shown, too late to name the file."""
+    for text in (step.key, step.expected, step.sample):
+        if not isinstance(text, str | None):
+            raise ValueError(f"{text!r:.40} is no text")
+    for probability in (step.probabilities or {}).values():
+        if not abs(probability) <= _MAX_PROBABILITY:
+            raise ValueError(f"{probability!r:.40} is no probability")
 
 
 def _read(path: Path) -> list[Dated]:
@@ -156,5 +169,5 @@ def _is_job(folder: Path) -> bool:
 def _naming(path: Path) -> Iterator[None]:
     try:
         yield
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise DataError(f"{path} is damaged ({type(error).__name__}: {error}). Restore it, or run again.") from None

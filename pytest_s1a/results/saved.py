@@ -64,7 +64,7 @@ def read_rows(run: Mapping[str, Any], where: str) -> list[Row]:
     try:
         rows = [_row(benchmark["extra_info"], where) for benchmark in run["benchmarks"] if is_ours(benchmark)]
         return rows + [unplayed_row(entry) for entry in run.get(KEY, {}).get("not_played", ())]
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise DataError(f"{where} is damaged ({type(error).__name__}: {error}). Restore it, or save it anew.") from None
 
 
