@@ -259,6 +259,8 @@ def _tested(pair: _Pair, margin: Margin, alpha: float) -> Check:
     )
     unit = "episodes" if len(paired) <= row.episodes else "samples"
     advice = f"about {needed:,} {unit} on both sides would settle it" if needed else "only a wider one would settle it"
+    if needed and (size := row.conditions.data_size) and needed > size:
+        advice += f", but the data holds only {size:,}. Add data, or widen the margin"
     return replace(check, verdict="inconclusive", reason=f"{seen}, with {limit}: {advice}", needed=needed)
 
 

@@ -227,3 +227,10 @@ def test_the_timing_gate_ignores_new_recordings_latency_and_nothing_else():
     assert timed(row(GOOD), row(GOOD, cassette="anew", **slow_model)).verdict == "pass"
     assert timed(row(GOOD), row(GOOD, cassette="anew", **slow_model | {"seconds": 1.3})).verdict == "regressed"
     assert timed(row(GOOD), row(GOOD, source="live", **slow_model)).verdict == "regressed"
+
+
+@pytest.mark.parametrize(("size", "too_small"), [(55, True), (56, False)])
+def test_inconclusive_says_when_the_data_is_too_small_to_settle_it(size, too_small):
+    before = row([1] * 20)
+    after = row([1] * 20, source="live", conditions=replace(before.conditions, data_size=size))
+    assert (f"the data holds only {size}" in check(before, after, "score:0.05").reason) == too_small
