@@ -47,12 +47,12 @@ class Recorder:
         elif "failed" in news:
             self._builder(news["row"]).failed[news["seed"]] = news["failed"]
 
-    def finish(self) -> list[Row]:
+    def finish(self, stopped_by: str | None = None) -> list[Row]:
         """Closes the job folders. The rows come by scenario as collected, and by model as on the command line."""
         tasks = {task: place for place, task in enumerate(dict.fromkeys(key[:2] for key in self._rows))}
         models = {model: place for place, model in enumerate(self._models)}
         keys = sorted(self._rows, key=lambda key: (tasks[key[:2]], models.get(key.model, len(models))))
-        rows = [self._rows[key].build(self._job_dir(key)) for key in keys]
+        rows = [self._rows[key].build(self._job_dir(key), stopped_by) for key in keys]
         for row in rows:
             if row.played and row.key in self._jobs and row.key not in self._damaged:
                 try:

@@ -128,7 +128,7 @@ class Reporting:
     @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_sessionfinish")
     def pytest_sessionfinish_before_benchmark(self, session: pytest.Session) -> Generator[None, None, None]:
         if self._plays(session):
-            self._rows = self._recorder.finish()
+            self._rows = self._recorder.finish(_stopped_by(session))
             self._gate = self._judge()
             if self._rows or self._gate:
                 self._bridge.hand_over(self._rows)
@@ -236,6 +236,13 @@ class Reporting:
 
 def _has_episodes(items: Sequence[pytest.Item]) -> bool:
     return any(item.get_closest_marker("s1a") for item in items)
+
+
+def _stopped_by(session: pytest.Session) -> str | None:
+    workers = session.config.pluginmanager.get_plugin("dsession")
+    if cause := session.shouldfail or session.shouldstop or getattr(workers, "shouldstop", None):
+        return str(cause)
+    return "it was interrupted" if session.exitstatus == pytest.ExitCode.INTERRUPTED else None
 
 
 def _row_name(model: str) -> str:

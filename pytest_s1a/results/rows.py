@@ -167,7 +167,8 @@ class RowBuilder:
         self._conditions = episode.conditions
         self._custom_endpoint |= episode.custom_endpoint
 
-    def build(self, job_dir: str | None = None) -> Row:
+    def build(self, job_dir: str | None = None, stopped_by: str | None = None) -> Row:
+        not_reached = f"the run stopped: {stopped_by}" if stopped_by else self.NOT_REACHED
         played = {outcome.seed for outcome in self._outcomes}
         missing = (self.planned | set(self.failed)) - played - set(self.skipped)
         return Row(
@@ -175,7 +176,7 @@ class RowBuilder:
             outcomes=tuple(sorted(self._outcomes, key=lambda outcome: outcome.seed)),
             conditions=self._conditions,
             custom_endpoint=self._custom_endpoint,
-            missing={seed: self.failed.get(seed, self.NOT_REACHED) for seed in sorted(missing)},
+            missing={seed: self.failed.get(seed, not_reached) for seed in sorted(missing)},
             skipped={seed: why for seed, why in sorted(self.skipped.items()) if seed not in played},
             job_dirs=(job_dir,) if job_dir else (),
         )
