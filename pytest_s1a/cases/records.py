@@ -92,6 +92,22 @@ def read_records(
     for column in (*required, *present, *([unique] if unique else [])):
         accepted.setdefault(column, column)
     wanted = Columns(accepted, required, hint)
+    try:
+        records, header_line = _read(path, wanted)
+    except MemoryError:
+        raise DataError(f"{place(path)}: there isn't enough memory to read it. Give a sample of the rows.") from None
+    for column in present:
+        if not any(column in record for record in records):
+            raise wanted.missing(column, records[0].headers.values(), place(path, header_line))
+    for column in required:
+        _check_filled(records, column)
+    if unique:
+        _check_unique(records, unique)
+    return records
+
+
+def _read(path: Path, wanted: Columns) -> tuple[list[Record], int]:
+    """The records, and the line that names their columns."""
     text = read_text(path)
     if _MARKUP_START.match(text):
         raise DataError(f"{place(path)}: this is HTML or XML. Export the data as CSV, JSONL or JSON.")
@@ -103,14 +119,7 @@ def read_records(
         header_line, header = next(rows)
         sources = wanted.sources(header, place(path, header_line))
         records = _within_limits(path, _from_table(path, rows, header, sources))
-    for column in present:
-        if not any(column in record for record in records):
-            raise wanted.missing(column, records[0].headers.values(), place(path, header_line))
-    for column in required:
-        _check_filled(records, column)
-    if unique:
-        _check_unique(records, unique)
-    return records
+    return records, header_line
 
 
 def _within_limits(path: Path, found: Iterator[Record]) -> list[Record]:

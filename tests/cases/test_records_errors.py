@@ -118,3 +118,13 @@ def test_a_document_is_one_value(tmp_path):
     path.write_text("{}\n{}")
     with pytest.raises(DataError, match="line 2: a second JSON value"):
         json_text.read_json(path)
+
+
+def test_a_file_that_exhausts_the_memory_is_named(tmp_path, monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("pytest_s1a.cases.records.JsonText", exhausted)
+    (tmp_path / "big.json").write_text('[{"a": 1}]')
+    with pytest.raises(DataError, match=r"big\.json: there isn't enough memory"):
+        read_records(tmp_path / "big.json")
