@@ -158,7 +158,7 @@ def _name(value: Any) -> str:
     """A short form of a value for the variant. A long text, or a path, stands there as its digest."""
     if isinstance(value, bool):
         return "on" if value else "off"
-    if isinstance(value, int | float):
+    if is_number(value):
         return f"{value:.12g}"
     if isinstance(value, str) and re.fullmatch(r"[\w.+-]{1,24}", value):
         return value

@@ -86,6 +86,10 @@ def test_a_bad_pyproject_is_named(tmp_path, text, message):
         read_project(tmp_path)
 
 
+def test_a_number_too_large_for_a_float_still_names_its_variant(tmp_path):
+    assert len(set_up(Scenario("game"), {}, {"max_steps": 10**400}, tmp_path).changes["max_steps"]) == 8
+
+
 @given(st.text(), st.text())
 def test_foreign_text_is_harmless_in_paths_and_terminals(one, other):
     name = slug(one)

@@ -79,6 +79,8 @@ class Cassette:
             return cls(speakers, interactions, _text(facts["status"]), timeout, _text(facts["recorded"]))
         except KeyError as error:
             raise ValueError(f"it lacks the key {error}") from None
+        except MemoryError:
+            raise ValueError("it is too large for this machine's memory") from None
         except (TypeError, AttributeError, IndexError, RecursionError):
             raise ValueError("it isn't laid out as a cassette") from None
 

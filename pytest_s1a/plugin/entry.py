@@ -107,5 +107,5 @@ class _Watcher:
                 from pytest_s1a.plugin.desk import desk_of
 
                 if desk_of(self._config).stopped():
-                    raise session.Failed("s1a stopped the run") from None
+                    raise session.Failed("s1a can't go on") from None
             raise

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from pytest_s1a.plugin.player import Player
 
 NAME = "s1a-session"
-STOPPED = "s1a stopped the run"
+STOPPED = "s1a can't go on"
 _player = pytest.StashKey["Player"]()
 
 
