@@ -74,6 +74,8 @@ class _Agent:
             enable_tool_resilience_rail=False,
             parallel_tool_calls=False,
         )
+        if not rails:
+            jiuwen.drop_telemetry(self.deep)
 
     async def _use(self, name: str, arguments: Any) -> str:
         run = self.run
@@ -161,7 +163,8 @@ async def drive(
             agent.run = run
         reusable = False
         try:
-            result = await agent.deep.invoke({"query": query, "conversation_id": conversation})
+            session = None if rails else jiuwen.untraced_session(agent.deep, conversation)
+            result = await agent.deep.invoke({"query": query, "conversation_id": conversation}, session)
             reusable = not rails
         finally:
             with attempt.clock.paused():

@@ -65,6 +65,15 @@ def test_both_arms_get_the_same_rules_views_tools_rails_and_budget(project, jev_
     assert len(chat_server.requests[-1]["messages"]) == 12  # the chat arm's transcript is never capped
 
 
+def test_the_lean_agent_sends_what_a_stock_one_sends(ladder, chat_server):
+    """With a rail, openJiuwen's telemetry and sessions are left as they are."""
+    (lean,) = ladder.run("--model=llm", "--s1a-http=live").episodes
+    ladder.write("test_ladder.py", ladder_with(rails="\n    async def before_model_call(self, ctx): pass"))
+    (stock,) = ladder.run("--model=llm", "--s1a-http=live").episodes
+    assert len(chat_server.bodies) == 12 and chat_server.bodies[:6] == chat_server.bodies[6:]
+    assert lean.trajectory == stock.trajectory and lean.log == ""
+
+
 @pytest.mark.parametrize(
     ("reply", "status", "steps", "calls", "counts"),
     [
