@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 
-def expand_home(path: Path | str) -> Path:
+def expand_home(path: str | os.PathLike[str]) -> Path:
     """As a shell does: a name such as ~state.json stays as it is, where Path.expanduser would raise."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 

@@ -63,7 +63,7 @@ def constant_correct(steps: Iterable[Step]) -> int:
             correct += _commonest(step.expected for step in members)
         else:
             rare += members
-    places = (list(step.options).index(step.expected) for step in rare if step.expected in step.options)
+    places = (place for step in rare for place, key in enumerate(step.options) if key == step.expected)
     return correct + max(_commonest(step.expected for step in rare), _commonest(places))
 
 
