@@ -18,14 +18,17 @@ from typing import Any
 _NO_DOTENV = "PYTHON_DOTENV_DISABLED"
 
 
-class _LogTap(logging.Handler):
+class _LogTap(logging.Filter):
+    """Takes each record for the episode, and keeps it from every handler, pytest's too."""
+
     lines: list[str] | None = None
 
-    def emit(self, record: logging.LogRecord) -> None:
+    def filter(self, record: logging.LogRecord) -> bool:
         message = record.getMessage()
         # Every agent reports that the optional redis is missing.
         if self.lines is not None and "No module named 'redis'" not in message and len(self.lines) < _MAX_LOG_LINES:
             self.lines.append(f"{record.levelname} {record.name}: {message[:_MAX_LOG_LINE]}")
+        return False
 
 
 _MAX_LOG_LINES = 200
@@ -40,11 +43,8 @@ def silence() -> None:
     from openjiuwen.core.common.logging.log_config import configure_log_config
 
     configure_log_config({"level": "WARNING", "output": [], "interface_output": [], "performance_output": []})
-    # Its own `propagate` setting has no effect.
     for lazy in [value for value in vars(theirs).values() if isinstance(value, theirs.LazyLogger)]:
-        logger = lazy.logger()
-        logger.propagate = False
-        logger.addHandler(_tap)
+        lazy.logger().addFilter(_tap)
 
 
 @contextmanager
@@ -183,10 +183,12 @@ def drop_telemetry(agent: Any) -> None:
     agent._build_online_training_rail_from_env = lambda: None  # an import that it would try again in every episode
 
 
-def untraced_session(agent: Any, conversation: str) -> Any:
-    """A session that writes no trace. Being the caller's own, it isn't checkpointed either."""
+async def untraced_session(agent: Any, conversation: str) -> Any:
+    """A session that writes no trace. Being the caller's own, it is checkpointed only after an error."""
     writers = StreamWriterManager(StreamEmitter(), [BaseStreamMode.OUTPUT])
-    return create_agent_session(session_id=conversation, card=agent.card, stream_writer_manager=writers)
+    session = create_agent_session(session_id=conversation, card=agent.card, stream_writer_manager=writers)
+    await session.pre_run()
+    return session
 
 
 async def forget(agent: Any, conversation: str) -> None:

@@ -163,7 +163,7 @@ async def drive(
             agent.run = run
         reusable = False
         try:
-            session = None if rails else jiuwen.untraced_session(agent.deep, conversation)
+            session = None if rails else await jiuwen.untraced_session(agent.deep, conversation)
             result = await agent.deep.invoke({"query": query, "conversation_id": conversation}, session)
             reusable = not rails
         finally:

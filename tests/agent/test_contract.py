@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 
 import httpx
 
@@ -41,11 +40,11 @@ def test_a_direct_function_gets_its_arguments_unchecked():
     assert asyncio.run(tool.invoke({"other": 1})) == {"other": 1}
 
 
-def test_its_log_goes_to_the_episode_and_nowhere_else(capfd):
+def test_its_log_goes_to_the_episode_and_nowhere_else(capfd, caplog):
     from openjiuwen.core.common.logging import logger
 
     jiuwen.silence()
     with jiuwen.logging_to(lines := []):
         logger.warning("something odd")
     assert len(lines) == 1 and "something odd" in lines[0]
-    assert not logging.getLogger("common").propagate and capfd.readouterr() == ("", "")
+    assert caplog.records == [] and capfd.readouterr() == ("", "")
