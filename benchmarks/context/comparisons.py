@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import platform
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -35,6 +36,9 @@ def encoding() -> Any:
 
         return bpe_openai.get_encoding(ENCODING)
     except ModuleNotFoundError:
+        # openJiuwen always brings tiktoken, so its presence is no sign that a download is wanted.
+        if (platform.system(), platform.machine()) == ("Linux", "x86_64"):
+            raise
         import tiktoken
 
         return tiktoken.get_encoding(ENCODING)

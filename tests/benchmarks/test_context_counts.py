@@ -7,6 +7,7 @@ from benchmarks.context.tables import TABLES
 from benchmarks.context.windows import CAPTURED_AT, SAMPLES, Sample
 from pytest_s1a import Observation
 
+pytest.importorskip("bpe_openai", reason='needs the extra "context"; tiktoken would download its encoding')
 pytestmark = pytest.mark.filterwarnings("ignore:open_binary is deprecated")
 
 ONE_CHOICE = """

@@ -3,6 +3,7 @@
 import shlex
 import shutil
 import subprocess
+from importlib.util import find_spec
 
 import pytest
 
@@ -105,6 +106,8 @@ def test_without_chromium_the_scenarios_skip_with_the_command(project):
 
 @pytest.mark.skipif(not (shutil.which("Xvfb") and shutil.which("chromium")), reason="needs Xvfb and chromium")
 def test_a_headed_browser(project):
+    if find_spec("miniwob") is None:
+        pytest.skip('needs the extra "browser"')
     with subprocess.Popen(["Xvfb", "-displayfd", "1", "-nolisten", "tcp"], stdout=subprocess.PIPE, text=True) as screen:
         try:
             project.setenv("DISPLAY", f":{screen.stdout.readline().strip()}")

@@ -47,7 +47,7 @@ def test_decide_asks_a_chat_model_by_tool_call(project, s1a, chat_server):
     [
         (["--state={number: 4}", *CHOICE], 2, "not JSON"),
         (['--state={"a": 1, "a": 2}', *CHOICE], 2, "twice"),
-        (["--state=" + "[" * 5000, *CHOICE], 2, "nests deeper"),
+        (["--state=" + "[" * 5000 + "]" * 5000, *CHOICE], 2, "nests deeper"),
         (["--state=@missing.json", *CHOICE], 1, "missing.json"),
         (["--state=4", "--option=odd"], 2, "two options"),
         (["--state=4", *CHOICE, "--option=odd=again"], 2, "repeats"),

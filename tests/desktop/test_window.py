@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -248,6 +249,7 @@ with Window.attach("orders", execute=True, driver="xa11y") as window:
 """
 
 
+@pytest.mark.skipif(find_spec("xa11y") is None, reason='needs the extra "desktop"')
 def test_the_xa11y_driver_sees_and_does_the_same(session):
     session.open("orders")
     with Window.attach("orders") as reference:
