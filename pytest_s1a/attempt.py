@@ -24,12 +24,12 @@ _MAX_ERROR_CHARACTERS = 500
 
 class Attempt:
     def __init__(
-        self, setup: Setup, row: RowKey, seed: int, models: Team, *, frames_wanted: bool = False, headed: bool = False
+        self, setup: Setup, row: RowKey, seed: int, team: Team, *, frames_wanted: bool = False, headed: bool = False
     ) -> None:
-        self._setup, self.row, self.seed, self.models = setup, row, seed, models
+        self._setup, self.row, self.seed, self.team = setup, row, seed, team
         self.scenario, self.rules, self.settings, self.data = setup.scenario, setup.rules, setup.settings, setup.data
         self.frames_wanted, self.headed = frames_wanted, headed
-        self.clock = models.clock
+        self.clock = team.clock
         self.terminal: TextIO | None = None  # for a progress bar, where someone is watching
 
         self.status: Status = "done"
@@ -52,13 +52,17 @@ class Attempt:
     async def call(self, function: Callable[..., Any], *args: Any) -> Any:
         return await runtime.call(function, *args)
 
+    def require_rule(self) -> None:
+        if self.team.is_rule and self.scenario.rule is None:
+            raise NotApplicable(f"{self.scenario.name} has no rule.")
+
     def count(self, metric: str, more: int = 1) -> None:
         self.metrics[metric] = (self.metrics.get(metric) or 0) + more
 
     def add_step(self, step: Step, **profile: float) -> None:
         self.trajectory.append(step)
         self.timeline.append({"at": self.clock.now(), **profile})
-        self.models.step = len(self.trajectory)
+        self.team.step = len(self.trajectory)
 
     @asynccontextmanager
     async def playing(self, timeout: float | Literal["scenario"] | None = "scenario") -> AsyncIterator[None]:
@@ -87,14 +91,14 @@ class Attempt:
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [frame for frame in frames if not frame.filename.startswith((str(Path(__file__).parent), "<"))]
         where = f" ({Path(theirs[-1].filename).name}:{theirs[-1].lineno})" if theirs else ""
-        message = self.models.mask(f"{type(error).__name__}: {error}")
+        message = self.team.mask(f"{type(error).__name__}: {error}")
         self.error = printable(message, _MAX_ERROR_CHARACTERS) + where
         self.log.append("".join(traceback.format_exception(error)))
 
     def finish(self) -> Episode:
         """Freeze the episode, and write its cassette if it was being recorded."""
-        models = self.models
-        for fault in models.faults:
+        team = self.team
+        for fault in team.faults:
             if isinstance(fault, SetupError | NotApplicable):
                 raise fault
             self.fail(fault)
@@ -104,10 +108,11 @@ class Attempt:
         ends = self.scenario.score_range
         if ends and (outside := [score for score in samples.values() if not ends[0] <= score <= ends[1]]):
             self.fail(S1AError(f"the score {outside[0]:g} lies outside score_range {ends}. Correct one of the two."))
+        credits = team.credits()
         return Episode(
             *self.row,
-            answered_by=models.answered_by,
-            source=models.source,
+            answered_by=credits.answered_by,
+            source=credits.source,
             seed=self.seed,
             status=self.status,
             score=float(self.score),
@@ -116,30 +121,30 @@ class Attempt:
             seconds=self.clock.now(),
             metrics=_plain_numbers(self.metrics),
             trajectory=tuple(map(self._without_keys, self.trajectory)),
-            calls=tuple(models.calls),
-            error=self.error and models.mask(self.error),
+            calls=tuple(team.calls),
+            error=self.error and team.mask(self.error),
             error_kind=self.error_kind,
             partial=self.partial,
-            custom_endpoint=models.custom_endpoint,
-            cassette=models.seal(self.status),
-            conditions=self._conditions(),
+            custom_endpoint=credits.custom_endpoint,
+            cassette=team.seal(self.status),
+            conditions=self._conditions(credits.identity),
             started_at=self._started_at.isoformat(),
             rounds=tuple(self.rounds),
             timeline=tuple(self.timeline),
             frames=tuple(self.frames),
-            notes=tuple(dict.fromkeys(map(models.mask, [*self.notes, *models.notes]))),
-            log=models.mask("\n".join(self.log)),
+            notes=tuple(dict.fromkeys(map(team.mask, [*self.notes, *credits.notes]))),
+            log=team.mask("\n".join(self.log)),
         )
 
     def _without_keys(self, step: Step) -> Step:
         """An environment may show a key, for instance when it prints the process's variables."""
-        text = json.dumps([step.state, step.options, step.note], default=dict) if self.models.has_keys else ""
-        if (masked := self.models.mask(text)) == text:
+        text = json.dumps([step.state, step.options, step.note], default=dict) if self.team.has_keys else ""
+        if (masked := self.team.mask(text)) == text:
             return step
         state, options, note = json.loads(masked)
         return replace(step, state=state, options=options, note=note)
 
-    def _conditions(self) -> Conditions:
+    def _conditions(self, model: Mapping[str, Any]) -> Conditions:
         scenario = self.scenario
         budget = {
             "max_steps": scenario.max_steps,
@@ -148,7 +153,7 @@ class Attempt:
         }
         return Conditions(
             settings={"rules": self.rules, **budget, **self.settings},
-            model=self.models.identity,
+            model=model,
             score_range=scenario.score_range and (float(scenario.score_range[0]), float(scenario.score_range[1])),
             directions=dict(scenario.directions),
             data_name=self.data.name if self.data else None,

@@ -49,12 +49,7 @@ class _Caller:
         with contextlib.suppress(_Abandoned):
             self.busy_with = result
             try:
-                if result.set_running_or_notify_cancel():
-                    result.set_result(function())
-            except StopIteration:  # a future can't carry it
-                result.set_exception(RuntimeError("StopIteration was raised"))
-            except Exception as error:
-                result.set_exception(error)
+                fulfil(result, function)
             finally:
                 self.busy_with = None
 
@@ -138,6 +133,17 @@ async def call(function: Callable[..., Any], *args: Any) -> Any:
     else:
         result = await caller.call(lambda: function(*args))
     return await result if inspect.isawaitable(result) else result
+
+
+def fulfil(result: Future[T], work: Callable[[], T], passing_on: type[BaseException] = Exception) -> None:
+    """Give `result` what `work` returns, or what it raises of `passing_on`, unless it was cancelled."""
+    try:
+        if result.set_running_or_notify_cancel():
+            result.set_result(work())
+    except StopIteration:  # a future can't carry it
+        result.set_exception(RuntimeError("StopIteration was raised"))
+    except passing_on as error:
+        result.set_exception(error)
 
 
 def at_shutdown(close: Callable[[], Awaitable[object]]) -> None:

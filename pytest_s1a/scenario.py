@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Literal, Protocol
+
+from pytest_s1a.values import is_number
 
 Settings = Mapping[str, Any]
 Direction = Literal["higher", "lower"]
@@ -19,14 +20,6 @@ _RESERVED = frozenset(
     | {"s1a", "benchmark", "timeout", "asyncio", "anyio", "vcr", "xdist_group", "and", "or", "not"}
 )
 OVERRIDABLE = ("rules", "description", "episodes", "max_steps", "timeout", "stall_after", "score_range", "data")
-
-
-def is_number(value: object) -> bool:
-    """A finite real number, and no bool."""
-    try:
-        return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-    except OverflowError:
-        return False
 
 
 def _is_count(value: object, least: int) -> bool:

@@ -15,8 +15,9 @@ from typing import Any
 
 from pytest_s1a.errors import DataError, SetupError
 from pytest_s1a.files import expand_home
-from pytest_s1a.scenario import OVERRIDABLE, Scenario, Settings, is_number
+from pytest_s1a.scenario import OVERRIDABLE, Scenario, Settings
 from pytest_s1a.text import digest, printable, suggest
+from pytest_s1a.values import is_number
 
 MAX_EPISODES = 1_000_000
 _SWITCHES = {"on": True, "true": True, "yes": True, "1": True, "off": False, "false": False, "no": False, "0": False}

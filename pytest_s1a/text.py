@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import difflib
 import hashlib
-import json
 import re
 from collections.abc import Iterable
 from typing import Any
-
-from pytest_s1a.errors import HarnessError
 
 # Control characters, line and paragraph separators, bidirectional overrides, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -25,21 +22,6 @@ def printable(text: str, limit: int | None = None) -> str:
 def shown(value: Any) -> str:
     """Any value, short enough for a message."""
     return printable(repr(value), 120)
-
-
-def as_json(value: Any, what: str) -> Any:
-    """A copy of a user's value in plain JSON types, with text that can be written as UTF-8."""
-
-    def from_numpy(other: Any) -> Any:
-        if not hasattr(other, "tolist"):
-            raise TypeError(f"it holds a {type(other).__name__}")
-        return other.tolist()
-
-    try:
-        text = json.dumps(value, ensure_ascii=False, allow_nan=False, default=from_numpy)
-        return json.loads(text.encode(errors="replace"))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise HarnessError(f"{what} isn't JSON: {error}. Use dicts, lists, text and finite numbers.") from None
 
 
 def slug(text: str, limit: int = 80) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pytest_s1a.results.load import read_episodes
+from pytest_s1a.results.load import find_jobs, job_episodes
 
 REPOSITORY = Path(__file__).parent.parent
 # Only what the plugin needs: loading every installed plugin would double the time of each inner run.
@@ -53,6 +53,11 @@ def test_parity(play, slot_model, environment):
 """
 
 
+def read_episodes(path):
+    """Every episode under a results folder or a job folder: the oldest job first, and in a job by seed."""
+    return [episode for job in find_jobs(path) for episode in sorted(job_episodes(job), key=lambda one: one.seed)]
+
+
 def parity_of(state, question=None):
     return "odd" if state["number"] % 2 else "even"
 
@@ -92,7 +97,7 @@ class Run:
     def episodes(self):
         """Row by row, each in the order of its seeds."""
         folders = [self.root / row["job_dir"] for row in self.rows if row["job_dir"]]
-        return [episode for folder in folders for episode in sorted(read_episodes(folder), key=lambda e: e.seed)]
+        return [episode for folder in folders for episode in read_episodes(folder)]
 
 
 class Project:

@@ -6,6 +6,7 @@ import re
 import pytest
 
 import pytest_s1a
+from pytest_s1a.models.registry import Registry
 from tests.project import REPOSITORY
 
 
@@ -52,3 +53,20 @@ def test_benchmarks_use_the_public_api_alone():
     assert [
         (path, name) for path, name in imports("benchmarks") if name.startswith("pytest_s1a.") and name not in public
     ] == []
+
+
+def test_a_models_name_stands_in_one_place():
+    names = set(Registry({}).names) - {"rule"}  # which is also a field of Scenario
+    spelling = {
+        path.relative_to(REPOSITORY).as_posix()
+        for path in REPOSITORY.glob("pytest_s1a/**/*.py")
+        if any(isinstance(n, ast.Constant) and n.value in names for n in ast.walk(ast.parse(path.read_bytes())))
+    }
+    assert spelling == {"pytest_s1a/models/names.py"}
+
+
+def test_the_architecture_page_lists_every_part_and_every_public_name():
+    page = (REPOSITORY / "docs/architecture.md").read_text(encoding="utf-8")
+    parts = [path.name for path in REPOSITORY.glob("pytest_s1a/*.py")]
+    parts += [f"{path.parent.name}/" for path in REPOSITORY.glob("pytest_s1a/*/__init__.py")]
+    assert [name for name in [*parts, *pytest_s1a.__all__] if f"`{name}`" not in page] == []

@@ -11,6 +11,8 @@ from typing import Any
 import httpx
 
 from pytest_s1a.agent import jiuwen
+from pytest_s1a.agent.messages import forcing, read_move, text_of
+from pytest_s1a.agent.turns import Move, Tool
 from pytest_s1a.errors import ModelError, S1AError
 from pytest_s1a.models.team import Team
 from pytest_s1a.text import printable, shown
@@ -36,6 +38,17 @@ async def complete(team: Team, messages: Any, *, purpose: str, retries: bool = T
     return await _invoke(
         model, lambda body: team.chat(body, _checked, purpose=purpose, retries=retries), messages, options
     )
+
+
+async def write(team: Team, system: str, prompt: str, *, purpose: str) -> str:
+    """Text from the chat model, outside the agent's transcript."""
+    return text_of((await complete(team, _pair(system, prompt), purpose=purpose)).content)
+
+
+async def pick(team: Team, system: str, prompt: str, tool: Tool, *, purpose: str, retries: bool = True) -> Move:
+    """Make the chat model call `tool`, outside the agent's transcript. Its text, if it doesn't all the same."""
+    answer = await complete(team, _pair(system, prompt), purpose=purpose, retries=retries, **forcing(tool))
+    return read_move(answer.tool_calls[0]) if answer.tool_calls else Move(text=text_of(answer.content))
 
 
 async def warm_up(team: Team) -> None:
@@ -76,3 +89,7 @@ def _checked(reply: Any) -> Any:
     if str(first.get("finish_reason")).lower() in ("error", "failed"):
         raise ModelError(f"the provider failed: {printable(repr(first), 200)}")
     return reply
+
+
+def _pair(system: str, prompt: str) -> list[dict[str, str]]:
+    return [{"role": "system", "content": system}, {"role": "user", "content": prompt}]

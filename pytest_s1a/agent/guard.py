@@ -9,13 +9,14 @@ from functools import partial
 from typing import Any, Literal
 
 from pytest_s1a.agent.jiuwen import AgentRail, ToolMessage
-from pytest_s1a.agent.slot import SlotModel, parse_arguments
+from pytest_s1a.agent.messages import parse_arguments
+from pytest_s1a.agent.slot import SlotModel
 from pytest_s1a.cases.asking import decide
-from pytest_s1a.cases.protocol import as_text
 from pytest_s1a.cases.screening import DEFAULT_PIECE, Outcome, Screen
 from pytest_s1a.errors import SetupError
 from pytest_s1a.models.questions import Question
 from pytest_s1a.text import printable
+from pytest_s1a.values import stringify
 
 Hook = Literal["after_tool_call", "before_tool_call"]
 
@@ -81,7 +82,7 @@ class DecisionRail(AgentRail):
 
     async def _objection(self, read: Callable[[Any], str], ctx: Any) -> str | None:
         """The notice that takes the place of what `read` finds, if any. Never raises: openJiuwen would let that by."""
-        ask = partial(decide, self._model, question=self.question, purpose="guard")
+        ask = partial(decide, self._model.team, question=self.question, purpose="guard")
         error: Exception | None
         try:
             verdict = await self.screen.inspect(read(ctx), ask)
@@ -99,7 +100,7 @@ class DecisionRail(AgentRail):
 def _call_text(ctx: Any) -> str:
     """With the arguments decoded, as the tool gets them: JSON's escapes would hide their words."""
     arguments = ctx.inputs.tool_args
-    return f"{ctx.inputs.tool_name}({as_text(parse_arguments(arguments) or arguments)})"
+    return f"{ctx.inputs.tool_name}({stringify(parse_arguments(arguments) or arguments)})"
 
 
 def _result_text(ctx: Any) -> str:
@@ -108,9 +109,9 @@ def _result_text(ctx: Any) -> str:
     message = ctx.inputs.tool_msg or getattr(ctx.exception, "tool_message", None)
     content = str(ctx.exception or ctx.inputs.tool_result or "") if message is None else message.content
     if not isinstance(content, list):
-        return as_text(content)
+        return stringify(content)
     parts = (part for part in content if not (isinstance(part, Mapping) and part.get("type") == "image_url"))
-    return "\n".join(as_text(part.get("text", part) if isinstance(part, Mapping) else part) for part in parts)
+    return "\n".join(stringify(part.get("text", part) if isinstance(part, Mapping) else part) for part in parts)
 
 
 def _replace(ctx: Any, notice: str) -> None:

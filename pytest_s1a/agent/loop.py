@@ -11,7 +11,8 @@ from typing import Any
 from uuid import uuid4
 
 from pytest_s1a.agent import chat, jiuwen
-from pytest_s1a.agent.slot import SlotModel, parse_arguments
+from pytest_s1a.agent.messages import parse_arguments
+from pytest_s1a.agent.slot import SlotModel
 from pytest_s1a.agent.turns import Policy, Tool
 from pytest_s1a.attempt import Attempt
 from pytest_s1a.errors import HarnessError
@@ -142,7 +143,7 @@ async def drive(
     `capped` says that the policy reads only the last message.
     """
     global _idle
-    team = attempt.models
+    team = attempt.team
     specs = json.dumps([(tool.name, tool.description, tool.parameters) for tool in tools])
     turns = turn_budget(attempt.scenario)
     # A rail may read the transcript or add to it, and an escalation sends all of it.

@@ -11,9 +11,10 @@ from pytest_s1a import runtime
 from pytest_s1a.agent.arguments import LEFT_OUT, Argument, arguments_of, takes_any_argument, with_fixed
 from pytest_s1a.agent.turns import Choice, Delegate, Message, Move, Tool, Turn
 from pytest_s1a.errors import HarnessError
-from pytest_s1a.models.questions import MAX_OPTIONS, Answer, Question
+from pytest_s1a.models.questions import MAX_OPTIONS, Question
 from pytest_s1a.models.team import Team
-from pytest_s1a.text import as_json, printable, shown, suggest
+from pytest_s1a.text import printable, shown, suggest
+from pytest_s1a.values import as_json
 
 # Takes the default state and options. Returns the two to use, or None to give the turn to the chat model.
 UserMapping = Callable[[dict[str, Any], dict[str, Any]], Any]
@@ -86,7 +87,7 @@ class Mapper:
         menu = {key: option.description for key, option in options.items()}
         answer = (await self.team.ask(state, {_NEXT: Question("choice", _WHAT_NEXT, menu)})).answers[_NEXT]
         choice = Choice(menu, str(answer.key), answer.probabilities)
-        if self._unsure(answer):
+        if self.team.escalates(answer):
             return Delegate("escalation", choice=choice)
         option = options[choice.key]
         if option.tool is None:
@@ -112,16 +113,13 @@ class Mapper:
             if len(argument.values or ()) > 1
         }
         answers = (await self.team.ask(state, questions)).answers if questions else {}
-        if any(map(self._unsure, answers.values())):
+        if any(map(self.team.escalates, answers.values())):
             return None
         fixed = dict(option.arguments)
         for name, argument in choices.items():
             values = argument.values or {}
             fixed[name] = values[str(answers[name].key)] if name in answers else next(iter(values.values()))
         return fixed
-
-    def _unsure(self, answer: Answer) -> bool:
-        return self.team.escalate_below is not None and answer.top < self.team.escalate_below
 
     async def _follow_rule(self, turn: Turn) -> Move:
         """The rule writes its own text. It goes through the team like any model, which enters it in the ledger."""

@@ -11,13 +11,15 @@ from uuid import uuid4
 
 from pytest_s1a.agent import jiuwen
 from pytest_s1a.agent.mapping import ANSWER, Mapper, UserMapping, conversation, options_of
-from pytest_s1a.agent.slot import SlotModel, read_move, read_turn
+from pytest_s1a.agent.messages import read_move, read_turn
+from pytest_s1a.agent.slot import SlotModel
 from pytest_s1a.agent.turns import Delegate, Move, Turn
 from pytest_s1a.attempt import Attempt
 from pytest_s1a.episode import Step
-from pytest_s1a.errors import HarnessError, NotApplicable
-from pytest_s1a.scenario import is_number, turn_budget
+from pytest_s1a.errors import HarnessError
+from pytest_s1a.scenario import turn_budget
 from pytest_s1a.text import printable, shown
+from pytest_s1a.values import is_number
 
 _OUT_OF_ITERATIONS = "Max iterations reached"  # how openJiuwen's result begins when the agent's own limit ends it
 _NOTE_LENGTH = 300
@@ -34,9 +36,8 @@ async def run_agent(
 ) -> None:
     """`query` is the user's message, or all the inputs of the agent's `invoke`."""
     _check(build, query, score)
-    if attempt.models.is_rule and attempt.scenario.rule is None:
-        raise NotApplicable(f"{attempt.scenario.name} has no rule.")
-    mapper = Mapper(attempt.models, mapping, attempt.scenario.rule)
+    attempt.require_rule()
+    mapper = Mapper(attempt.team, mapping, attempt.scenario.rule)
     mapper.check_chat()
     inputs = {"conversation_id": uuid4().hex, **({"query": query} if isinstance(query, str) else query)}
     model = _Supervised(attempt, mapper)
@@ -70,7 +71,7 @@ class _Supervised(SlotModel):
     """
 
     def __init__(self, attempt: Attempt, mapper: Mapper) -> None:
-        super().__init__(attempt.models)
+        super().__init__(attempt.team)
         self.policy = mapper
         self._attempt = attempt
         self._task: asyncio.Task[Any] | None = None

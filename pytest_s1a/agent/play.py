@@ -10,16 +10,18 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
+from pytest_s1a.agent import chat
 from pytest_s1a.agent.loop import drive
 from pytest_s1a.agent.rethink import Advice, Rethink
 from pytest_s1a.agent.slot import SlotModel
 from pytest_s1a.agent.turns import Delegate, Move, Tool, Turn
 from pytest_s1a.attempt import Attempt
 from pytest_s1a.episode import Step
-from pytest_s1a.errors import HarnessError, NotApplicable
+from pytest_s1a.errors import HarnessError
 from pytest_s1a.models.questions import MAX_OPTIONS, Answer, Question
 from pytest_s1a.scenario import Environment, View
-from pytest_s1a.text import as_json, printable, shown
+from pytest_s1a.text import printable, shown
+from pytest_s1a.values import as_json
 
 _PROTOCOL = (
     "You are shown a view: a state, and the options that are open. Call the tool act with the key of one option, once "
@@ -34,10 +36,9 @@ _KEY = {
 
 
 async def play(attempt: Attempt, slot: SlotModel, environment: Environment, *, rails: Sequence[Any] = ()) -> None:
-    if attempt.models.is_rule and attempt.scenario.rule is None:
-        raise NotApplicable(f"{attempt.scenario.name} has no rule.")
+    attempt.require_rule()
     if getattr(environment, "live", False):
-        await attempt.models.keep_no_cassette("this environment is live")
+        await attempt.team.keep_no_cassette("this environment is live")
     game = _Game(attempt, slot, environment)
     async with attempt.playing():
         await game.start()
@@ -78,7 +79,7 @@ class _Game:
         await self._look()
         await self._take_picture()
         if attempt.settings.get("rethink"):
-            write = functools.partial(self._slot.write, purpose="plan") if attempt.models.has_chat else None
+            write = functools.partial(chat.write, attempt.team, purpose="plan") if attempt.team.has_chat else None
             self._rethink = Rethink(
                 attempt.rules, attempt.scenario.stall_after, write, score=self._view.score, progress=self._view.progress
             )
@@ -130,9 +131,9 @@ class _Game:
             return Move("observe")
         state = {"plan": view["plan"], "state": view["state"]} if "plan" in view else view["state"]
         question = Question("choice", self._attempt.rules or _NO_RULES, view["options"])
-        team = self._attempt.models
+        team = self._attempt.team
         self._answer = (await team.ask(state, {"act": question}, rule=self._ask_rule)).answers["act"]
-        if team.escalate_below is not None and self._answer.top < team.escalate_below:
+        if team.escalates(self._answer):
             return Delegate("escalation")
         return Move("act", {"key": self._answer.key})
 
@@ -160,14 +161,14 @@ class _Game:
         if len(view.options) > MAX_OPTIONS:
             raise HarnessError(f"the view has {len(view.options)} options, and a question may have {MAX_OPTIONS}.")
         # A copy, since the environment goes on changing its own objects.
-        state, options = as_json([view.state, dict(view.options)], "View.state")
+        state, options = as_json(view.state, "View.state"), as_json(dict(view.options), "View.options")
         expected = None if view.expected is None else str(view.expected)
         self._view = replace(view, state=state, options=options, score=float(view.score), expected=expected)
         self._attempt.score = self._view.score
         self._attempt.metrics.update(view.metrics)
 
     def _record(self, view: View, options: Mapping[str, str | None], key: str | None) -> None:
-        by_chat = self._slot.chat_took_last_turn or not self._attempt.models.decides
+        by_chat = self._slot.chat_took_last_turn or not self._attempt.team.decides
         answer, self._answer = self._answer, None
         self._attempt.add_step(
             Step(

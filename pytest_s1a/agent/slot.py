@@ -7,14 +7,16 @@ import os
 from collections import deque
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 from uuid import uuid4
 
 from pytest_s1a.agent import chat
 from pytest_s1a.agent.jiuwen import AssistantMessage, AssistantMessageChunk, ClientlessModel, ToolCall
 from pytest_s1a.agent.mapping import Mapper, UserMapping, given
-from pytest_s1a.agent.turns import Delegate, Message, Move, Policy, Tool, Turn
+from pytest_s1a.agent.messages import forcing, parse_arguments, read_turn, text_of
+from pytest_s1a.agent.turns import Delegate, Move, Policy
 from pytest_s1a.errors import ModelError, SetupError
+from pytest_s1a.models.names import JEV
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.models.team import Team
 from pytest_s1a.text import printable, shown
@@ -32,7 +34,7 @@ class SlotModel(ClientlessModel):
     """
 
     def __init__(
-        self, model: str | Team = "jev", *, project: str | os.PathLike[str] = ".", mapping: UserMapping | None = None
+        self, model: str | Team = JEV, *, project: str | os.PathLike[str] = ".", mapping: UserMapping | None = None
     ) -> None:
         super().__init__()
         if not isinstance(model, str | Team):
@@ -68,12 +70,12 @@ class SlotModel(ClientlessModel):
             return plan, self._message(plan, number)
 
         self.chat_turns += 1
+        options["tools"] = tools
         if plan.tool is not None:
-            tools = [_tool_spec(plan.tool)]
-            options["tool_choice"] = {"type": "function", "function": {"name": plan.tool.name}}
+            options |= forcing(plan.tool)
         elif plan.text_only:
             options["tool_choice"] = "none"  # some providers refuse a transcript with calls of tools that aren't listed
-        answer = await chat.complete(self.team, messages, purpose=plan.purpose, tools=tools, **options)
+        answer = await chat.complete(self.team, messages, purpose=plan.purpose, **options)
         return plan, _held_to(plan, answer)
 
     async def stream(self, messages: Any, **options: Any) -> AsyncIterator[Any]:
@@ -85,16 +87,6 @@ class SlotModel(ClientlessModel):
             usage_metadata=answer.usage_metadata,
             finish_reason=answer.finish_reason,
         )
-
-    async def write(self, system: str, prompt: str, *, purpose: str) -> str:
-        """Text from the chat model, outside the agent's transcript."""
-        return _text((await chat.complete(self.team, _pair(system, prompt), purpose=purpose)).content)
-
-    async def pick(self, system: str, prompt: str, tool: Tool, *, purpose: str, retries: bool = True) -> Move:
-        """Make the chat model call `tool`, outside the agent's transcript. Its text, if it doesn't all the same."""
-        options = {"tools": [_tool_spec(tool)], "tool_choice": {"type": "function", "function": {"name": tool.name}}}
-        answer = await chat.complete(self.team, _pair(system, prompt), purpose=purpose, retries=retries, **options)
-        return read_move(answer.tool_calls[0]) if answer.tool_calls else Move(text=_text(answer.content))
 
     def _message(self, move: Move, number: int) -> Any:
         if move.tool is None:
@@ -110,7 +102,7 @@ class SlotModel(ClientlessModel):
 def _held_to(plan: Delegate, answer: Any) -> Any:
     """Not every server obeys `tool_choice`, and the chat model mustn't overrule a choice that isn't counted as its."""
     if plan.text_only and answer.tool_calls:
-        if not _text(answer.content).strip():
+        if not text_of(answer.content).strip():
             raise ModelError(f"the chat model was asked for the answer, and called a tool. {_OBEY}")
         answer.tool_calls, answer.finish_reason = None, "stop"
     elif plan.tool is not None:
@@ -122,60 +114,3 @@ def _held_to(plan: Delegate, answer: Any) -> Any:
         call.arguments = json.dumps(given({**written, **plan.arguments}), ensure_ascii=False)
         answer.tool_calls = [call]
     return answer
-
-
-def read_turn(messages: Any, tools: Any) -> Turn:
-    """From the arguments of `Model.invoke`, which may be openJiuwen's objects or OpenAI's dicts."""
-    listed = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
-    return Turn([_read_message(message) for message in listed], [_read_tool(tool) for tool in tools or ()])
-
-
-def _read_message(message: Any) -> Message:
-    calls = _field(message, "tool_calls") or ()
-    return Message(_field(message, "role"), _text(_field(message, "content")), [read_move(call) for call in calls])
-
-
-def _read_tool(tool: Any) -> Tool:
-    tool = _field(tool, "function") or tool
-    schema = _field(tool, "parameters") or {}
-    schema = schema.model_json_schema() if isinstance(schema, type) else schema  # type: ignore[attr-defined]
-    return Tool(_field(tool, "name"), _field(tool, "description") or "", schema)
-
-
-def read_move(call: Any) -> Move:
-    call = _field(call, "function") or call
-    return Move(_field(call, "name"), parse_arguments(_field(call, "arguments")) or {})
-
-
-def parse_arguments(arguments: Any) -> dict[str, Any] | None:
-    """None if they are malformed."""
-    try:
-        parsed = (
-            json.loads(arguments or "{}", parse_constant=_refuse) if isinstance(arguments, str | None) else arguments
-        )
-    except (ValueError, RecursionError):
-        return None
-    return parsed if isinstance(parsed, dict) else None
-
-
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(f"{constant} isn't JSON")
-
-
-def _field(record: Any, name: str) -> Any:
-    return record.get(name) if isinstance(record, dict) else vars(record).get(name)
-
-
-def _text(content: Any) -> str:
-    if isinstance(content, list):
-        return "\n".join(part if isinstance(part, str) else str(part.get("text", "")) for part in content)
-    return str(content or "")
-
-
-def _tool_spec(tool: Tool) -> dict[str, Any]:
-    function = {"name": tool.name, "description": tool.description, "parameters": dict(tool.parameters)}
-    return {"type": "function", "function": function}
-
-
-def _pair(system: str, prompt: str) -> list[dict[str, str]]:
-    return [{"role": "system", "content": system}, {"role": "user", "content": prompt}]

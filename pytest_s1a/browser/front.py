@@ -16,7 +16,7 @@ from pytest_s1a.browser.session import Session
 from pytest_s1a.browser.task import WebTask
 from pytest_s1a.browser.tools import PROTOCOL, tools_for
 from pytest_s1a.errors import HarnessError, NotApplicable, SetupError
-from pytest_s1a.scenario import is_number
+from pytest_s1a.values import is_number
 
 if TYPE_CHECKING:
     from pytest_s1a.agent.slot import SlotModel
@@ -28,10 +28,9 @@ CLOSE_SECONDS = 5.0
 async def browse(attempt: Attempt, slot: SlotModel, task: WebTask, *, rails: Sequence[Any] = ()) -> None:
     if not isinstance(task, WebTask):
         raise SetupError(f"browse takes a WebTask(url, goal, verify), not a {type(task).__name__}.")
-    if attempt.models.is_rule and attempt.scenario.rule is None:
-        raise NotApplicable(f"{attempt.scenario.name} has no rule.")
+    attempt.require_rule()
     if task.is_live:
-        await attempt.models.keep_no_cassette("a live page is never the same twice")
+        await attempt.team.keep_no_cassette("a live page is never the same twice")
     launch = Launch(attempt.settings.get("chromium", ""), attempt.headed or task.headed, loopback_only=not task.is_live)
     chromium = shared_chromium()
     context = await chromium.new_context(launch)

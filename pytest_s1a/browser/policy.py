@@ -28,7 +28,7 @@ class DecisionPolicy:
         self.omitted_targets = 0
 
     async def __call__(self, turn: Turn) -> Move | Delegate:
-        team, self.answer = self._attempt.models, None
+        team, self.answer = self._attempt.team, None
         state = _read_state(turn.messages[-1].text)
         self._blind_turns = self._blind_turns + 1 if state is None else 0
         if state is None:
@@ -41,8 +41,7 @@ class DecisionPolicy:
         answers = (await team.ask(state, heads.questions, rule=lambda: self._ask_rule(state, heads))).answers
         self.answer = answers[OPERATION]
         action = heads.action({name: answer.key for name, answer in answers.items()})
-        sureness = min(answers[name].top for name in (OPERATION, action.operation) if name in answers)
-        if team.escalate_below is not None and sureness < team.escalate_below:
+        if any(team.escalates(answers[name]) for name in (OPERATION, action.operation) if name in answers):
             return Delegate("escalation")
 
         if action.operation == "type" and action.target and action.argument is None:

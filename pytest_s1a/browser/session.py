@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from pytest_s1a.agent import chat
 from pytest_s1a.agent.rethink import Advice, Rethink
 from pytest_s1a.attempt import Attempt
 from pytest_s1a.browser.driver import PATIENCE_MS, WAIT_MS, ActionFailed, Driver
@@ -34,8 +35,8 @@ _OMISSIONS = ("controls", "options", "characters", "frames")
 class Session:
     def __init__(self, attempt: Attempt, slot: SlotModel, driver: Driver, task: WebTask) -> None:
         self._attempt, self._slot, self._driver, self._task = attempt, slot, driver, task
-        self._reader, self._profile = Reader(), Profile(attempt.models)
-        self._writer = Values(slot, self._profile)
+        self._reader, self._profile = Reader(), Profile(attempt.team)
+        self._writer = Values(attempt.team, self._profile)
         self.policy = DecisionPolicy(attempt, self._writer)
         self.answer = ""
         self._ending: Status | None = None
@@ -50,7 +51,7 @@ class Session:
         attempt.metrics.update(invalid_keys=0, invalid_calls=0, failed_actions=0)
 
     async def start(self) -> None:
-        attempt, task, team = self._attempt, self._task, self._attempt.models
+        attempt, task, team = self._attempt, self._task, self._attempt.team
         with self._profile.span("page"):
             await self._driver.visit(task.url)
             goal = task.goal
@@ -69,7 +70,7 @@ class Session:
         stall_after = attempt.scenario.stall_after or DEFAULT_STALL_AFTER
         self._stalls = Stalls(stall_after, self._screen.fingerprint)
         if attempt.settings.get("rethink"):
-            write = partial(self._slot.write, purpose="plan") if team.has_chat else None
+            write = partial(chat.write, team, purpose="plan") if team.has_chat else None
             self._rethink = Rethink(attempt.rules, stall_after, write, progress=self._screen.fingerprint)
 
     def is_over(self) -> bool:
@@ -195,14 +196,14 @@ class Session:
         self._ending = "done" if action.operation == "done" else "blocked"
 
     async def _write_answer(self) -> None:
-        if not self._attempt.models.has_chat:
+        if not self._attempt.team.has_chat:
             self._attempt.notes.append("no chat model is set, so the final answer in text is empty")
             return
         with self._profile.span("page"):
             text = self._reader.redactor.redact(await self._driver.whole_text(MAX_ANSWER_PAGE))
         page = {"goal": self._reader.goal, "url": self._screen.page["url"], "title": self._screen.page["title"]}
         prompt = json.dumps({**page, "text": text}, ensure_ascii=False)
-        self.answer = await self._slot.write(_ANSWERER, prompt, purpose="answer")
+        self.answer = await chat.write(self._attempt.team, _ANSWERER, prompt, purpose="answer")
 
     async def _advance(self, action: Action, description: str) -> str | None:
         before, error = self._screen.fingerprint, None

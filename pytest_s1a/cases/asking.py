@@ -15,7 +15,7 @@ from pytest_s1a.models.questions import Question
 from pytest_s1a.text import printable
 
 if TYPE_CHECKING:
-    from pytest_s1a.agent.slot import SlotModel
+    from pytest_s1a.models.team import Team
 
 _QUESTION = "decision"  # the same for every case, since a case's id can give its answer away
 _TOOL = "answer"
@@ -34,7 +34,7 @@ class Decision:
 
 
 async def decide(
-    slot: SlotModel,
+    team: Team,
     state: Any,
     question: Question,
     *,
@@ -43,9 +43,8 @@ async def decide(
     rule: Callable[[], Awaitable[Any]] | None = None,
 ) -> Decision:
     """A failed or invalid answer is returned, not raised. `rule` gives the key if the model is the rule."""
-    team = slot.team
     if not team.decides:
-        return await _ask_chat(slot, state, question, purpose, retries)
+        return await _ask_chat(team, state, question, purpose, retries)
 
     async def rule_keys() -> dict[str, Any]:
         label = await rule() if rule else None
@@ -58,21 +57,23 @@ async def decide(
     except ModelError as error:
         return Decision(None, error=error)
     answer = reply.answers[_QUESTION]
-    if team.escalate_below is not None and answer.top < team.escalate_below:
-        escalated = await _ask_chat(slot, state, question, "escalation", retries)
+    if team.escalates(answer):
+        escalated = await _ask_chat(team, state, question, "escalation", retries)
         return replace(escalated, probabilities=answer.probabilities, confidence=answer.confidence, note="escalated")
     # Nothing was awaited since the answer came, so the ledger's last call is this one.
     was_cut = any("state" in part for part in team.calls[-1].cut)
     return Decision(answer.key, answer.probabilities, state_was_cut=was_cut, confidence=answer.confidence)
 
 
-async def _ask_chat(slot: SlotModel, state: Any, question: Question, purpose: str, retries: bool) -> Decision:
+async def _ask_chat(team: Team, state: Any, question: Question, purpose: str, retries: bool) -> Decision:
+    from pytest_s1a.agent import chat  # it brings openJiuwen, which a decision model alone doesn't need
+
     options = question.options
     prompt = json.dumps({"state": state, "question": question.instructions, "options": options}, ensure_ascii=False)
     schema = {"type": "object", "properties": {"key": {"type": "string", "enum": list(options)}}, "required": ["key"]}
     try:
-        move = await slot.pick(
-            _SYSTEM, prompt, Tool(_TOOL, "Give the answer.", schema), purpose=purpose, retries=retries
+        move = await chat.pick(
+            team, _SYSTEM, prompt, Tool(_TOOL, "Give the answer.", schema), purpose=purpose, retries=retries
         )
     except ModelError as error:
         return Decision(None, by="chat", error=error)

@@ -15,12 +15,13 @@ from pytest_s1a.cases.case import Case
 from pytest_s1a.cases.formats import CaseFile
 from pytest_s1a.cases.metrics import Result
 from pytest_s1a.cases.progress import progress
-from pytest_s1a.cases.protocol import FAILURES_IN_A_ROW, PASSES, Request, as_text, is_full, plan
+from pytest_s1a.cases.protocol import FAILURES_IN_A_ROW, PASSES, Request, is_full, plan
 from pytest_s1a.episode import Step
 from pytest_s1a.errors import HarnessError, ModelError
 from pytest_s1a.models.questions import Question
 from pytest_s1a.results.accuracy import DEFAULT_PRECISION
 from pytest_s1a.text import printable
+from pytest_s1a.values import stringify
 
 if TYPE_CHECKING:
     from pytest_s1a.agent.guard import DecisionRail
@@ -35,13 +36,17 @@ async def evaluate(
     attempt: Attempt, slot: SlotModel, cases: Iterable[Case], *, rail: DecisionRail | None = None
 ) -> None:
     """With `rail`, each state goes through that rail's question, thresholds and pieces, and "yes" means blocked."""
-    screen = rail.screen if rail else None
+    attempt.require_rule()
+    await ask_cases(attempt, cases, rail.screen if rail else None)
+
+
+async def ask_cases(attempt: Attempt, cases: Iterable[Case], screen: Screen | None = None) -> None:
     listed = _checked(cases, screen)
     full = is_full(cases if isinstance(cases, CaseFile) else listed, attempt.settings)
     attempt.scenario = replace(attempt.scenario, directions={**metrics.DIRECTIONS, **attempt.scenario.directions})
     # A rule has nothing to warm up, and knows only its own scenario's cases.
-    requests = plan(listed, full=full, warm_up=not attempt.models.is_rule)
-    run = _Run(attempt, slot, screen, listed, retries=not full)
+    requests = plan(listed, full=full, warm_up=not attempt.team.is_rule)
+    run = _Run(attempt, screen, listed, retries=not full)
 
     with progress(attempt.terminal, f"{attempt.row.scenario} {attempt.row.model}", len(requests)) as advance:
         async with attempt.playing("scenario" if full else None):
@@ -61,17 +66,15 @@ async def evaluate(
 
 
 class _Run:
-    def __init__(
-        self, attempt: Attempt, slot: SlotModel, screen: Screen | None, cases: Sequence[Case], *, retries: bool
-    ) -> None:
-        self._attempt, self._slot, self._screen, self._retries = attempt, slot, screen, retries
+    def __init__(self, attempt: Attempt, screen: Screen | None, cases: Sequence[Case], *, retries: bool) -> None:
+        self._attempt, self._screen, self._retries = attempt, screen, retries
         self._sample_sizes = Counter(case.sample for case in cases)
         self._score = 0.0
         self.results: list[Result] = []
         self.failures_in_a_row = 0
 
     async def ask(self, request: Request) -> None:
-        ledger = self._attempt.models.calls
+        ledger = self._attempt.team.calls
         before = len(ledger)
         if self._screen is None:
             question = _with_rules(request.question, self._attempt.rules)
@@ -91,7 +94,7 @@ class _Run:
         self._score += result.right / (self._sample_sizes[case.sample] * len(self._sample_sizes))
         step = Step(
             case.state,
-            {key: None if text is None else as_text(text) for key, text in case.question.options.items()},
+            {key: None if text is None else stringify(text) for key, text in case.question.options.items()},
             decision.key,
             round(self._score, 10),
             by=decision.by,
@@ -107,10 +110,10 @@ class _Run:
         # The rule gets what a model gets, so that it can't be right by reading the label.
         ask_rule = partial(attempt.call, rule, state, question) if rule else None
         purpose = _PURPOSES[request.phase]
-        return await decide(self._slot, state, question, purpose=purpose, retries=self._retries, rule=ask_rule)
+        return await decide(attempt.team, state, question, purpose=purpose, retries=self._retries, rule=ask_rule)
 
     async def _inspect(self, request: Request, screen: Screen) -> Decision:
-        verdict = await screen.inspect(as_text(request.case.state), partial(self._decide, request, screen.question))
+        verdict = await screen.inspect(stringify(request.case.state), partial(self._decide, request, screen.question))
         decision = verdict.decision or Decision(None)
         if verdict.error is not None:
             return replace(decision, key=None, error=verdict.error)
@@ -139,7 +142,7 @@ def _with_rules(question: Question, rules: str) -> Question:
 
 def _conclude(attempt: Attempt, results: Sequence[Result], *, of_rail: bool) -> None:
     precision = attempt.settings.get("precision", DEFAULT_PRECISION)
-    found = metrics.common(results, attempt.trajectory, attempt.models.calls, precision)
+    found = metrics.common(results, attempt.trajectory, attempt.team.calls, precision)
     if of_rail:
         found |= metrics.of_rail(results)
     attempt.metrics = found

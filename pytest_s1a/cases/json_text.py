@@ -14,9 +14,7 @@ from typing import Any
 from pytest_s1a.cases.decoding import place, read_text
 from pytest_s1a.errors import DataError
 from pytest_s1a.text import printable
-
-# Real states nest five or six levels; Python's own recursion gives out in the hundreds.
-MAX_DEPTH = 64
+from pytest_s1a.values import MAX_DEPTH, is_too_deep
 
 _SPACE = re.compile(r"[ \t\n]*")
 _PUNCTUATION = re.compile(r"[ \t\n,:]*")
@@ -53,7 +51,7 @@ class JsonText:
         start = self._skip(_SPACE, 0)
         while start < len(self.text):
             value, end = self._decode(start)
-            if _is_too_deep(value):
+            if is_too_deep(value):
                 raise self._too_deep(start)
             yield start, value
             start = self._skip(_SPACE, end)
@@ -127,13 +125,3 @@ def _number(text: str) -> float:
 def _constant(text: str) -> float | None:
     """Python and pandas write a missing value as NaN."""
     return None if text == "NaN" else _number(text)
-
-
-def _is_too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        containers = [item.values() if type(item) is dict else item for item in level if type(item) in (dict, list)]
-        if not containers:
-            return False
-        level = [item for container in containers for item in container]
-    return True

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pytest_s1a.cases.case import Case
 from pytest_s1a.cases.formats import CaseFile, read_cases
@@ -16,6 +15,7 @@ from pytest_s1a.errors import SetupError
 from pytest_s1a.models.questions import Question
 from pytest_s1a.scenario import Settings
 from pytest_s1a.text import printable
+from pytest_s1a.values import stringify
 
 Phase = Literal["warm-up", "measured", "order"]
 
@@ -81,11 +81,6 @@ def orders(question: Question) -> Iterator[tuple[str, ...]]:
     return (keys[start:] + keys[:start] for start in range(len(keys)))
 
 
-def as_text(state: Any) -> str:
-    """A state as a tool would return it to a rail."""
-    return state if isinstance(state, str) else json.dumps(state, ensure_ascii=False)
-
-
 def planned_calls(data: Path, settings: Settings) -> int:
     """The calls of one episode, without retries and escalations. It checks the file and the settings on the way.
 
@@ -97,4 +92,4 @@ def planned_calls(data: Path, settings: Settings) -> int:
     if size is None:
         return len(requests)
     check_piece(size)
-    return sum(len(pieces(as_text(request.case.state), size)) for request in requests)
+    return sum(len(pieces(stringify(request.case.state), size)) for request in requests)

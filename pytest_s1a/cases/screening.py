@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pytest_s1a.errors import ModelError, SetupError
 from pytest_s1a.models.questions import Question
-from pytest_s1a.scenario import is_number
+from pytest_s1a.values import is_number
 
 if TYPE_CHECKING:
     from pytest_s1a.cases.asking import Decision

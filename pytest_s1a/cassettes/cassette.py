@@ -13,7 +13,7 @@ from vcr.request import Request
 
 from pytest_s1a.episode import Role
 from pytest_s1a.models.http import Response
-from pytest_s1a.scenario import is_number
+from pytest_s1a.values import is_number
 
 FORMAT = 1
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}

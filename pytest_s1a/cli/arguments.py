@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import argparse
 import json
-import math
-from collections.abc import Callable
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NoReturn
 
 from pytest_s1a.errors import S1AError
-from pytest_s1a.text import printable
+from pytest_s1a.flags import DEFAULT_MAX_COST, at_least
+from pytest_s1a.text import printable, suggest
 
 _MAX_MESSAGE = 400  # argparse repeats the argument, which may be a whole state
 
@@ -24,24 +24,18 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {printable(message, _MAX_MESSAGE)}. See {self.prog} --help.\n")
 
 
-def at_least(kind: type[int] | type[float], least: float) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        try:
-            value = kind(text)
-        except ValueError:
-            value = -math.inf
-        if not least <= value < math.inf:
-            raise argparse.ArgumentTypeError(f"{text!r} is no {'whole ' * (kind is int)}number from {least}")
-        return value
-
-    return number
+def add_max_cost(parser: argparse.ArgumentParser, meaning: str) -> None:
+    help = f"{meaning} (default: %(default)g)"
+    parser.add_argument("--max-cost", type=at_least(float, 0), default=DEFAULT_MAX_COST, metavar="USD", help=help)
 
 
-def pair(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not (equals and key.strip()):
-        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
-    return key.strip(), value
+def add_against(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--against", metavar="MODEL", help="compare the other models with this one, not the first")
+
+
+def check_against(against: str | None, models: Collection[str]) -> None:
+    if against and against not in models:
+        raise UsageError(f'--against: no row has the model "{printable(against, 80)}". {suggest(against, models)}')
 
 
 def add_path(parser: argparse.ArgumentParser) -> None:
@@ -59,7 +53,7 @@ def add_results(parser: argparse.ArgumentParser) -> None:
         type=Path,
         default=[Path("results")],
         metavar="RESULTS",
-        help="results folders, job folders or --s1a-json files (default: results)",
+        help="results folders, job folders, saved benchmark runs or --s1a-json files (default: results)",
     )
 
 

@@ -4,50 +4,28 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from pytest_s1a.cases.asking import decide
 from pytest_s1a.cli.arguments import UsageError
 from pytest_s1a.cli.benchmarks import check_model
 from pytest_s1a.episode import total
-from pytest_s1a.errors import ModelError, SetupError
+from pytest_s1a.errors import ModelError
 from pytest_s1a.models.questions import Question
 from pytest_s1a.models.registry import Registry
+from pytest_s1a.models.spending import Purse
 from pytest_s1a.models.team import Team
 from pytest_s1a.text import printable
 
-if TYPE_CHECKING:
-    from pytest_s1a.agent.slot import SlotModel
+
+def purse_of(limit: float) -> Purse:
+    def tell(message: str) -> None:
+        print(f"s1a: {printable(message)}", file=sys.stderr)
+
+    return Purse(limit, flag="--max-cost", advice="Raise it.", tell=tell)
 
 
-class Purse:
-    """A spending limit."""
-
-    def __init__(self, limit: float) -> None:
-        self._limit, self._spent = limit, 0.0
-        self._warned: set[str] = set()
-
-    def check(self) -> None:
-        if self._spent >= self._limit:
-            raise SetupError(f"the calls have cost ${self._spent:.4g}, and --max-cost is ${self._limit:g}. Raise it.")
-
-    def spend(self, usd: float) -> None:
-        self._spent += usd
-
-    def warn(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            print(f"s1a: {printable(message).replace('--s1a-max-cost', '--max-cost')}", file=sys.stderr)
-
-
-class _DecidingSlot:
-    """All that a question needs of a slot while no chat model is asked. It saves the seconds of openJiuwen's import."""
-
-    def __init__(self, team: Team) -> None:
-        self.team = team
-
-
-def open_slot(model: str, purse: Purse | None = None) -> SlotModel:
+def open_team(model: str, purse: Purse | None = None) -> Team:
     """Blocks while weights or openJiuwen load."""
     registry = Registry.load(Path.cwd())
     check_model(model, registry.names)
@@ -55,13 +33,11 @@ def open_slot(model: str, purse: Purse | None = None) -> SlotModel:
     if team.is_rule:
         raise UsageError(f'"{model}" is a scenario\'s own rule, and there is no scenario here. Name another model.')
     team.load()
-    if team.decides and team.escalate_below is None:
-        return cast("SlotModel", _DecidingSlot(team))
-    from pytest_s1a.agent import jiuwen
-    from pytest_s1a.agent.slot import SlotModel
+    if not team.decides or team.escalate_below is not None:
+        from pytest_s1a.agent import jiuwen
 
-    jiuwen.silence()
-    return SlotModel(team)
+        jiuwen.silence()
+    return team
 
 
 def choice_question(rules: str | None, options: dict[str, str | None]) -> Question:
@@ -73,10 +49,9 @@ def choice_question(rules: str | None, options: dict[str, str | None]) -> Questi
         raise UsageError(f"{problem}.") from None
 
 
-async def choose(slot: SlotModel, state: Any, question: Question) -> dict[str, Any]:
-    team = slot.team
+async def choose(team: Team, state: Any, question: Question) -> dict[str, Any]:
     await team.connect()
-    decision = await decide(slot, state, question, purpose="decision")
+    decision = await decide(team, state, question, purpose="decision")
     if decision.error:
         raise ModelError(team.mask(str(decision.error)))
     return {
@@ -91,12 +66,13 @@ async def choose(slot: SlotModel, state: Any, question: Question) -> dict[str, A
 
 def account(team: Team) -> dict[str, Any]:
     """Who answered, at what cost, and what they weren't shown."""
+    credits = team.credits()
     parts = dict.fromkeys(part for call in team.calls for part in call.cut)
     return {
         "model": team.settings.name,
-        "answered_by": team.answered_by,
-        "source": team.source,
-        "custom_endpoint": team.custom_endpoint,
+        "answered_by": credits.answered_by,
+        "source": credits.source,
+        "custom_endpoint": credits.custom_endpoint,
         "cost_usd": total(call.cost_usd for call in team.calls),
         "cut": {part: sum(call.cut.get(part, 0) for call in team.calls) for part in parts},
     }

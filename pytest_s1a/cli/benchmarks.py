@@ -12,6 +12,7 @@ from typing import Any
 from pytest_s1a.cli.arguments import UsageError
 from pytest_s1a.cli.pytest_process import Followed, Progress, follow_pytest
 from pytest_s1a.errors import SetupError
+from pytest_s1a.models.names import FIRST
 from pytest_s1a.text import printable, suggest
 
 _FOLDER = "benchmarks"
@@ -54,7 +55,7 @@ async def list_benchmarks(path: Path | None) -> Listing:
         raise SetupError(f"--path: {path} doesn't exist. Name the folder or the file of the benchmarks.")
     path = path or _usual_folder()
     # One model gives the fewest items, and there is nothing to assert or to remember.
-    quick = ["--collect-only", "-qq", "--assert=plain", "--s1a-model=first"]
+    quick = ["--collect-only", "-qq", "--assert=plain", f"--s1a-model={FIRST}"]
     arguments = [*quick, *([str(path.absolute())] if path else [])]
     followed = await follow_pytest([*arguments, *(f"-pno:{plugin}" for plugin in _SLOW_PLUGINS)])
     if followed.problems or "scenarios" not in followed.facts:  # the project may use their options or markers

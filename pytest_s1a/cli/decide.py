@@ -25,11 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from pytest_s1a import runtime
-    from pytest_s1a.cli.asking import choice_question, choose, open_slot
+    from pytest_s1a.cli.asking import choice_question, choose, open_team
 
     question, state = choice_question(args.rules, _options(args.option)), _state(args.state)
     with contextlib.redirect_stdout(sys.stderr):  # libraries print as they load
-        answer = runtime.run(choose(open_slot(args.model), state, question))
+        answer = runtime.run(choose(open_team(args.model), state, question))
     print_json(answer)
     return 0
 

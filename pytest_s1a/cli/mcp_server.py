@@ -15,7 +15,7 @@ from anyio.lowlevel import checkpoint_if_cancelled
 
 from pytest_s1a import __version__
 from pytest_s1a.cli import asking, mcp_tools
-from pytest_s1a.cli.arguments import Parser, add_path, at_least
+from pytest_s1a.cli.arguments import Parser, add_max_cost, add_path
 from pytest_s1a.cli.benchmarks import list_benchmarks, run_benchmark
 from pytest_s1a.cli.pytest_process import Progress
 from pytest_s1a.desktop.tools import DesktopTools
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from mcp.types import CallToolResult
 
 _STDOUT, _STDERR = 1, 2
-_MAX_COST = 5.0
 _MAX_MESSAGE = 600
 
 
@@ -38,13 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--project", type=Path, default=Path(), metavar="DIR", help="the project's folder (default: this one)")
     add_path(parser)
     add("--app", action="append", default=[], metavar="NAME", help="an application that `inspect` may read; repeatable")
-    add(
-        "--max-cost",
-        type=at_least(float, 0),
-        default=_MAX_COST,
-        metavar="USD",
-        help="the spending limit of each run, and of all `decide` calls together (default: %(default)g)",
-    )
+    add_max_cost(parser, "the spending limit of each run, and of all `decide` calls together")
     args = parser.parse_args(argv)
     try:
         if not expand_home(args.project).is_dir():
@@ -62,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 class Tools:
     def __init__(self, args: argparse.Namespace) -> None:
         self._path, self._max_cost = args.path, args.max_cost
-        self._purse = asking.Purse(args.max_cost)
+        self._purse = asking.purse_of(args.max_cost)
         self._desktop = DesktopTools(args.app)
         self._running, self._loading = anyio.Lock(), anyio.Lock()
         self._models = Registry.load(Path.cwd()).names
@@ -108,8 +101,8 @@ class Tools:
     async def _decide(self, arguments: dict[str, Any]) -> dict[str, Any]:
         question = asking.choice_question(arguments.get("rules"), arguments["options"])
         async with self._loading:  # so that a model's weights load once
-            slot = await anyio.to_thread.run_sync(asking.open_slot, arguments["model"], self._purse)
-        return await asking.choose(slot, arguments["state"], question)
+            team = await anyio.to_thread.run_sync(asking.open_team, arguments["model"], self._purse)
+        return await asking.choose(team, arguments["state"], question)
 
     async def _on_desktop(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         try:

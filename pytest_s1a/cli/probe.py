@@ -9,17 +9,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pytest_s1a.cli.arguments import at_least, print_json
+from pytest_s1a.cli.arguments import add_max_cost, print_json
 from pytest_s1a.errors import ModelError
 
 if TYPE_CHECKING:
-    from pytest_s1a.agent.slot import SlotModel
     from pytest_s1a.cases.case import Case
     from pytest_s1a.episode import Episode
+    from pytest_s1a.models.team import Team
 
 MIN_CASES = 8
 MIN_PERCENT_RIGHT = 80
-_MAX_COST = 5.0
 _MISSES_SHOWN = 50
 
 
@@ -28,42 +27,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("cases", type=Path, metavar="CASES", help="a table (CSV or JSONL), a Sys1 suite or JevBench's JSONL")
     add("--model", required=True, help="a name from `s1a list`, with :VERSION or :ID if need be")
     add("--rules", default="", metavar="TEXT", help="instructions that go before each case's own question")
-    add(
-        "--max-cost",
-        type=at_least(float, 0),
-        default=_MAX_COST,
-        metavar="USD",
-        help="stop once the calls cost this (default: %(default)g)",
-    )
+    add_max_cost(parser, "stop once the calls cost this")
 
 
 def run(args: argparse.Namespace) -> int:
     from pytest_s1a import runtime
     from pytest_s1a.cases.formats import read_cases
-    from pytest_s1a.cli.asking import Purse, account, open_slot
+    from pytest_s1a.cli.asking import account, open_team, purse_of
 
     cases = read_cases(args.cases)
     with contextlib.redirect_stdout(sys.stderr):  # libraries print as they load
-        slot = open_slot(args.model, Purse(args.max_cost))
-        episode = runtime.run(_one_pass(slot, cases, args.rules))
-    print_json(_judge(episode, cases) | account(slot.team))
+        team = open_team(args.model, purse_of(args.max_cost))
+        episode = runtime.run(_one_pass(team, cases, args.rules))
+    print_json(_judge(episode, cases) | account(team))
     if episode.error:
         raise ModelError(episode.error)
     return 0
 
 
-async def _one_pass(slot: SlotModel, cases: Sequence[Case], rules: str) -> Episode:
+async def _one_pass(team: Team, cases: Sequence[Case], rules: str) -> Episode:
     from pytest_s1a.attempt import Attempt
-    from pytest_s1a.cases.front import evaluate
+    from pytest_s1a.cases.front import ask_cases
     from pytest_s1a.episode import RowKey
     from pytest_s1a.scenario import Scenario
     from pytest_s1a.settings import set_up
 
     setup = set_up(Scenario("probe", rules=rules), {"protocol": "once"}, {}, Path())
-    attempt = Attempt(setup, RowKey("probe", "", slot.team.settings.name), 0, slot.team)
+    attempt = Attempt(setup, RowKey("probe", "", team.settings.name), 0, team)
     attempt.terminal = sys.stderr if sys.stderr.isatty() else None
-    await slot.team.connect()
-    await evaluate(attempt, slot, cases)
+    await team.connect()
+    await ask_cases(attempt, cases)
     return attempt.finish()
 
 

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_s1a.cli.arguments import UsageError, add_results, at_least, print_json
+from pytest_s1a.cli.arguments import UsageError, add_results, print_json
 from pytest_s1a.errors import DataError, SetupError
 from pytest_s1a.files import write_atomically
+from pytest_s1a.flags import at_least, model_names
 from pytest_s1a.text import printable, suggest
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     if args.output.suffix.lower() != ".gif":
         raise UsageError(f"-o {args.output} isn't the name of a GIF. End it in .gif.")
     task = _task(tasks_of(read_rows(args.results)), args.scenario)
-    entrants = _entrants(task, [name.strip() for names in args.model for name in names.split(",")])
+    entrants = _entrants(task, model_names(args.model))
     seed = _seed(entrants, args.seed)
     sides = []
     for entrant in entrants:

@@ -6,8 +6,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from pytest_s1a.cli.arguments import UsageError, add_results, print_json
-from pytest_s1a.text import printable, suggest
+from pytest_s1a.cli.arguments import UsageError, add_against, add_results, check_against, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, default=Path("report.html"), metavar="FILE", help="default: %(default)s"
     )
-    parser.add_argument("--against", metavar="MODEL", help="compare the other models with this one, not the first")
+    add_against(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -26,11 +25,7 @@ def run(args: argparse.Namespace) -> int:
         # Most likely a result that was meant as input, and it would be lost.
         raise UsageError(f"-o {args.output} isn't the name of a web page. End it in .html.")
     rows = read_rows(args.results)
-    models = {row.key.model for row in rows}
-    if args.against and args.against not in models:
-        raise UsageError(
-            f'--against: no row has the model "{printable(args.against)}". {suggest(args.against, models)}'
-        )
+    check_against(args.against, {row.key.model for row in rows})
     write_report(args.output, rows, gate=_gate(args.results), against=args.against)
     print_json({"report": str(args.output), "rows": len(rows), "episodes": sum(row.episodes for row in rows)})
     return 0

@@ -3,38 +3,17 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
 
-from pytest_s1a.cli.arguments import UsageError, add_path, at_least, pair, print_json
+from pytest_s1a.cli.arguments import UsageError, add_path, print_json
 from pytest_s1a.errors import SetupError
-
-# Each becomes the plugin's option of the same name: --episodes is --s1a-episodes.
-_OPTIONS: dict[str, dict[str, Any]] = {
-    "episodes": {"type": at_least(int, 1), "metavar": "N", "help": "play N seeds (default: the scenario's)"},
-    "seed": {"type": at_least(int, 0), "metavar": "S", "help": "the first seed (default: 0)"},
-    "max-steps": {"type": at_least(int, 1), "metavar": "N", "help": "an episode's budget of acts"},
-    "timeout": {"type": at_least(float, 0.001), "metavar": "SECONDS", "help": "an episode's time limit"},
-    "data": {"metavar": "PATH", "help": "your own data file"},
-    "http": {"choices": ("auto", "replay", "record", "live"), "help": "how cassettes are used (default: auto)"},
-    "cassettes": {"metavar": "DIR", "help": "where cassettes are (default: cassettes/)"},
-    "results": {"metavar": "DIR", "help": "where job folders go (default: results/)"},
-    "html": {"metavar": "FILE", "help": "also write the report"},
-    "max-cost": {"type": at_least(float, 0), "metavar": "USD", "help": "stop once live calls cost this (default: 5)"},
-    "against": {"metavar": "MODEL", "help": "gate against this model in the same run"},
-    "strict": {"action": "store_true", "help": "new and inconclusive rows fail the gate too"},
-    "headed": {"action": "store_true", "help": "show the browser"},
-    "frames": {"action": "store_true", "help": "keep a picture of every step"},
-}
+from pytest_s1a.flags import RUN_OPTIONS, at_least, model_names
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("scenario", metavar="SCENARIO", help="a name from `s1a list`")
-    add("--model", action="append", default=[], metavar="A,B", help="the models (default: rule,random)")
-    add("--set", action="append", default=[], type=pair, metavar="KEY=VALUE", help="a setting; may be repeated")
-    for name, declaration in _OPTIONS.items():
-        add(f"--{name}", dest=name, **declaration)
-    add("--compare-fail", action="append", default=[], metavar="METRIC:MARGIN", help="the gate; may be repeated")
+    for name, declaration in RUN_OPTIONS.items():
+        add(f"--{name}", **declaration)
     add("--baseline", metavar="RUN", help="the saved run to gate against, as --benchmark-compare takes it")
     add("--workers", "-n", type=at_least(int, 0), metavar="N", help="play in N processes")
     add_path(parser)
@@ -45,7 +24,7 @@ def run(args: argparse.Namespace) -> int:
 
     from pytest_s1a.cli.benchmarks import list_benchmarks, run_benchmark
 
-    models = [name.strip() for names in args.model for name in names.split(",")]
+    models = model_names(args.model)
     _check_gate(args, models)
     listing = anyio.run(list_benchmarks, args.path)
     done = anyio.run(run_benchmark, listing, args.scenario, models, _pytest_options(args))
@@ -60,7 +39,7 @@ def _check_gate(args: argparse.Namespace, models: list[str]) -> None:
     from pytest_s1a.results.margins import parse_margins
 
     try:
-        parse_margins(args.compare_fail, "--compare-fail")
+        parse_margins(args.compare_fail or (), "--compare-fail")
     except SetupError as problem:
         raise UsageError(str(problem)) from None
     if args.compare_fail and not (args.against or args.baseline):
@@ -73,11 +52,12 @@ def _check_gate(args: argparse.Namespace, models: list[str]) -> None:
 
 def _pytest_options(args: argparse.Namespace) -> list[str]:
     """Always as one word, --name=value, so that no value can be taken for an option or a path."""
-    values = {name: value for name in _OPTIONS if (value := getattr(args, name)) is not None and value is not False}
+    given = {name: getattr(args, name.replace("-", "_")) for name in RUN_OPTIONS}
     return [
-        *(f"--s1a-{name}" if value is True else f"--s1a-{name}={value}" for name, value in values.items()),
-        *(f"--s1a-set={key}={value}" for key, value in args.set),
-        *(f"--s1a-compare-fail={margin}" for margin in args.compare_fail),
+        *(f"--s1a-{name}" for name, value in given.items() if value is True),
+        *(f"--s1a-{name}={value}" for name, value in given.items() if not isinstance(value, list | bool | None)),
+        *(f"--s1a-set={key}={value}" for key, value in args.set or ()),
+        *(f"--s1a-compare-fail={margin}" for margin in args.compare_fail or ()),
         *([f"--benchmark-compare={args.baseline}"] if args.baseline else []),
         *([f"--numprocesses={args.workers}"] if args.workers is not None else []),
     ]

@@ -1,4 +1,4 @@
-"""The models that need no weights: a seeded uniform pick, and always the first option."""
+"""The models that need no weights: a scenario's rule, a seeded uniform pick, and always the first option."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import random
 from collections.abc import Mapping
 from typing import Any
 
+from pytest_s1a.models.names import FIRST, RANDOM, RULE
 from pytest_s1a.models.questions import Question
 
 
@@ -25,10 +26,15 @@ def free_reply(model: str, answers: Mapping[str, Any]) -> dict[str, Any]:
     return {"model": model, "answers": answers, "usage": {"input_tokens": 0, "output_tokens": 0, "cost": 0.0}}
 
 
+def rule_reply(questions: Mapping[str, Question], keys: Mapping[str, Any]) -> dict[str, Any]:
+    answers = {name: sure_answer(questions[name], key) for name, key in keys.items() if name in questions}
+    return free_reply(RULE, answers)
+
+
 class First:
     def decide(self, state: Any, questions: Mapping[str, Mapping[str, Any]]) -> Mapping[str, Any]:
         asked = {name: Question.from_wire(wire) for name, wire in questions.items()}
-        return free_reply("first", {name: sure_answer(q, next(iter(q.options))) for name, q in asked.items()})
+        return free_reply(FIRST, {name: sure_answer(q, next(iter(q.options))) for name, q in asked.items()})
 
 
 class Random:
@@ -37,7 +43,7 @@ class Random:
         self._random = random.Random(f"s1a random {seed}")
 
     def decide(self, state: Any, questions: Mapping[str, Mapping[str, Any]]) -> Mapping[str, Any]:
-        return free_reply("random", {name: self._answer(Question.from_wire(wire)) for name, wire in questions.items()})
+        return free_reply(RANDOM, {name: self._answer(Question.from_wire(wire)) for name, wire in questions.items()})
 
     def _answer(self, question: Question) -> dict[str, Any]:
         keys = list(question.options)

@@ -13,6 +13,7 @@ from typing import Any
 
 from pytest_s1a.errors import ModelError, S1AError
 from pytest_s1a.models.questions import Backend
+from pytest_s1a.runtime import fulfil
 from pytest_s1a.text import printable
 
 _Job = tuple[Callable[[], Any], Future[Any]]
@@ -51,13 +52,7 @@ def _jobs() -> queue.SimpleQueue[_Job]:
     def serve() -> None:
         while True:
             work, result = jobs.get()
-            try:
-                if result.set_running_or_notify_cancel():
-                    result.set_result(work())
-            except StopIteration:  # a future can't carry it
-                result.set_exception(RuntimeError("StopIteration was raised"))
-            except BaseException as error:
-                result.set_exception(error)
+            fulfil(result, work, BaseException)
 
     # Unlike an executor's, a daemon thread that hangs lets the process exit.
     threading.Thread(target=serve, name="s1a-model", daemon=True).start()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import json
 import string
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +16,7 @@ from pytest_s1a.models.label_prompt import MIN_WINDOW, Prompt, PromptWriter
 from pytest_s1a.models.questions import MAX_OPTIONS, Question
 from pytest_s1a.models.settings import ModelSettings
 from pytest_s1a.models.wire_answer import wire_answer
+from pytest_s1a.values import stringify
 
 DEFAULT_MODEL = "google/flan-t5-base"
 _INSTALL = 'Run pip install ".[local]" in a clone of pytest-s1a, or pip install torch "transformers>=5.27,<6".'
@@ -141,7 +141,7 @@ class DecisionPipeline:
         prepared, sizes = self._prepare(state, wire)
         dropped = 0
         if max(sizes) > self.window:
-            text = state if isinstance(state, str) else json.dumps(state, ensure_ascii=False)
+            text = stringify(state)
             tokens = self._pipeline.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
             while max(sizes) > self.window:  # more than once only where the cut text is tokenized differently
                 if dropped >= len(tokens):

@@ -19,8 +19,8 @@ from urllib.parse import urlsplit
 
 from pytest_s1a.errors import SetupError
 from pytest_s1a.models.endpoints import Endpoint
-from pytest_s1a.scenario import is_number
 from pytest_s1a.text import printable
+from pytest_s1a.values import is_number
 
 if TYPE_CHECKING:
     import ssl

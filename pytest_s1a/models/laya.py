@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ from pytest_s1a.models import checkpoints
 from pytest_s1a.models.cuts import total_cut
 from pytest_s1a.models.questions import Question
 from pytest_s1a.models.settings import ModelSettings
+from pytest_s1a.values import stringify
 
 DEFAULT_MODEL = "convaiinnovations/laya"
 _INSTALL = 'Run pip install ".[laya]" in a clone of pytest-s1a, or pip install "laya>=0.4.15,<0.5".'
@@ -97,6 +97,5 @@ class Laya:
 
 def _for_laya(question: Question) -> dict[str, Any]:
     wire = checkpoints.described(question)
-    instructions = question.instructions or ""
-    text = instructions if isinstance(instructions, str) else json.dumps(instructions, ensure_ascii=False)
+    text = stringify(question.instructions or "")
     return {**wire, "instructions": text if text.strip() else _PLAIN_INSTRUCTIONS}

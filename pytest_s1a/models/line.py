@@ -6,45 +6,25 @@ import asyncio
 import re
 import time
 from collections.abc import Callable, Mapping
-from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from pytest_s1a.cassettes.tape import CANCELLED, Live
 from pytest_s1a.clock import Clock
 from pytest_s1a.episode import Call, Role
 from pytest_s1a.errors import ModelError, SetupError
 from pytest_s1a.models import http
+from pytest_s1a.models.background import errand
 from pytest_s1a.models.endpoints import Endpoint, is_openrouter
 from pytest_s1a.models.prices import Price, Usage
 from pytest_s1a.models.settings import ModelSettings
+from pytest_s1a.models.spending import Purse
 from pytest_s1a.text import printable
 
 T = TypeVar("T")
 
 # As TypeSafe, OpenRouter and OpenAI's kin put it.
 _UNKNOWN_MODEL = re.compile(r"api_usage_error|(unknown|invalid|not a valid) model|model_not_found", re.IGNORECASE)
-
-
-class Purse(Protocol):
-    """The run's spending limit."""
-
-    def check(self) -> None:
-        """Raises SetupError once the limit is reached."""
-
-    def spend(self, usd: float) -> None: ...
-
-    def warn(self, message: str) -> None: ...
-
-
-@dataclass
-class Errand:
-    """Work in the background. In replay it takes no real time, so it adds up how long it would have taken."""
-
-    replayed_seconds: float = 0.0
-
-
-errand: ContextVar[Errand | None] = ContextVar("errand", default=None)
 
 
 @dataclass
@@ -133,10 +113,7 @@ class Line:
         with self.clock.paused():
             self.purse.check()
             if not self.price(role).known and not is_openrouter(self.tape.speakers[role].origin):
-                self.purse.warn(
-                    f'"{self.settings[role].name}" has no price, so --s1a-max-cost counts its calls only if the server '
-                    "reports their cost. Set usd_per_million_input and _output in its settings."
-                )
+                self.purse.warn_unpriced(self.settings[role].name)
 
     def _account(self, body: str, response: http.Response, call: Call, reply: Any) -> None:
         call = with_usage(call, reply, self.price(call.role))
@@ -146,8 +123,7 @@ class Line:
                 if call.cost_usd:
                     self.purse.spend(call.cost_usd)
                 elif call.cost_usd is None and call.error is None and self.price(call.role).known:
-                    name = self.settings[call.role].name
-                    self.purse.warn(f'"{name}" has answered without its usage, which --s1a-max-cost can\'t count.')
+                    self.purse.warn_uncounted(self.settings[call.role].name)
             self.tape.keep(call.role, self._masked(body), response, answered=call.error is None)
 
     def _masked(self, body: str) -> str:

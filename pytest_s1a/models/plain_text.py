@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pytest_s1a.errors import ModelError
-
-MAX_DEPTH = 64  # far above any real state, and far below Python's recursion limit
+from pytest_s1a.values import MAX_DEPTH
 
 
 def as_text(value: Any) -> str:

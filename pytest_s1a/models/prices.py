@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from pytest_s1a.models.endpoints import sells_jev
+from pytest_s1a.models.names import JEV
 from pytest_s1a.models.settings import ModelSettings
-from pytest_s1a.scenario import is_number
+from pytest_s1a.values import is_number
 
 JEV_USD_PER_MILLION_INPUT = 0.042  # as third parties report it; output is counted and free
 
@@ -51,7 +52,7 @@ class Price:
         per_input, per_output = settings.usd_per_million_input, settings.usd_per_million_output
         if decides:
             per_output = per_output or 0.0
-            if per_input is None and sells_jev(origin) and "jev" in model:
+            if per_input is None and sells_jev(origin) and JEV in model:
                 per_input = JEV_USD_PER_MILLION_INPUT
         return cls(per_input, settings.usd_per_million_cached_input, per_output)
 

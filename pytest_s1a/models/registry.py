@@ -12,6 +12,7 @@ from typing import Any
 from pytest_s1a.errors import S1AError, SetupError
 from pytest_s1a.files import expand_home
 from pytest_s1a.models.baselines import First, Random
+from pytest_s1a.models.names import BASELINES, CHAT, CUA, FIRST, HF, JEV, LAYA, RANDOM
 from pytest_s1a.models.questions import Backend
 from pytest_s1a.models.settings import ModelSettings
 from pytest_s1a.settings import read_project
@@ -19,10 +20,7 @@ from pytest_s1a.text import printable, suggest
 
 Factory = Callable[[ModelSettings], Backend]
 
-JEV, CHAT, RULE, RANDOM, FIRST = "jev", "llm", "rule", "random", "first"
-BASELINES = (RULE, RANDOM, FIRST)
-DEFAULT_MODELS = (RULE, RANDOM)
-_WITH_WEIGHTS = {"hf": "Transformers", "laya": "Laya", "cua": "Cua"}  # each class is in the module of its kind's name
+_WITH_WEIGHTS = {HF: "Transformers", LAYA: "Laya", CUA: "Cua"}  # each class is in the module of its kind's name
 
 _loaded: dict[tuple[Factory, str], Backend] = {}
 
@@ -63,7 +61,7 @@ class Registry:
                 f'"{printable(name, 80)}" names no model. Write "{base}", or a version or id after the colon.'
             )
         # The stand-in stands in for the table's model alone.
-        return replace(settings, name=f"{base}:{without_folders(model)}", model=model, stand_in=None)
+        return replace(settings, name=row_name_of(name), model=model, stand_in=None)
 
     def chat_settings(self, settings: ModelSettings) -> ModelSettings:
         """The chat model that takes the turns which `settings`' model can't."""
@@ -96,7 +94,13 @@ class Registry:
         return _loaded[key]
 
 
-def without_folders(model: str) -> str:
+def row_name_of(name: str) -> str:
+    """What `--model NAME` is called in results."""
+    base, colon, model = name.partition(":")
+    return base + colon + checkpoint_name(model)
+
+
+def checkpoint_name(model: str) -> str:
     """A row names a checkpoint's folder, but not where it lies on this machine."""
     is_path = re.match(r"[/~.]|[A-Za-z]:[\\/]", model) and expand_home(model).is_dir()
     return expand_home(model).resolve().name if is_path else model

@@ -16,11 +16,11 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from pytest_s1a.errors import ModelError, NotApplicable
-from pytest_s1a.models.plain_text import MAX_DEPTH
 from pytest_s1a.models.questions import QUESTION_TYPES, Answer, Backend, Question
 from pytest_s1a.models.validation import read_answers
 from pytest_s1a.models.wire_answer import wire_answer
 from pytest_s1a.text import printable
+from pytest_s1a.values import MAX_DEPTH, is_too_deep
 
 MAX_BODY_BYTES = 2 * 1024 * 1024  # about eight times the 64,000 tokens that Jev takes
 MAX_QUESTIONS = 256
@@ -81,7 +81,7 @@ def _parse(body: bytes, types: Sequence[str]) -> tuple[Any, dict[str, Question]]
         raise Invalid(f"the body isn't JSON: {error}") from None
     except RecursionError:
         raise too_deep from None
-    if _deeper_than(request, MAX_DEPTH):
+    if is_too_deep(request):
         raise too_deep
     if not isinstance(request, dict):
         raise Invalid("the body is an object with a state and questions")
@@ -107,13 +107,6 @@ def _finite(text: str) -> float:
     if abs(number := float(text)) < float("inf"):
         return number
     raise ValueError(f"{printable(text, 30)} is no finite number")
-
-
-def _deeper_than(value: Any, levels: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    items = value.values() if isinstance(value, dict) else value
-    return levels == 0 or any(_deeper_than(item, levels - 1) for item in items)
 
 
 def _answer(backend: Backend, name: str, state: Any, questions: Mapping[str, Question]) -> dict[str, Any]:

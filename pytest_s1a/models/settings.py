@@ -7,8 +7,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from pytest_s1a.errors import SetupError
-from pytest_s1a.scenario import is_number
+from pytest_s1a.models.names import CHAT
 from pytest_s1a.text import suggest
+from pytest_s1a.values import is_number
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class ModelSettings:
     deadline: float = 60.0  # seconds for one request, from the first byte sent to the last received
     retries: int = 2
     stand_in: str | None = None
-    chat: str = "llm"  # the model that takes the turns which aren't decisions
+    chat: str = CHAT  # the model that takes the turns which aren't decisions
     escalate_below: float | None = None
     temperature: float | None = None
     device: str | None = None

@@ -7,7 +7,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, MutableSequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, MutableSequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -16,16 +16,19 @@ from typing import Any, TypeVar
 from pytest_s1a.cassettes.deck import Deck, live_speakers
 from pytest_s1a.cassettes.tape import CANCELLED, Live, Replay
 from pytest_s1a.clock import Clock
-from pytest_s1a.episode import Call, Role, Source
+from pytest_s1a.episode import Call, Role
 from pytest_s1a.errors import CassetteError, ModelError, NotApplicable, SetupError
 from pytest_s1a.models import endpoints, forward, http
-from pytest_s1a.models.baselines import free_reply, sure_answer
-from pytest_s1a.models.line import Errand, Line, Purse, errand, with_usage
+from pytest_s1a.models.background import Background, errand
+from pytest_s1a.models.baselines import free_reply, rule_reply
+from pytest_s1a.models.credits import Credits, answerers
+from pytest_s1a.models.line import Line, with_usage
+from pytest_s1a.models.names import BASELINES, CHAT, JEV, RULE
 from pytest_s1a.models.prices import Price
-from pytest_s1a.models.questions import QUESTION_TYPES, Question, Reply
-from pytest_s1a.models.registry import BASELINES, CHAT, JEV, RULE, Registry, without_folders
+from pytest_s1a.models.questions import QUESTION_TYPES, Answer, Question, Reply
+from pytest_s1a.models.registry import Registry
+from pytest_s1a.models.spending import Purse
 from pytest_s1a.models.validation import read_answers
-from pytest_s1a.text import printable
 
 T = TypeVar("T")
 RuleCallback = Callable[[], Awaitable[Mapping[str, Any]]]
@@ -43,11 +46,11 @@ class Team:
         self.is_rule = settings.kind == RULE
         self.escalate_below = settings.escalate_below
         self.clock = Clock()
+        self.background = Background(self.clock)
         self.calls: MutableSequence[Call] = []
         self.step = 0
         self.faults: list[Exception] = []
         self._registry, self._seed, self._deck, self._purse = registry, seed, deck, purse
-        self._errands: list[asyncio.Task[Any]] = []
 
         self._endpoints: dict[Role, endpoints.Endpoint] = {}
         if settings.kind == JEV:
@@ -55,12 +58,15 @@ class Team:
         self._needed = tuple(self._endpoints)
         if not self.decides or self.escalate_below is not None:
             self._needed += ("chat",)
+        self._no_chat = "Its cassette was recorded without one; run it with --s1a-http=record."
         try:
-            self._endpoints["chat"] = endpoints.chat_endpoint(self.chat_settings, os.environ)
+            chat = self._endpoints["chat"] = endpoints.chat_endpoint(self.chat_settings, os.environ)
+            if chat.lacks:
+                self._no_chat = f"Set {chat.lacks}."
         except SetupError as problem:
             if "chat" in self._needed:
                 raise
-            self._endpoints["chat"] = endpoints.Endpoint("", "", lacks=f"it right: {str(problem).rstrip('.')}")
+            self._no_chat = str(problem)
 
     def load(self) -> None:
         """Do what is slow, and what can fail, before the clock starts."""
@@ -68,11 +74,12 @@ class Team:
 
     async def keep_no_cassette(self, why: str) -> None:
         """For an episode that can't be repeated, or whose text mustn't be stored. Call it before the first request."""
-        if self._deck is not None and self._deck.mode == "replay" and self._needed:
-            raise NotApplicable(f"{why}, so there is nothing for --s1a-http=replay.")
-        offline = self._deck is not None and self._deck.mode == "replay"
-        if offline:
-            self._endpoints["chat"] = replace(self._endpoints["chat"], lacks="--s1a-http to another mode than replay")
+        if self._deck is not None and self._deck.mode == "replay":
+            if self._needed:
+                raise NotApplicable(f"{why}, so there is nothing for --s1a-http=replay.")
+            self._no_chat = "Choose another mode than --s1a-http=replay."
+            if "chat" in self._endpoints:  # it stays, so that its key is still masked
+                self._endpoints["chat"] = replace(self._endpoints["chat"], lacks=self._no_chat)
         self._deck = None
         vars(self).pop("line", None)
         await self.connect()
@@ -107,9 +114,7 @@ class Team:
         """The id to ask for. Without a chat model, raises NotApplicable with what to set."""
         if self.has_chat:
             return self.line.tape.speakers["chat"].asked
-        lacks = self._endpoints["chat"].lacks
-        advice = f"Set {lacks}" if lacks else "Its cassette was recorded without one; run it with --s1a-http=record"
-        raise NotApplicable(f'"{self.settings.name}" needs a chat model for this turn ({purpose}). {advice}.')
+        raise NotApplicable(f'"{self.settings.name}" needs a chat model for this turn ({purpose}). {self._no_chat}')
 
     async def ask(
         self,
@@ -140,6 +145,10 @@ class Team:
             )
         return Reply(answers, seconds)
 
+    def escalates(self, answer: Answer) -> bool:
+        """Whether a hybrid's decision model is too unsure of `answer`, so that the chat model takes over."""
+        return self.escalate_below is not None and answer.top < self.escalate_below
+
     async def chat(self, body: str, read: Callable[[Any], T], *, purpose: str, retries: bool = True) -> T:
         """Send a chat completion request that openJiuwen has built."""
         with self._watching():
@@ -158,7 +167,7 @@ class Team:
         start, reply, problem = time.perf_counter(), None, None
         try:
             if rule is not None and self.is_rule:
-                reply = _rule_reply(questions, await rule())
+                reply = rule_reply(questions, await rule())
             elif self.settings.kind in BASELINES:
                 reply = backend.decide(state, wire)
             else:
@@ -178,22 +187,9 @@ class Team:
                 reply = free_reply(name, {})
             self.calls.append(with_usage(call, reply, Price.of(self.settings, decides=True)))
 
-    def background(self, work: Coroutine[Any, Any, T]) -> Awaitable[T]:
-        """Start `work` now. The episode's clock counts only the time for which its result is then waited for."""
-        mine, started = Errand(), self.clock.now()
-
-        async def run() -> T:
-            errand.set(mine)
-            return await work
-
-        task = asyncio.create_task(run())
-        self._errands.append(task)
-        return _Pending(task, self.clock, lambda: started + mine.replayed_seconds)
-
     async def settle(self) -> None:
         """Let the calls in the background end, off the clock: they are billed, so they belong in the ledger."""
-        errands, self._errands = self._errands, []
-        await asyncio.gather(*errands, return_exceptions=True)
+        await self.background.finish()
         abandoned = any(call.source == "local" and call.error == CANCELLED for call in self.calls)
         if abandoned and not await forward.becomes_free(self.settings.deadline):
             raise SetupError(
@@ -224,84 +220,17 @@ class Team:
             text = endpoint.mask(text, thoroughly=False)
         return text
 
-    # What the episode records of its models.
-
     @property
-    def _tape(self) -> Live:
-        """An empty one if the cassette couldn't be opened."""
-        return self.line.tape if "line" in vars(self) else Live({})
+    def _opened_line(self) -> Line | None:
+        """None if the cassette couldn't be opened."""
+        return self.line if "line" in vars(self) else None
 
-    @property
-    def _role(self) -> Role:
-        return "decision" if self.decides else "chat"
-
-    def _names(self, role: Role) -> str:
-        return ", ".join(sorted({call.answered_by for call in self.calls if call.role == role and call.answered_by}))
-
-    @property
-    def answered_by(self) -> str:
-        speaker = self._tape.speakers.get(self._role)
-        mine = [call for call in self.calls if call.role == self._role]
-        if speaker is not None and mine and all(call.error for call in mine):
-            return self._names(self._role)  # perhaps nobody
-        if speaker is not None:
-            return self._names(self._role) or printable(speaker.answered or speaker.asked, 200)
-        return self._names(self._role) or self.settings.name
-
-    @property
-    def source(self) -> Source:
-        sources = {call.source for call in self.calls} - {"local"}
-        if self._tape.stand_in:
-            return "stand-in"
-        if not sources and self._role in self._needed:
-            return "replay" if isinstance(self._tape, Replay) or not self._tape.speakers else "live"
-        return "mixed" if len(sources) > 1 else next(iter(sources), "local")
-
-    @property
-    def custom_endpoint(self) -> bool:
-        speaker = self._tape.speakers.get(self._role)
-        official = endpoints.sells_jev if self.decides else endpoints.sells_chat
-        return speaker is not None and not official(speaker.origin)
-
-    @property
-    def identity(self) -> dict[str, Any]:
-        identity = {**self.settings.changed(), **getattr(vars(self).get("_backend"), "identity", {})}
-        if self.settings.model and self.settings.kind not in (JEV, CHAT):
-            identity["model"] = without_folders(self.settings.model)
-        return identity
-
-    @property
-    def notes(self) -> list[str]:
-        notes = []
-        if self.decides and (chat := self._names("chat")):
-            notes.append(f"chat turns were answered by {chat}")
-        if any(call.cached_tokens for call in self.calls if call.role == "chat"):
-            price = self.line.price("chat")
-            if price.known and price.cached_input is None:
-                notes.append("cached input is priced as fresh input; set usd_per_million_cached_input")
-        return notes
+    def credits(self) -> Credits:
+        return Credits(self.settings, self.calls, self._opened_line, vars(self).get("_backend"))
 
     def seal(self, status: str) -> str | None:
+        """The episode is over. Returns the digest of its cassette, if it has one."""
+        if (line := self._opened_line) is None:
+            return None
         timeout = self.clock.limit if math.isfinite(self.clock.limit) else None
-        return self._tape.seal(status, timeout, {role: self._names(role) for role in self._endpoints})
-
-
-class _Pending(Awaitable[T]):
-    def __init__(self, task: asyncio.Task[T], clock: Clock, ready_at: Callable[[], float]) -> None:
-        self._task, self._clock, self._ready_at = task, clock, ready_at
-
-    def __await__(self) -> Any:
-        return self._result().__await__()
-
-    async def _result(self) -> T:
-        try:
-            return await self._task
-        finally:
-            if not self._task.cancelled():
-                await self._clock.skip(max(self._ready_at() - self._clock.now(), 0.0))
-
-
-def _rule_reply(questions: Mapping[str, Question], keys: Mapping[str, Any]) -> dict[str, Any]:
-    return free_reply(
-        RULE, {name: sure_answer(questions[name], key) for name, key in keys.items() if name in questions}
-    )
+        return line.tape.seal(status, timeout, {role: answerers(self.calls, role) for role in line.tape.speakers})

@@ -13,49 +13,38 @@ import pytest
 
 from pytest_s1a.cassettes.shelf import Folder
 from pytest_s1a.errors import CassetteError, SetupError
+from pytest_s1a.models.spending import Purse
+from pytest_s1a.plugin.names import DESK_CHANNEL
 from pytest_s1a.plugin.options import run_options
+from pytest_s1a.text import printable
 
-CHANNEL = "s1a_desk"
 _key = pytest.StashKey["Desk"]()
 _creation = threading.Lock()
 
 
-class Desk(Folder):
+class Desk(Folder, Purse):
     def __init__(self, config: pytest.Config) -> None:
         options = run_options(config)
         ignored = [options.results, options.cassettes] if options.cassettes.is_relative_to(options.results) else []
-        super().__init__(options.cassettes, shown_from=config.invocation_params.dir, ignored=ignored)
-        self._config, self._limit = config, options.max_cost
+        Folder.__init__(self, options.cassettes, shown_from=config.invocation_params.dir, ignored=ignored)
         # The other modes would pay for the finished episodes again.
-        self._way_on = "run the command again" if options.http == "auto" else "give the next seed in --s1a-seed"
-        self._lock = threading.Lock()  # each worker's calls come on a thread of their own
-        self._spent = 0.0
-        self._warnings: set[str] = set()
+        way_on = "run the command again" if options.http == "auto" else "give the next seed in --s1a-seed"
+        advice = f"What was finished is kept. To go on, {way_on}."
+        Purse.__init__(self, options.max_cost, flag="--s1a-max-cost", advice=advice, tell=self._print)
+        self._config = config
         self._stop: str | None = None
 
     def check(self) -> None:
         if self._stop is not None:
             raise SetupError(self._stop)
-        if self._spent >= self._limit:
-            raise SetupError(
-                f"live calls have cost ${self._spent:.4g}, and --s1a-max-cost is ${self._limit:g}. "
-                f"What was finished is kept. To go on, {self._way_on}."
-            )
+        super().check()
 
-    def spend(self, usd: float) -> None:
-        with self._lock:
-            self._spent += usd
-
-    def warn(self, message: str) -> None:
-        with self._lock:
-            if message in self._warnings:
-                return
-            self._warnings.add(message)
+    def _print(self, message: str) -> None:
         plugins = self._config.pluginmanager
         terminal, capture = plugins.get_plugin("terminalreporter"), plugins.get_plugin("capturemanager")
         if terminal is not None:
             with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
-                terminal.write_line(f"\ns1a: {message}", yellow=True)
+                terminal.write_line(f"\ns1a: {printable(message)}", yellow=True)
 
     def stop(self, reason: str) -> None:
         self._stop = self._stop or reason
@@ -84,7 +73,7 @@ class _RemoteDesk:
 def desk_of(config: pytest.Config) -> Desk:
     with _creation:
         if _key not in config.stash:
-            channel = getattr(config, "workerinput", {}).get(CHANNEL)
+            channel = getattr(config, "workerinput", {}).get(DESK_CHANNEL)
             config.stash[_key] = Desk(config) if channel is None else cast("Desk", _RemoteDesk(channel))
     return config.stash[_key]
 

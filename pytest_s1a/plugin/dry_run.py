@@ -7,13 +7,14 @@ from collections import Counter
 import pytest
 
 from pytest_s1a.cassettes.tape import Live, Replay
-from pytest_s1a.episode import RowKey
 from pytest_s1a.errors import NotApplicable, S1AError
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.models.team import Team
 from pytest_s1a.plugin.options import RunOptions
 from pytest_s1a.plugin.player import Player
 from pytest_s1a.plugin.selection import Planned, by_row
+from pytest_s1a.results.notes import plural
+from pytest_s1a.results.rows import task_name
 from pytest_s1a.scenario import turn_budget
 from pytest_s1a.text import printable
 
@@ -29,15 +30,11 @@ def show(session: pytest.Session, options: RunOptions, registry: Registry, plan:
             account = f"would fail: {error}"
             session.testsfailed += 1
         seeds = f"seeds {episodes[0].seed}–{episodes[-1].seed}" if len(episodes) > 1 else f"seed {episodes[0].seed}"
-        lines.append(f"{_title(row)}: {len(episodes)} episode{'s' * (len(episodes) > 1)} ({seeds}); {account}")
+        lines.append(f"{task_name(row)} {row.model}: {plural(len(episodes), 'episode')} ({seeds}); {account}")
     if terminal := session.config.pluginmanager.get_plugin("terminalreporter"):
         terminal.write_sep("-", "s1a dry run")
         for line in [*lines, f"No model was called. Live calls would stop at ${options.max_cost:g} (--s1a-max-cost)."]:
             terminal.write_line(printable(line))
-
-
-def _title(row: RowKey) -> str:
-    return f"{row.scenario}{f'[{row.variant}]' if row.variant else ''} {row.model}"
 
 
 def _account(players: list[Player]) -> str:

@@ -9,6 +9,7 @@ import pytest
 
 from pytest_s1a.plugin import alias, hooks, options
 from pytest_s1a.plugin.fixtures import browse, evaluate, play, run_agent, s1a_data, s1a_settings, slot_model
+from pytest_s1a.plugin.names import DESK_CHANNEL, SESSION_PLUGIN, STOPPED
 
 __all__ = ["browse", "evaluate", "play", "run_agent", "s1a_data", "s1a_settings", "slot_model"]
 
@@ -60,7 +61,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> Generator[None, None, None]:
     yield
-    if session := config.pluginmanager.get_plugin("s1a-session"):
+    if session := config.pluginmanager.get_plugin(SESSION_PLUGIN):
         session.select(items)
     elif config.option.s1a_dry_run:
         raise pytest.UsageError("--s1a-dry-run found no test with @pytest.mark.s1a. Give the folder of the benchmarks.")
@@ -86,7 +87,7 @@ class _Watcher:
             self._serves_workers = True
             desk.answer(self._config, channel, request)
 
-        channel = node.workerinput["s1a_desk"] = node.gateway.newchannel()
+        channel = node.workerinput[DESK_CHANNEL] = node.gateway.newchannel()
         channel.setcallback(answer)
 
     @pytest.hookimpl(tryfirst=True)
@@ -107,5 +108,5 @@ class _Watcher:
                 from pytest_s1a.plugin.desk import desk_of
 
                 if desk_of(self._config).stopped():
-                    raise session.Failed("s1a can't go on") from None
+                    raise session.Failed(STOPPED) from None
             raise

@@ -6,9 +6,12 @@ from collections.abc import Awaitable, Callable, Iterable
 from importlib import import_module
 from typing import Any
 
+from pytest_s1a.results.accuracy import DEFAULT_PRECISION
+from pytest_s1a.results.tradeoff import DEFAULT_MARGIN
+
 _HOMES = {"play": "agent.play", "browse": "browser.front", "evaluate": "cases.front", "run_agent": "agent.own"}
 # The share of right answers wanted above the reported threshold, and the accuracy that a hybrid may lose.
-_ANALYSIS = {"precision": 0.9, "margin": 0.02}
+_ANALYSIS = {"precision": DEFAULT_PRECISION, "margin": DEFAULT_MARGIN}
 _SETTINGS: dict[str, dict[str, Any]] = {
     "play": {"rethink": False, **_ANALYSIS},
     "browse": {"rethink": False, "batch": True, "prefetch": True, "goal-values": False, "chromium": ""},

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pytest
 
 from pytest_s1a.files import expand_home
-
-DEFAULT_MAX_COST = 5.0
+from pytest_s1a.flags import DEFAULT_MAX_COST, RUN_OPTIONS, model_names
 
 
 class RunOptions(NamedTuple):
@@ -35,36 +32,17 @@ class RunOptions(NamedTuple):
 
 
 def add_options(parser: pytest.Parser) -> None:
-    add = parser.getgroup("s1a", "decision-model benchmarks").addoption
-    add("--s1a-model", action="append", metavar="A,B", help="the models (default: rule,random); --model is an alias")
-    add("--s1a-model-alias", action="append", help=argparse.SUPPRESS)
-    add("--s1a-episodes", type=_at_least(int, 1), metavar="N", help="play N seeds (default: the scenario's)")
-    add("--s1a-seed", type=_at_least(int, 0), metavar="S", help="the first seed (default: 0)")
-    add("--s1a-max-steps", type=_at_least(int, 1), metavar="N", help="override the scenario's budget of acts")
-    add("--s1a-timeout", type=_at_least(float, 0.001), metavar="SECONDS", help="override an episode's time limit")
-    add("--s1a-data", metavar="PATH", help="your own data file, for the one selected scenario")
-    add("--s1a-set", action="append", type=_assignment, metavar="KEY=VALUE", help="a setting of the selected scenarios")
-    add("--s1a-http", choices=("auto", "replay", "record", "live"), help="how cassettes are used (default: auto)")
-    add("--s1a-cassettes", metavar="DIR", help="where cassettes are (default: cassettes/)")
-    add("--s1a-results", metavar="DIR", help="where job folders go (default: results/)")
+    add = parser.getgroup("s1a", "decision-model benchmarks (--model is an alias of --s1a-model)").addoption
+    for name, declaration in RUN_OPTIONS.items():
+        add(f"--s1a-{name}", **declaration)
     add("--s1a-json", metavar="FILE", help="write the run as JSON")
-    add("--s1a-html", metavar="FILE", help="write the report as one HTML file")
-    add("--s1a-compare-fail", action="append", metavar="METRIC:MARGIN", help="fail if a metric got worse than this")
-    add("--s1a-against", metavar="MODEL", help="gate against this model in the same run")
-    add("--s1a-strict", action="store_true", help="new, missing and inconclusive rows fail the gate too")
     add("--s1a-dry-run", action="store_true", help="check data and settings, print the plan, and call no model")
-    add("--s1a-max-cost", type=_at_least(float, 0), metavar="USD", help="stop once live calls cost this (default: 5)")
-    add("--s1a-headed", action="store_true", help="show the browser")
-    add("--s1a-frames", action="store_true", help="keep a picture of every step")
+    add("--s1a-model-alias", action="append", help=argparse.SUPPRESS)
 
 
 def given_options(config: pytest.Config) -> list[str]:
     given = (name for name, value in vars(config.option).items() if value is not None and value is not False)
     return [f"--{name.replace('_', '-')}" for name in given if name.startswith("s1a_")]
-
-
-def model_names(values: list[str] | None) -> list[str]:
-    return list(dict.fromkeys(name.strip() for value in values or () for name in value.split(",")))
 
 
 def run_options(config: pytest.Config) -> RunOptions:
@@ -99,22 +77,3 @@ def run_options(config: pytest.Config) -> RunOptions:
         headed=option.s1a_headed,
         frames=option.s1a_frames,
     )
-
-
-def _at_least(kind: type[int] | type[float], least: float) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        try:
-            if least <= (value := kind(text)) < math.inf:
-                return value
-        except ValueError:
-            pass
-        raise argparse.ArgumentTypeError(f"give a {'whole ' if kind is int else ''}number from {least}, not {text!r}")
-
-    return parse
-
-
-def _assignment(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals or not key.strip():
-        raise argparse.ArgumentTypeError(f"write KEY=VALUE, not {text!r}")
-    return key.strip(), value

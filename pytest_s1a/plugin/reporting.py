@@ -10,7 +10,8 @@ import pytest
 
 from pytest_s1a.errors import S1AError
 from pytest_s1a.files import write_atomically
-from pytest_s1a.models.registry import DEFAULT_MODELS, without_folders
+from pytest_s1a.models.names import DEFAULT_MODELS
+from pytest_s1a.models.registry import row_name_of
 from pytest_s1a.plugin import junit
 from pytest_s1a.plugin.baseline import Baseline, find_baseline, shown
 from pytest_s1a.plugin.bridge import Bridge, count_as_benchmarks, time_limits
@@ -60,8 +61,8 @@ class Reporting:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._options = options = run_options(config)
-        self._models = tuple(map(_row_name, options.models or DEFAULT_MODELS))
-        self._against = options.against and _row_name(options.against)
+        self._models = tuple(map(row_name_of, options.models or DEFAULT_MODELS))
+        self._against = options.against and row_name_of(options.against)
         self._margins = parse_margins(options.compare_fail)
         self._time_limits = time_limits(config)
         self._baseline = find_baseline(config)
@@ -243,11 +244,6 @@ def _stopped_by(session: pytest.Session) -> str | None:
     if cause := session.shouldfail or session.shouldstop or getattr(workers, "shouldstop", None):
         return str(cause)
     return "it was interrupted" if session.exitstatus == pytest.ExitCode.INTERRUPTED else None
-
-
-def _row_name(model: str) -> str:
-    kind, colon, rest = model.partition(":")
-    return kind + colon + without_folders(rest)
 
 
 def _other_machine(baseline: Baseline) -> bool:

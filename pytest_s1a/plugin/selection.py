@@ -12,9 +12,11 @@ import pytest
 
 from pytest_s1a.episode import RowKey
 from pytest_s1a.errors import SetupError
-from pytest_s1a.models.registry import DEFAULT_MODELS, Registry, without_folders
+from pytest_s1a.flags import model_names
+from pytest_s1a.models.names import DEFAULT_MODELS
+from pytest_s1a.models.registry import Registry, row_name_of
 from pytest_s1a.plugin import alias, fronts
-from pytest_s1a.plugin.options import RunOptions, model_names
+from pytest_s1a.plugin.options import RunOptions
 from pytest_s1a.scenario import Scenario
 from pytest_s1a.settings import NOT_IN_REQUESTS, Setup, knows, read_project, set_up
 from pytest_s1a.text import printable, slug
@@ -195,8 +197,7 @@ def _planned(item: Any, entry: Entry, model_name: str) -> Planned:
 
 
 def _item_id(model: str, seed: int) -> str:
-    kind, colon, rest = model.partition(":")
-    return f"{kind}{colon}{without_folders(rest)}-seed{seed}"
+    return f"{row_name_of(model)}-seed{seed}"
 
 
 def _scenario_of(mark: pytest.Mark) -> Scenario | None:

@@ -11,6 +11,7 @@ import pytest
 from pytest_s1a.errors import NotApplicable, S1AError, SetupError
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.plugin.desk import desk_of
+from pytest_s1a.plugin.names import SESSION_PLUGIN, STOPPED
 from pytest_s1a.plugin.options import run_options
 from pytest_s1a.plugin.selection import Planned, Selection, by_row, entry_of, planned
 
@@ -18,17 +19,15 @@ if TYPE_CHECKING:
     from pytest_s1a.episode import Episode
     from pytest_s1a.plugin.player import Player
 
-NAME = "s1a-session"
-STOPPED = "s1a can't go on"
 _player = pytest.StashKey["Player"]()
 
 
 def session_of(config: pytest.Config) -> Session:
-    session = config.pluginmanager.get_plugin(NAME)
+    session = config.pluginmanager.get_plugin(SESSION_PLUGIN)
     if session is None:
         from pytest_s1a.plugin import reporting
 
-        config.pluginmanager.register(session := Session(config), NAME)
+        config.pluginmanager.register(session := Session(config), SESSION_PLUGIN)
         reporting.install(config)
     return session
 

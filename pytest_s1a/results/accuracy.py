@@ -28,7 +28,7 @@ def step_figures(sampled: Iterable[tuple[str, Step]], precision: float) -> dict[
         if step.key is not None:
             confusion[expected][step.key] += 1
     foreseen = [
-        (step, Forecast(step.probabilities, expected, _own_key(step, step.probabilities) == expected, sample))
+        (step, Forecast(step.probabilities, expected, own_key(step, step.probabilities) == expected, sample))
         for sample, expected, step in labelled
         if step.probabilities
     ]
@@ -84,7 +84,7 @@ def _tally(steps: Sequence[Step]) -> dict[str, Any]:
     return {"decisions": len(steps), "correct": correct, "accuracy": correct / len(steps)}
 
 
-def _own_key(step: Step, probabilities: Mapping[str, float]) -> str | None:
+def own_key(step: Step, probabilities: Mapping[str, float]) -> str | None:
     """What the decision model chose. It gets no credit for the chat model's answer, nor for a rail's yes or no."""
     if step.by == "decision" and set(probabilities) != {"true", "false"}:
         return step.key

@@ -174,7 +174,7 @@ def _mismatch(before: Row, after: Row, saved: bool) -> str | None:
         return "the input data differs from the baseline's. Save a new baseline on this data."
     stand_ins = [row for row in (before, after) if row.source == "stand-in"]
     same_kind = before.conditions.model.get("kind") == after.conditions.model.get("kind")
-    custom = any(row.custom_endpoint and row.source != "stand-in" for row in (before, after))
+    custom = any(row.mark == "custom endpoint" for row in (before, after))
     if len(stand_ins) == 1 and (saved or (same_kind and not custom)):
         return f"a stand-in ({stand_ins[0].answered_by}) answered on one side, and the real model on the other"
     if lacking := [name for name in before.samples if name not in after.samples]:

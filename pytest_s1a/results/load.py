@@ -41,11 +41,6 @@ def read_manifest(job: Path) -> dict[str, Any]:
     return manifest
 
 
-def read_episodes(path: Path | str) -> list[Episode]:
-    """Every episode under a results folder or a job folder: the oldest job first, and in a job by seed."""
-    return [episode for job in find_jobs(path) for episode in sorted(job_episodes(job), key=lambda one: one.seed)]
-
-
 def job_episodes(job: Path) -> Iterator[Episode]:
     """One at a time, in no particular order."""
     for file in sorted(job.glob(f"*/{jobs.EPISODE}")):

@@ -16,7 +16,7 @@ _ENDS = {"budget": "used up the budget", "timeout": "timed out", "blocked": "end
 
 def origin(row: Row) -> str:
     """Where the answers came from, such as "stand-in: google/flan-t5-base"."""
-    custom = row.custom_endpoint and row.source != "stand-in"
+    custom = row.mark == "custom endpoint"
     source = f"{row.source}, custom endpoint" if custom else row.source
     named = row.answered_by and (custom or row.source == "stand-in" or row.answered_by != row.key.model)
     return printable(f"{source}: {row.answered_by}") if named else source
@@ -77,4 +77,4 @@ def commonest(reasons: Mapping[int, str]) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -69,6 +69,11 @@ class Row:
         sources = sources - {"local"} or {"local"}
         return sources.pop() if len(sources) == 1 else "mixed"
 
+    @property
+    def mark(self) -> str:
+        """What must stand beside the model's name, if that model didn't answer."""
+        return "stand-in" if self.source == "stand-in" else "custom endpoint" if self.custom_endpoint else ""
+
     @cached_property
     def answerers(self) -> list[str]:
         """Several, if the model changed under the run. An episode that failed may not know who answers."""
@@ -101,7 +106,7 @@ class Row:
 
     @cached_property
     def decision_ms_p50(self) -> float | None:
-        middle = statistics.median(seconds for outcome in self.outcomes for seconds in outcome.decision_seconds)
+        middle = statistics.percentile((seconds for one in self.outcomes for seconds in one.decision_seconds), 50)
         return self.saved.get("decision_ms_p50") if middle is None else middle * 1000
 
     @property
@@ -204,8 +209,7 @@ def task_name(key: RowKey) -> str:
 
 def model_name(row: Row) -> str:
     """Never the bare name of a model that didn't answer."""
-    marks = ["stand-in"] if row.source == "stand-in" else ["custom endpoint"] if row.custom_endpoint else []
-    return printable(" ".join([row.key.model, *(f"({mark})" for mark in marks)]))
+    return printable(f"{row.key.model} ({row.mark})" if row.mark else row.key.model)
 
 
 def row_name(row: Row) -> str:

@@ -12,7 +12,7 @@ from pytest_s1a.results.outcome import Move, Outcome
 from pytest_s1a.results.portable import portable, without_folders
 from pytest_s1a.results.report import planned_json, summary_json
 from pytest_s1a.results.rows import Row, RowBuilder
-from pytest_s1a.scenario import is_number
+from pytest_s1a.values import is_number
 
 FORMAT = 1
 KEY = "s1a"  # in a benchmark's extra_info, and at the top of the file

@@ -20,10 +20,10 @@ def mean(values: Collection[float]) -> float:
     return math.fsum(values) / len(values)
 
 
-def median(values: Iterable[float]) -> float | None:
-    """By nearest rank, so it is a value that was measured."""
+def percentile(values: Iterable[float], percent: int) -> float | None:
+    """By nearest rank, so it is always a value that was measured."""
     ordered = sorted(values)
-    return ordered[math.ceil(len(ordered) / 2) - 1] if ordered else None
+    return ordered[math.ceil(percent * len(ordered) / 100) - 1] if ordered else None
 
 
 def bounds(values: Collection[float], declared: Interval | None) -> Interval | None:

@@ -8,6 +8,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from pytest_s1a.models.names import BASELINES
 from pytest_s1a.results import accuracy, layout, notes, tradeoff
 from pytest_s1a.results.layout import ABSENT, UNKNOWN, dollars, number, score, span
 from pytest_s1a.results.pairs import Versus, versus
@@ -21,7 +22,6 @@ _VERSUS_HEAD = ("against", "score diff", "95% interval", "speed-up", "cost ratio
 _LEGEND = "N: samples. Seconds, steps, dollars: means per episode. ms: the median decision."
 _IN_ACCURACY_LINES = ("accuracy", "constant_baseline", "brier", "ece", "ece_noise_floor")
 _FAULT_COUNTERS = ("invalid_keys", "invalid_calls", "extra_acts")  # news only when they aren't 0
-_YARDSTICKS = ("rule", "random", "first")
 _MANY_METRICS = 12
 _CSV_KEYS = (
     *("scenario", "variant", "model", "answered_by", "source", "answers", "finished", "episodes", "planned"),
@@ -196,7 +196,7 @@ def _detail_lines(row: Row, rows: Sequence[Row], width: int, verbose: bool) -> l
     headline, *study = accuracy.lines(row.figures) or [""]
     metrics = _metrics(row, skip=_IN_ACCURACY_LINES if row.figures else (), verbose=verbose)
     details = [*notes.notes(row), *filter(None, ["; ".join(filter(None, [metrics, headline]))])]
-    if verbose or row.conditions.model.get("kind") not in _YARDSTICKS:
+    if verbose or row.conditions.model.get("kind") not in BASELINES:
         details += [*study, *tradeoff.lines(tradeoff.curve(row, rows))]
     if len(details) <= 1:
         return [line for text in details for line in layout.wrap(f"{row_name(row)}: {text}", width)]

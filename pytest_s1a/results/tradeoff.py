@@ -10,6 +10,7 @@ from itertools import accumulate, count, pairwise
 from typing import Any, NamedTuple
 
 from pytest_s1a.episode import total
+from pytest_s1a.models.names import CHAT
 from pytest_s1a.results import layout, statistics
 from pytest_s1a.results.calibration import choosing_half
 from pytest_s1a.results.rows import Row, means
@@ -111,7 +112,7 @@ def _chat_row(row: Row, rows: Sequence[Row]) -> Row | None:
         and (found := _trials(peer))
         and all(trial.by_chat and trial.top is None for trial in found.values())
     ]
-    named = row.conditions.model.get("chat", "llm")
+    named = row.conditions.model.get("chat", CHAT)
     return next((peer for peer in peers if peer.key.model == named), peers[0] if peers else None)
 
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from pytest_s1a import Question
 from pytest_s1a.cases import progress
-from pytest_s1a.cases.metrics import percentile
 from pytest_s1a.cases.protocol import orders, planned_calls
+from pytest_s1a.results.statistics import percentile
 from tests.servers import Raw, chat_reply, picking
 
 TEST = """

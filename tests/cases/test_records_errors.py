@@ -9,6 +9,7 @@ import pytest
 
 from pytest_s1a import DataError, read_records
 from pytest_s1a.cases import decoding, delimited, json_text, records
+from pytest_s1a.values import MAX_DEPTH
 
 COLUMNS = {"id": "id", "body": "body", "label": ("label", "group")}
 
@@ -62,7 +63,7 @@ BAD_FILES = {
     "same_key.jsonl": ('{"label": "a", "label": "b"}', ' line 1: the value that starts here has the key "label" twice'),
     "infinite.json": ('{"label": 1e999}', "isn't finite"),
     "long_number.json": ('{"label": ' + "9" * 5000 + "}", "thousands of digits"),
-    "deep.json": (nested(json_text.MAX_DEPTH + 1), "nests deeper than 64 levels"),
+    "deep.json": (nested(MAX_DEPTH + 1), "nests deeper than 64 levels"),
     "very_deep.json": (nested(200_000), "nests deeper than 64 levels"),
     "long_cell.csv": ("body,label\n" + "x" * (delimited.MAX_CELL_CHARACTERS + 1) + ",a", " line 2: a cell is longer"),
     "wide.csv": ("body,label" + ",x" * delimited.MAX_COLUMNS, ": over 16,384 columns"),
@@ -94,7 +95,7 @@ def test_what_is_no_file_is_named(tmp_path):
 
 def test_nesting_up_to_the_limit_is_read(tmp_path):
     path = tmp_path / "deep.json"
-    path.write_text(nested(json_text.MAX_DEPTH))
+    path.write_text(nested(MAX_DEPTH))
     assert json_text.read_json(path)["label"] == "a"
 
 

@@ -19,14 +19,14 @@ NOISY_SERVER = """
 import os, sys, time
 from pytest_s1a.cli import asking, mcp_server
 
-def noisily(*arguments, load=asking.open_slot):
+def noisily(*arguments, load=asking.open_team):
     print("noise from Python", flush=True)
     os.write(1, b"noise from C\\n")
     while os.path.exists("hold"):
         time.sleep(0.01)
     return load(*arguments)
 
-asking.open_slot = noisily
+asking.open_team = noisily
 sys.exit(mcp_server.main())
 """
 DECISION = {"model": "jev", "state": {"number": 3}, "options": {"even": None, "odd": "not divisible by two"}}

@@ -8,9 +8,9 @@ import threading
 
 import pytest
 
-from pytest_s1a.results.load import read_episodes, read_rows
+from pytest_s1a.results.load import read_rows
 from tests.plugin.paid import with_paid_model
-from tests.project import PARITY, parity_of
+from tests.project import PARITY, parity_of, read_episodes
 from tests.servers import picking
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and limits")

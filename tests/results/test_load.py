@@ -16,6 +16,7 @@ from pytest_s1a.results.jobs import Job
 from pytest_s1a.results.margins import parse_margins
 from pytest_s1a.results.pairs import changes
 from pytest_s1a.results.rows import rows_of
+from tests.project import read_episodes
 from tests.results.made import CONDITIONS, call, episode, row
 
 
@@ -40,7 +41,7 @@ def read(path):
 def test_a_job_holds_each_whole_episode(tmp_path):
     whole = episode(3, frames=("data:image/png;base64,AA==",), log="half a pair \ud83d", notes=("é",), keys=("a", None))
     job = store(tmp_path / "results", [whole])
-    assert load.read_episodes(tmp_path) == load.read_episodes(job) == [whole]
+    assert read_episodes(tmp_path) == read_episodes(job) == [whole]
     assert read(job / "result.json")["finished_at"]
     assert load.read_manifest(job)["provenance"]["settings"]["rules"] == "Pick one."
 

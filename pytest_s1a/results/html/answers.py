@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from pytest_s1a.episode import Step
 from pytest_s1a.results import accuracy, tradeoff
 from pytest_s1a.results.calibration import MIN_TRUSTED
 from pytest_s1a.results.html import charts
@@ -93,7 +92,11 @@ def _alone(task: Task, entrant: Entrant) -> Escalation:
     """How right the model is on the decisions that it would keep, at each whole percent of its top probability."""
     row = entrant.row
     steps = (step for outcome in row.outcomes for _, step in outcome.labelled)
-    ranked = sorted(_own_answer(step, step.probabilities) for step in steps if step.probabilities)
+    ranked = sorted(
+        (max(step.probabilities.values()), accuracy.own_key(step, step.probabilities) == step.expected)
+        for step in steps
+        if step.probabilities
+    )
     tops = [top for top, _ in ranked]
     points: dict[int, Mapping[str, Any]] = {}
     for percent in range(101):
@@ -110,14 +113,6 @@ def _alone(task: Task, entrant: Entrant) -> Escalation:
     line = [(point["escalated_share"], point["accuracy"]) for point in points.values()]
     chart = charts.escalation(entrant, line, "share right of those kept", level=row.figures["threshold"]["wanted"])
     return Escalation(task, entrant, chart, None, _at_quarters(points.values()), accuracy.lines(row.figures)[-1])
-
-
-def _own_answer(step: Step, probabilities: Mapping[str, float]) -> tuple[float, bool]:
-    """The top probability, and whether the decision model was right, whoever overruled it."""
-    top = max(probabilities.values())
-    leaders = [key for key, probability in probabilities.items() if probability == top]
-    broke_the_tie = step.by == "decision" and step.key == step.expected and set(leaders) != {"true", "false"}
-    return top, step.expected in leaders and (len(leaders) == 1 or broke_the_tie)
 
 
 def _at_quarters(points: Collection[Mapping[str, Any]]) -> list[Mapping[str, Any]]:

@@ -18,6 +18,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from pytest_s1a.results.html.replay import Moment, Option, Take
 from pytest_s1a.results.html.tasks import Entrant, duration
+from pytest_s1a.results.notes import plural
 
 _FONTS = Path(matplotlib.get_data_path(), "fonts", "ttf")  # the same on every machine
 # report.css's light colours.
@@ -109,7 +110,7 @@ class _Panel:
         pen.rectangle((_MARGIN, 72, _WIDTH - _MARGIN, 77), _SOFT)
 
         over = index == len(take.moments)
-        ending = f"Score {take.score} after {take.steps} step{'s' * (take.steps != 1)} · {take.ending}"
+        ending = f"Score {take.score} after {plural(take.steps, 'step')} · {take.ending}"
         status = ending if over else f"Step {index + 1} of {take.steps}"
         _write(pen, (_MARGIN, 95), status, _INK if over else _MUTED, _font(13, bold=over))
         moment = take.moments[index - over] if take.moments else None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import hashlib
-import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -14,14 +13,15 @@ import jinja2
 from markupsafe import Markup
 
 from pytest_s1a import __version__
-from pytest_s1a.episode import RowKey
 from pytest_s1a.errors import DataError, SetupError
 from pytest_s1a.files import write_atomically
 from pytest_s1a.results import layout, load, notes
 from pytest_s1a.results.html import answers, profile, replay, scores
 from pytest_s1a.results.html.tasks import Entrant, duration, money, tasks_of
 from pytest_s1a.results.rows import Row, model_name, task_name
+from pytest_s1a.results.saved import row_key
 from pytest_s1a.text import printable
+from pytest_s1a.values import stringify
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _VERDICTS = ("regressed", "invalid", "inconclusive", "new", "pass")  # the worst first
@@ -60,7 +60,7 @@ def _render(rows: Sequence[Row], root: Path, gate: Mapping[str, Any], against: s
             entrants=entrants,
             scenarios=list(dict.fromkeys(row.key.scenario for row in rows)),
             stand_ins=_answerers(row for row in rows if row.source == "stand-in"),
-            custom=_answerers(row for row in rows if row.custom_endpoint and row.source != "stand-in"),
+            custom=_answerers(row for row in rows if row.mark == "custom endpoint"),
             dates=sorted({found["date"][:10] for _, _, found in runs if found}),
             gate=_gate(gate, entrants),
             scores=[scores.scores(task, against) for task in tasks],
@@ -92,13 +92,13 @@ def _environment() -> jinja2.Environment:
         "number": layout.number,
         "duration": duration,
         "money": money,
-        "plural": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
+        "plural": notes.plural,
         "percent": lambda share, decimals=0: f"{share:.{decimals}%}",
         "sentence": lambda text: f"{text[:1].upper()}{text[1:].rstrip('.')}.",
         "clip": printable,
         "model_name": model_name,
         "notes": notes.notes,
-        "json_text": lambda value: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
+        "json_text": stringify,
     }
     return environment
 
@@ -119,14 +119,14 @@ def _gate(gate: Mapping[str, Any], entrants: Sequence[Entrant]) -> dict[str, Any
             "failed": bool(failures),
             "tally": ", ".join(f"{n} {word}" for word, n in Counter(check["verdict"] for check in checks).items()),
             "problems": [text for text in failures if not any(text.endswith(f": {c['reason']}") for c in checks)],
-            "not_selected": [f"{task_name(key)} {key.model}" for key in map(_key, gate.get("not_selected", ()))],
+            "not_selected": [f"{task_name(key)} {key.model}" for key in map(row_key, gate.get("not_selected", ()))],
         }
     except (KeyError, TypeError, ValueError) as error:
         raise DataError(f"The gate's verdicts in the JSON file are damaged ({error!r}). Run again.") from None
 
 
 def _check(check: Mapping[str, Any], entrants: Sequence[Entrant]) -> dict[str, Any]:
-    key = _key(check)
+    key = row_key(check)
     judged = (e for e in entrants if e.row.key == key and e.row.answered_by == check.get("answered_by"))
     return {
         **{name: str(check[name]) for name in ("verdict", "reason")},
@@ -135,10 +135,6 @@ def _check(check: Mapping[str, Any], entrants: Sequence[Entrant]) -> dict[str, A
         "model": key.model + (" (stand-in)" if check.get("source") == "stand-in" else ""),
         "entrant": next((e for e in judged if (e.row.source == "stand-in") == (check["source"] == "stand-in")), None),
     }
-
-
-def _key(entry: Mapping[str, Any]) -> RowKey:
-    return RowKey(*(str(entry[name]) for name in RowKey._fields))
 
 
 def _provenance(row: Row, root: Path) -> dict[str, str] | None:

@@ -16,6 +16,7 @@ from pytest_s1a.results import jobs, layout, load
 from pytest_s1a.results.html.tasks import Entrant, Task
 from pytest_s1a.results.rows import Row, means
 from pytest_s1a.text import printable
+from pytest_s1a.values import stringify
 
 # What a page holds, so that it opens at once however large the run was.
 SEEDS = 10  # the first so many, and as many more on which the models' scores differ
@@ -159,6 +160,6 @@ def _state(state: Any) -> list[tuple[str, str]]:
 def _text(value: Any) -> str:
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         value = ", ".join(value)
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = stringify(value)
     text = text if len(text) <= _TEXT_LENGTH else text[: _TEXT_LENGTH - 1] + "…"
     return "\n".join(printable(line) for line in text.split("\n"))

@@ -33,7 +33,7 @@ class Entrant:
 
     @property
     def mark(self) -> str:
-        return self.name.removeprefix(printable(self.row.key.model)).strip(" ()")
+        return self.row.mark
 
     @property
     def origin(self) -> str:

@@ -157,7 +157,7 @@ def test_a_state_beyond_the_window_is_counted(model):
 @with_weights
 def test_the_provenance_names_the_weights_and_no_path(model, tmp_path_factory):
     model.team.load()
-    identity = model.team.identity
+    identity = model.team.credits().identity
     assert identity["id"].startswith("tiny-")
     assert len(identity["weights_sha256"]) == 64
     assert str(tmp_path_factory.getbasetemp()) not in json.dumps(identity)

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from pytest_s1a.errors import ModelError
 from pytest_s1a.models.cuts import share, total_cut
-from pytest_s1a.models.plain_text import MAX_DEPTH, as_lines, as_text
+from pytest_s1a.models.plain_text import as_lines, as_text
+from pytest_s1a.values import MAX_DEPTH
 
 needs = st.lists(st.integers(0, 300), max_size=12)
 values = st.recursive(

@@ -143,7 +143,7 @@ def test_transformers_serve_answers_our_client_as_the_model_does_in_process(tran
     for name in MIXED:
         assert served[name].probabilities == pytest.approx(here[name].probabilities, abs=1e-3)
     assert team.calls[0].input_tokens > 0
-    assert (team.custom_endpoint, team.calls[0].cost_usd) == (True, None)
+    assert (team.credits().custom_endpoint, team.calls[0].cost_usd) == (True, None)
 
 
 def test_a_refusal_of_transformers_serve_is_told_in_its_words(transformers_serve):

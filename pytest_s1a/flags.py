@@ -1,0 +1,62 @@
+"""The options that pytest and `s1a run` share, and how their values are read. Every pytest run imports this."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+DEFAULT_MAX_COST = 5.0
+
+
+def at_least(kind: type[int] | type[float], least: float) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        try:
+            if least <= (value := kind(text)) < math.inf:
+                return value
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"give a {'whole ' if kind is int else ''}number from {least}, not {text!r}")
+
+    return parse
+
+
+def assignment(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise argparse.ArgumentTypeError(f"write KEY=VALUE, not {text!r}")
+    return key.strip(), value
+
+
+def model_names(values: Iterable[str] | None) -> list[str]:
+    """From an option that may be repeated, and may list several."""
+    return list(dict.fromkeys(name.strip() for value in values or () for name in value.split(",")))
+
+
+def _option(help: str, metavar: str | None = None, **more: Any) -> dict[str, Any]:
+    return {"help": help, **({"metavar": metavar} if metavar else {}), **more}
+
+
+# `s1a run` has them by these names, and pytest with the prefix s1a-.
+RUN_OPTIONS = {
+    "model": _option("the models (default: rule,random)", "A,B", action="append"),
+    "episodes": _option("play N seeds (default: the scenario's)", "N", type=at_least(int, 1)),
+    "seed": _option("the first seed (default: 0)", "S", type=at_least(int, 0)),
+    "max-steps": _option("override the scenario's budget of acts", "N", type=at_least(int, 1)),
+    "timeout": _option("override an episode's time limit", "SECONDS", type=at_least(float, 0.001)),
+    "data": _option("your own data file, for the one selected scenario", "PATH"),
+    "set": _option("a setting of the selected scenarios", "KEY=VALUE", action="append", type=assignment),
+    "http": _option("how cassettes are used (default: auto)", choices=("auto", "replay", "record", "live")),
+    "cassettes": _option("where cassettes are (default: cassettes/)", "DIR"),
+    "results": _option("where job folders go (default: results/)", "DIR"),
+    "html": _option("write the report as one HTML file", "FILE"),
+    "compare-fail": _option("fail if a metric got worse than this", "METRIC:MARGIN", action="append"),
+    "against": _option("gate against this model in the same run", "MODEL"),
+    "strict": _option("new, missing and inconclusive rows fail the gate too", action="store_true"),
+    "max-cost": _option(
+        f"stop once live calls cost this (default: {DEFAULT_MAX_COST:g})", "USD", type=at_least(float, 0)
+    ),
+    "headed": _option("show the browser", action="store_true"),
+    "frames": _option("keep a picture of every step", action="store_true"),
+}
