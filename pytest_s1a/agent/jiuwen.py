@@ -8,12 +8,13 @@ from __future__ import annotations
 import gc
 import logging
 import os
-import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
+
+from pytest_s1a.agent import host
 
 _NO_DOTENV = "PYTHON_DOTENV_DISABLED"
 
@@ -71,9 +72,8 @@ def _without_dotenv() -> Iterator[None]:
 
 
 @contextmanager
-def _under_pytest() -> Iterator[None]:
-    """In production, the application's logging and garbage collection stand."""
-    if "PYTEST_VERSION" not in os.environ or "pytest" not in sys.modules:
+def _quick_and_quiet() -> Iterator[None]:
+    if not host.is_ours():
         yield
         return
     # Four thousand modules are about to load, and stay. Searching them for garbage, now and in every later
@@ -90,7 +90,7 @@ def _under_pytest() -> Iterator[None]:
 
 
 # Its import raises other libraries' deprecation warnings, which no user can act on.
-with _without_dotenv(), warnings.catch_warnings(action="ignore"), _under_pytest():
+with _without_dotenv(), warnings.catch_warnings(action="ignore"), _quick_and_quiet():
     from openjiuwen.core.context_engine import ContextEngineConfig
     from openjiuwen.core.foundation.llm import (
         AssistantMessage,

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from pytest_s1a.agent import host
 from pytest_s1a.cases.asking import decide
 from pytest_s1a.cli.arguments import UsageError
 from pytest_s1a.cli.benchmarks import check_model
@@ -34,6 +35,7 @@ def open_team(model: str, purse: Purse | None = None) -> Team:
         raise UsageError(f'"{model}" is a scenario\'s own rule, and there is no scenario here. Name another model.')
     team.load()
     if not team.decides or team.escalate_below is not None:
+        host.claim()
         from pytest_s1a.agent import jiuwen
 
         jiuwen.silence()
