@@ -9,11 +9,13 @@ GATED := --model=jev,rule,random,first --s1a-http=replay \
 	-m "not (context or desktop or flights or allrecipes or miniwob)" \
 	-k "not (rule-seed and (millionaire or decisions)) and (rule-seed or not support_agent)"
 BASELINE := benchmarks/baseline.json
+# With a key, `jev` would be the real model and not the stand-in, and would cost money.
+NO_KEY := env -u TYPESAFE_API_KEY -u TYPESAFE_BASE_URL -u OPENROUTER_API_KEY
 
-.PHONY: bench test lint gate baseline cassettes overhead
+.PHONY: bench test lint gate baseline cassettes overhead fuzz limits
 
 bench: $(VENV)/has-core
-	$(BIN)/pytest benchmarks -q -m "blackjack or ticket_router" --model=jev,rule,random --s1a-frames --s1a-html=results/report.html
+	$(NO_KEY) $(BIN)/pytest benchmarks -q -m "blackjack or ticket_router" --model=jev,rule,random --s1a-frames --s1a-html=results/report.html
 
 test: $(VENV)/has-test
 	$(BIN)/pytest -n auto --maxprocesses=4 -rs $(ARGS)
@@ -24,11 +26,11 @@ lint: $(VENV)/has-lint
 	$(BIN)/mypy
 
 gate: $(VENV)/has-alfworld
-	$(BIN)/pytest benchmarks -q $(GATED) --benchmark-compare=$(BASELINE) --s1a-strict \
+	$(NO_KEY) $(BIN)/pytest benchmarks -q $(GATED) --benchmark-compare=$(BASELINE) --s1a-strict \
 		--s1a-compare-fail=score:0 --s1a-compare-fail=steps:5% --s1a-compare-fail=errors:0 $(ARGS)
 
 baseline: $(VENV)/has-alfworld
-	$(BIN)/pytest benchmarks -q $(GATED) --benchmark-json=$(BASELINE)
+	$(NO_KEY) $(BIN)/pytest benchmarks -q $(GATED) --benchmark-json=$(BASELINE)
 
 # ARGS="-m blackjack" records one scenario.
 cassettes: $(VENV)/has-local $(VENV)/has-alfworld $(VENV)/has-browser $(VENV)/has-desktop
@@ -36,6 +38,14 @@ cassettes: $(VENV)/has-local $(VENV)/has-alfworld $(VENV)/has-browser $(VENV)/ha
 
 overhead: $(VENV)/has-core
 	$(BIN)/python -m tools.overhead $(ARGS)
+
+# ARGS="--seconds 60 data" fuzzes one reader for a minute.
+fuzz: $(VENV)/has-core
+	$(BIN)/python -m pip install -q "atheris>=3,<4"
+	$(BIN)/python -m tools.fuzz $(ARGS)
+
+limits: $(VENV)/has-core
+	$(BIN)/python -m tools.limits $(ARGS)
 
 $(BIN)/python:
 	@test -n "$(PYTHON)" || { echo "Python 3.11, 3.12 or 3.13 is needed. Name yours with: make PYTHON=/path/to/python"; exit 1; }

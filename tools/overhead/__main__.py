@@ -78,6 +78,11 @@ def replay():
     yield "ms per call, replaying 5,000", wire.replay_seconds(5000, REPEATS) / 5, 1
 
 
+def arms():
+    print("own ms per step:", ", ".join(f"{arm} {ms:.1f}" for arm, ms in wire.own_ms_per_step(REPEATS).items()))
+    return ()  # there is no target
+
+
 def live():
     with wire.slow_server() as server:
         serial, row = wire.live_hands(server, 500, 0)  # once: it is five minutes of waiting for the server
@@ -89,7 +94,7 @@ def live():
         yield "500 live hands, -n 8 against serial", parallel / serial, 1 / 4
 
 
-PARTS = {part.__name__: part for part in (peers, commands, replay, live)}
+PARTS = {part.__name__: part for part in (peers, commands, replay, arms, live)}
 
 
 def main(names):

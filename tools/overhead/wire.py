@@ -18,7 +18,8 @@ from pytest_s1a.cassettes.shelf import Folder
 from pytest_s1a.episode import RowKey
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.models.team import Team
-from tests.servers import Server, first_option, picking
+from pytest_s1a.results.load import read_rows
+from tests.servers import Server, acting, first_option, picking
 from tools.overhead.contest import ROOT, environment
 
 SERVER_SECONDS = 0.4
@@ -46,6 +47,21 @@ def slow_server():
     server = Server(picking(lambda state, question: "hit" if state["your_total"] < 17 else "stand"), "/v1/systemone")
     server.delay = SERVER_SECONDS
     return closing(server)
+
+
+def own_ms_per_step(repeats):
+    """For each arm, what a step of 2048 takes outside the model's call, in games of up to 150."""
+    decider = Server(first_option, "/v1/systemone")
+    chat = Server(acting(lambda view: next(iter(view["options"]))), "/v1")
+    with closing(decider), closing(chat), tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "pytest", "benchmarks/game2048", "-q", "--model=llm,jev", "--s1a-http=live"]
+        command += [f"--s1a-episodes={repeats}", f"--s1a-results={folder}"]
+        models = {"TYPESAFE_BASE_URL": decider.origin, "OPENAI_BASE_URL": chat.url, "S1A_CHAT_MODEL": "instant"}
+        subprocess.run(command, cwd=ROOT, env=environment(folder) | models, stdout=subprocess.DEVNULL, check=True)
+        return {
+            row.key.model: statistics.median((one.seconds - one.waited) / one.steps * 1000 for one in row.outcomes)
+            for row in read_rows([folder])
+        }
 
 
 def live_hands(server, hands, workers):

@@ -1,0 +1,201 @@
+"""`python -m tools.limits [WORD…]` tries each large limit, just within it and beyond it, under two caps on memory.
+
+With the roomy cap, what is within a limit must work and the rest must be refused. With the tight one anything may be
+refused, but with a message. Only the trials whose names hold one of the words are made. It needs Linux.
+"""
+
+import gzip
+import json
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import closing
+from pathlib import Path
+
+from pytest_s1a.cases.decoding import MAX_BYTES, MAX_VALUES
+from pytest_s1a.cases.delimited import MAX_CELL_CHARACTERS, MAX_COLUMNS, MAX_LINE_CHARACTERS, MAX_LINES, MAX_TITLE_LINES
+from pytest_s1a.cases.records import MAX_RECORDS
+from pytest_s1a.cassettes.shelf import MAX_CASSETTE_BYTES
+from pytest_s1a.models.http import MAX_REPLY_BYTES
+from pytest_s1a.results.stored import MAX_BYTES as MAX_RESULT_BYTES
+from pytest_s1a.settings import MAX_EPISODES
+from pytest_s1a.values import MAX_DEPTH
+from tests.project import PARITY, REPOSITORY
+from tests.servers import Raw, Server, first_option
+
+ROOMY_MB, TIGHT_MB = 4096, 768
+HANG_SECONDS = 300
+_READ = """
+import sys, pytest_s1a
+try:
+    pytest_s1a.read_records(sys.argv[1], required=["a"])
+except pytest_s1a.DataError as error:
+    sys.exit(str(error))
+"""
+_S1A = ("-m", "pytest_s1a.cli")
+_PYTEST = ("-m", "pytest", "-q", "-p", "s1a", "-p", "benchmark", "-p", "no:cacheprovider")
+
+# Each function yields trials: a name, Python's arguments, and the words of the refusal (None if it must work).
+
+
+def data_files():
+    def trial(name, file, text, refusal=None):
+        Path(file).write_text(text)
+        return f"data: {name}", ("-c", _READ, file), refusal
+
+    def filled(start, piece, end=""):
+        return start + piece * ((MAX_BYTES - len(start) - len(end)) // len(piece)) + end
+
+    def table(rows, columns):
+        return ",".join(["a", *map(str, range(1, columns))]) + "\n" + (",".join(["xy"] * columns) + "\n") * rows
+
+    long_row = "x" * 2000 + "\n"
+    yield trial("largest table", "f.csv", filled("a\n", long_row))
+    yield trial("largest JSON", "f.json", filled("[", json.dumps({"a": long_row}) + ",", '{"a": 1}]'))
+    yield trial("too large", "f.csv", filled("a\n", long_row) + long_row, "over the limit")
+    for more, refusal in ((0, None), (1, "over the limit")):
+        most = "too many" if more else "most"
+        yield trial(f"{most} rows", "f.csv", table(MAX_RECORDS + more, 2), refusal)
+        yield trial(f"{most} JSON lines", "f.jsonl", '{"a": "xy"}\n' * (MAX_RECORDS + more), refusal)
+        yield trial(f"{most} values", "f.csv", table(MAX_VALUES // 200 + more, 200), refusal)
+        wide = json.dumps({"a": "xy", **dict.fromkeys(map(str, range(199)), "xy")}, separators=(",", ":"))
+        yield trial(f"{most} JSON values", "f.json", f"[{','.join([wide] * (MAX_VALUES // 200 + more))}]", refusal)
+        yield trial(f"{most} columns", "f.csv", table(10, MAX_COLUMNS + more), refusal and "columns")
+        cell = "x" * (MAX_CELL_CHARACTERS + more)
+        yield trial(f"{most} characters a cell", "f.csv", f"a\n{cell}\n", refusal and "a cell is longer")
+        yield trial(f"{most} lines", "f.csv", "a\nx" + "\n" * (MAX_LINES - 1 + more), refusal)
+        line = "x".ljust(MAX_LINE_CHARACTERS + more, ",")
+        yield trial(f"{most} characters a line", "f.csv", f"a,b\n{line}\n", refusal)
+        titles = "Title\n" * (MAX_TITLE_LINES + more)
+        yield trial(f"{most} title lines", "f.csv", titles + table(10, 3), refusal and "lines")
+        nested = "[" * (MAX_DEPTH - 1 + more) + "]" * (MAX_DEPTH - 1 + more)
+        yield trial(f"{most} levels", "f.jsonl", f'{{"a": {nested}}}', refusal and "nests deeper")
+    # Within the size, and as far beyond another limit as that allows.
+    yield trial("all delimiters", "f.csv", filled("a", ","), "over the limit")
+    yield trial("all delimiters in a row", "f.csv", filled("a,b\n1", ","), "over the limit")
+    yield trial("all blank lines", "f.csv", filled("a\n", "\n"), "over the limit")
+    yield trial("all one quoted cell", "f.csv", filled('a\n"', long_row), "a cell is longer")
+    yield trial("all tiny records", "f.json", filled("[", '{"a":1},', '{"a":1}]'), "over the limit")
+    yield trial("all tiny values", "f.jsonl", filled('{"a":[', "[],", "1]}"), "over the limit")
+    yield trial("all brackets", "f.json", filled("", "["), "nests deeper")
+
+
+def replies():
+    def padded(size):
+        return lambda request: Raw(body=json.dumps(first_option(request)).ljust(size))
+
+    bomb = gzip.compress(b" " * 2**30, 1)
+    for name, respond, refusal in (
+        ("largest", padded(MAX_REPLY_BYTES), None),
+        ("too large", padded(MAX_REPLY_BYTES + 1), "larger than the limit"),
+        ("a packed gigabyte", lambda _: Raw(body=bomb, headers={"content-encoding": "gzip"}), "larger than the limit"),
+        ("all tiny values", lambda _: Raw(body=f"[{'[],' * (MAX_REPLY_BYTES // 3 - 1)}1]"), "holds no answers"),
+    ):
+        with closing(Server(respond, "/v1/systemone")) as server:
+            _project(server.url)
+            yield f"reply: {name}", (*_PYTEST, "--model=jev", "--s1a-episodes=1", "--s1a-http=record"), refusal
+
+
+def cassettes():
+    arguments = (*_PYTEST, "--model=jev", "--s1a-episodes=1")
+    with closing(Server(first_option, "/v1/systemone")) as server:
+        _project(server.url)
+        _run((*arguments, "--s1a-http=record"), ROOMY_MB)
+    path = Path("cassettes/parity/jev/seed-0.json")
+    cassette = json.loads(path.read_bytes())
+    spare = json.loads(json.dumps(cassette["interactions"][0]))
+    spare["request"]["body"] = json.dumps("a long transcript " * 5000)
+    cassette["interactions"] += [spare] * (MAX_CASSETTE_BYTES // (len(json.dumps(spare)) + 2) - 1)
+    for name, more, refusal in (("largest", 0, None), ("too large", 1, "over the limit")):
+        path.write_text(json.dumps(cassette).ljust(MAX_CASSETTE_BYTES + more))
+        yield f"cassette: {name}", (*arguments, "--s1a-http=replay"), refusal
+
+
+def results():
+    _project()
+    _run((*_PYTEST, "--model=rule", "--s1a-episodes=1"), ROOMY_MB)
+    (path,) = Path("results").glob("*/*/agent/episode.json")
+    episode = json.loads(path.read_bytes())
+    episode["frames"] = ["data:image/png;base64," + "A" * (2**20 - 26)] * (MAX_RESULT_BYTES // 2**20 - 1)
+    for name, more, refusal in (("largest episode", 0, None), ("too large", 1, "at most")):
+        path.write_text(json.dumps(episode).ljust(MAX_RESULT_BYTES + more))
+        yield f"result: {name}", (*_S1A, "table"), refusal
+    saved = json.loads((REPOSITORY / "benchmarks/baseline.json").read_bytes())
+    unplayed = {"variant": "", "model": "jev", "planned": MAX_EPISODES}
+    saved["s1a"]["not_played"] = [{"scenario": f"s{number}", **unplayed} for number in range(1000)]
+    Path("saved.json").write_text(json.dumps(saved))
+    yield "result: a thousand of the largest rows, unplayed", (*_S1A, "table", "saved.json"), None
+
+
+def episodes():
+    _project()
+    for name, more, refusal in (("most", 0, None), ("too many", 1, "limit")):
+        yield (
+            f"episodes: {name}",
+            (*_PYTEST, "--model=rule", f"--s1a-episodes={MAX_EPISODES + more}", "--s1a-dry-run"),
+            refusal,
+        )
+
+
+def _project(url="http://127.0.0.1:1"):
+    shutil.rmtree("results", ignore_errors=True)
+    Path("test_parity.py").write_text(PARITY)
+    Path("pyproject.toml").write_text(f'[tool.s1a.models.jev]\nurl = "{url}"\nretries = 0\n')
+
+
+def _run(arguments, cap_mb):
+    """The exit status, the output, the seconds and the peak of memory in MB."""
+    env = {"PATH": os.environ["PATH"], "PYTHONPATH": str(REPOSITORY), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    with tempfile.TemporaryFile("w+") as output:
+        started = time.monotonic()
+        process = subprocess.Popen([sys.executable, *arguments], stdout=output, stderr=output, env=env)
+        resource.prlimit(process.pid, resource.RLIMIT_DATA, (cap_mb * 2**20,) * 2)
+        watchdog = threading.Timer(HANG_SECONDS, process.kill)
+        watchdog.start()
+        peak = 0
+        while process.poll() is None:  # the kernel's own figure for a child begins at its parent's
+            status = Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()
+            peak = int(status[0]) // 1024 if status else peak
+            time.sleep(0.02)
+        watchdog.cancel()
+        output.seek(0)
+        return process.returncode, output.read(), time.monotonic() - started, peak
+
+
+def _outcome(arguments, refusal, cap_mb):
+    status, output, seconds, peak = _run(arguments, cap_mb)
+    text = " ".join(output.split())
+    if status < 0 or "Traceback" in text or "MemoryError" in text or "INTERNALERROR" in text:
+        word = "CRASHED"
+    elif status == 0:
+        word = "ACCEPTED" if refusal else "works"
+    elif refusal and refusal in text:
+        word = "refused"
+    else:
+        word = "out of memory" if cap_mb == TIGHT_MB and "memory" in text else "WRONG MESSAGE"
+    return word.islower(), f"{word} ({seconds:.1f} s, {peak:,} MB)" + (
+        "" if word.islower() else f"\n    {text[-300:]}\n   "
+    )
+
+
+def main(words):
+    sound = True
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        for trials in (data_files, replies, cassettes, results, episodes):
+            for name, arguments, refusal in trials():
+                if not words or any(word in name for word in words):
+                    (roomy, first), (tight, second) = (
+                        _outcome(arguments, refusal, cap) for cap in (ROOMY_MB, TIGHT_MB)
+                    )
+                    print(f"{name}: {first}; in {TIGHT_MB} MB: {second}", flush=True)
+                    sound &= roomy and tight
+    return int(not sound)
+
+
+sys.exit(main(sys.argv[1:]))
