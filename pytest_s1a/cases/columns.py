@@ -38,17 +38,17 @@ class Columns:
     def __init__(self, accepted: Mapping[str, str | Sequence[str]], required: Sequence[str], hint: str) -> None:
         self._accepted = {column: [names] if isinstance(names, str) else names for column, names in accepted.items()}
         self._simple = {column: [simplify(name) for name in names] for column, names in self._accepted.items()}
-        self._required = required
+        self.required = required
         self._hint = hint
 
     def fit(self, header: Sequence[str]) -> Fit:
         found = self._find(header)
-        return Fit(len(found), bool(found) and all(column in found for column in self._required))
+        return Fit(len(found), bool(found) and all(column in found for column in self.required))
 
     def sources(self, header: Sequence[str], where: str) -> dict[str, int]:
         """The position in `header` of each of a record's fields. Other columns keep their own names."""
         found = self._find(header)
-        for column in self._required:
+        for column in self.required:
             if column not in found:
                 raise self.missing(column, header, where)
         for first, *others in found.values():

@@ -5,6 +5,8 @@ from __future__ import annotations
 import codecs
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pytest_s1a.errors import DataError
@@ -12,6 +14,8 @@ from pytest_s1a.text import printable
 
 # 100,000 tickets of 2,000 characters fit, and so does the parsed file in a laptop's memory.
 MAX_BYTES = 256 * 2**20
+# 100,000 rows of a helpdesk's widest export, with 200 columns.
+MAX_VALUES = 20_000_000
 
 _SAVE_AS_CSV = 'Save the sheet as "CSV UTF-8" and give that file.'
 _BINARY_FORMATS = {
@@ -42,6 +46,14 @@ def place(path: str | os.PathLike[str], line: int | None = None) -> str:
     """How every message names a spot in a file."""
     name = printable(os.fspath(path))
     return name if line is None else f"{name} line {line}"
+
+
+@contextmanager
+def within_memory(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise DataError(f"{place(path)}: there isn't enough memory to read it. Give a sample of the rows.") from None
 
 
 def read_text(path: Path) -> str:

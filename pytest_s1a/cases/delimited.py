@@ -18,6 +18,10 @@ MAX_TITLE_LINES = 50
 # Excel's own limits are 16,384 columns and 32,767 characters a cell.
 MAX_COLUMNS = 16_384
 MAX_CELL_CHARACTERS = 1_000_000
+# Lines are cheap to make and dear to parse, so a file of little else is refused before that.
+MAX_LINES = 10_000_000
+MAX_LINE_CHARACTERS = 16_000_000
+_LATE_HEADER_CHARACTERS = 200_000  # how far to look for a header that stands too low
 
 _DELIMITERS = ",;\t|"
 _EXCEL_DELIMITER_LINE = re.compile(r'"?sep=(.)"?\s*\n', re.IGNORECASE)
@@ -44,11 +48,12 @@ class _Header:
 
 def read_table(path: Path, text: str, columns: Columns) -> Iterator[Row]:
     """The header and then each row that isn't blank, with the line on which it starts."""
+    _check_lines(path, text)
     stated = _EXCEL_DELIMITER_LINE.match(text)
     if stated:
         text = text[stated.end() - 1 :]
     header = _find_header(text, stated[1] if stated else _DELIMITERS, columns)
-    if header is None:
+    if header is None or _has_late_header(text, header, columns):
         raise DataError(
             f"{place(path)}: no header in the first {MAX_TITLE_LINES} lines. Start with the columns' names."
         )
@@ -65,6 +70,29 @@ def read_table(path: Path, text: str, columns: Columns) -> Iterator[Row]:
             )
         if cells != names:  # exports that were joined repeat their header
             yield line, cells
+
+
+def _check_lines(path: Path, text: str) -> None:
+    if text.count("\n") > MAX_LINES:
+        raise DataError(f"{place(path)}: over the limit of {MAX_LINES:,} lines. Give a sample of the rows.")
+    start = 0
+    while len(text) - start > MAX_LINE_CHARACTERS:
+        if (end := text.rfind("\n", start, start + MAX_LINE_CHARACTERS + 1)) < 0:
+            line = text.count("\n", 0, start) + 1
+            raise DataError(
+                f"{place(path, line)}: over the limit of {MAX_LINE_CHARACTERS:,} "
+                "characters a line. Check that each row has a line of its own."
+            )
+        start = end + 1
+
+
+def _has_late_header(text: str, guessed: _Header, columns: Columns) -> bool:
+    """Whether `guessed` lacks a required column, and a wider line below the limit has them all."""
+    if not columns.required or columns.fit(guessed.names).has_required:
+        return False
+    below = islice(_lines(text[:_LATE_HEADER_CHARACTERS], 0), MAX_TITLE_LINES + 1, None)
+    readings = (line.split(delimiter) for line in below for delimiter in _DELIMITERS if delimiter in line)
+    return any(len(names) > len(guessed.names) and columns.fit(names).has_required for names in readings)
 
 
 def _lines(text: str, start: int) -> Iterator[str]:
@@ -131,9 +159,9 @@ def _rows(path: Path, text: str, header: _Header, *, quoted: bool) -> Iterator[R
     too_long = f"a cell is longer than {MAX_CELL_CHARACTERS:,} characters. Shorten it, or close its quote."
     try:
         for cells in reader:
-            if max(map(len, cells), default=0) > MAX_CELL_CHARACTERS:
-                raise DataError(f"{place(path, line)}: {too_long}")
-            if any(cell.strip() for cell in cells):
+            if any(map(str.strip, cells)):
+                if max(map(len, cells)) > MAX_CELL_CHARACTERS:
+                    raise DataError(f"{place(path, line)}: {too_long}")
                 yield line, cells
             line = first + reader.line_num
     except csv.Error as error:

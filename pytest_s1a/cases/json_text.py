@@ -7,17 +7,19 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
-from pytest_s1a.cases.decoding import place, read_text
+from pytest_s1a.cases.decoding import MAX_VALUES, place, read_text, within_memory
 from pytest_s1a.errors import DataError
 from pytest_s1a.text import printable
 from pytest_s1a.values import MAX_DEPTH, is_too_deep
 
 _SPACE = re.compile(r"[ \t\n]*")
 _PUNCTUATION = re.compile(r"[ \t\n,:]*")
+_COMMAS_AT_ONCE = 100_000
+_COMMAS = re.compile(rf'(?:(?:[^",]++|"(?:[^"\\]++|\\.)*+")*+,){{{_COMMAS_AT_ONCE}}}+')  # outside texts
 # An export that clips a text can cut an emoji's two escapes apart, and half of one can't be sent or saved.
 _ESCAPES = re.compile(r"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
 
@@ -28,11 +30,12 @@ class _Refused(Exception):
 
 def read_json(path: str | os.PathLike[str]) -> Any:
     """One whole JSON document, through the same decoding and limits as `read_records`."""
-    source = JsonText(Path(path), read_text(Path(path)))
-    values = source.values()
-    _, document = next(values)
-    for start, _ in values:
-        raise source.error(start, "a second JSON value starts here. The file must hold one document.")
+    with within_memory(Path(path)):
+        source = JsonText(Path(path), read_text(Path(path)))
+        values = source.values()
+        _, document = next(values)
+        for start, _ in values:
+            raise source.error(start, "a second JSON value starts here. The file must hold one document.")
     return document
 
 
@@ -45,15 +48,23 @@ class JsonText:
         self._decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_number, parse_constant=_constant)
         self._counted_to = 0
         self._line = 1
+        self._check_size()
 
     def values(self) -> Iterator[tuple[int, Any]]:
         """The top-level values: one for JSON, one a line for JSONL."""
+        return ((start, value) for start, value, _ in self.parts(unpack=False))
+
+    def parts(self, *, unpack: bool = True) -> Iterator[tuple[int, Any, bool]]:
+        """The same, but a list is never held whole: its items come one by one, each with True."""
         start = self._skip(_SPACE, 0)
         while start < len(self.text):
-            value, end = self._decode(start)
-            if is_too_deep(value):
-                raise self._too_deep(start)
-            yield start, value
+            if unpack and self.text[start] == "[":
+                end = yield from self._unpacked(start)
+            else:
+                value, end = self._decode(start)
+                if is_too_deep(value):
+                    raise self._too_deep(start)
+                yield start, value, False
             start = self._skip(_SPACE, end)
 
     def items(self, start: int) -> Iterator[tuple[int, Any]]:
@@ -79,6 +90,34 @@ class JsonText:
 
     def error(self, position: int, problem: str) -> DataError:
         return DataError(f"{place(self.path, self.line(position))}: {problem}")
+
+    def _unpacked(self, opening: int) -> Generator[tuple[int, Any, bool], None, int]:
+        """Returns where the list ends."""
+        start = self._skip(_SPACE, opening + 1)
+        goes_on = not self.text.startswith("]", start)
+        while goes_on:
+            value, end = self._decode(start)
+            if is_too_deep([value]):
+                raise self._too_deep(start)
+            yield start, value, True
+            start = self._skip(_SPACE, end)
+            if goes_on := self.text.startswith(",", start):
+                start = self._skip(_SPACE, start + 1)
+        if not self.text.startswith("]", start):
+            raise self._malformed(opening, json.JSONDecodeError("Expecting ',' delimiter", self.text, start))
+        return start + 1
+
+    def _check_size(self) -> None:
+        """Parsed, a value takes up to fifty times the room, so they are counted first: each but one has its comma."""
+        if self.text.count(",") < MAX_VALUES:
+            return
+        position = counted = 0
+        while match := _COMMAS.match(self.text, position):
+            position, counted = match.end(), counted + _COMMAS_AT_ONCE
+            if counted >= MAX_VALUES:
+                raise self.error(
+                    position, f"over the limit of {MAX_VALUES:,} values in all. Give a sample of the rows."
+                )
 
     def _skip(self, pattern: re.Pattern[str], position: int) -> int:
         match = pattern.match(self.text, position)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_s1a.cases.columns import Columns, listing
-from pytest_s1a.cases.decoding import place, read_text
+from pytest_s1a.cases.decoding import MAX_VALUES, place, read_text, within_memory
 from pytest_s1a.cases.delimited import Row, read_table
 from pytest_s1a.cases.json_text import JsonText
 from pytest_s1a.errors import DataError
@@ -20,8 +20,6 @@ from pytest_s1a.text import printable
 
 # About as many rows as a spreadsheet holds.
 MAX_RECORDS = 1_000_000
-# 100,000 rows of a helpdesk's widest export, with 200 columns.
-MAX_VALUES = 20_000_000
 
 _JSONL_SUFFIXES = (".jsonl", ".ndjson")
 _JSON_SUFFIXES = (".json", *_JSONL_SUFFIXES)
@@ -92,10 +90,8 @@ def read_records(
     for column in (*required, *present, *([unique] if unique else [])):
         accepted.setdefault(column, column)
     wanted = Columns(accepted, required, hint)
-    try:
+    with within_memory(path):
         records, header_line = _read(path, wanted)
-    except MemoryError:
-        raise DataError(f"{place(path)}: there isn't enough memory to read it. Give a sample of the rows.") from None
     for column in present:
         if not any(column in record for record in records):
             raise wanted.missing(column, records[0].headers.values(), place(path, header_line))
@@ -159,17 +155,16 @@ def _from_json(source: JsonText, wanted: Columns) -> Iterator[Record]:
 
 def _json_objects(source: JsonText, wanted: Columns) -> Iterator[tuple[int, Any]]:
     """JSONL's lines, a list's items, or the items of the list that an API wraps in an object, page after page."""
-    values = source.values()
+    values = source.parts()
     first = list(islice(values, 2))
     is_document = len(first) == 1 and source.path.suffix.lower() not in _JSONL_SUFFIXES
-    for start, value in chain(first, values):
-        keys = _lists_of_records(value, wanted, is_document=is_document) if isinstance(value, dict) else []
+    for start, value, is_item in chain(first, values):
+        may_wrap = isinstance(value, dict) and not is_item
+        keys = _lists_of_records(value, wanted, is_document=is_document) if may_wrap else []
         if len(keys) > 1:
             raise source.error(start, f"the records could be any of the lists {listing(keys)}. Keep only one of them.")
         if keys:
             yield from source.items(source.members(start)[keys[0]])
-        elif isinstance(value, list):
-            yield from source.items(start)
         else:
             yield start, value
 

@@ -53,6 +53,14 @@ BAD_FILES = {
     "open_quote.tsv": ('body\tlabel\n"x\ny"\ta\n"z\tb\n', " line 4: a quote in this row isn't closed"),
     "header_only.csv": ("body,label\n", ": there are no records"),
     "late_header.csv": ("\n" * 60 + "body,label\nx,a\n", ": no header in the first 50 lines"),
+    "long_title.csv": ("Export\n" * 60 + "body,label\nx,a\n", ": no header in the first 50 lines"),
+    "label_in_a_late_row.csv": ("body,desk\n" + "x,a\n" * 60 + "x,Group\n", " line 1: no label"),
+    "blank_lines.csv": ("body,label\nx,a" + "\n" * delimited.MAX_LINES, ": over the limit of 10,000,000 lines"),
+    "one_line.csv": ("body,label\nx,a" + "," * delimited.MAX_LINE_CHARACTERS, " line 2: over the limit of 16,000,000"),
+    "no_comma.json": ('[{"label": "a"}\n{"label": "b"}]', " line 2: not valid JSON at column 1"),
+    "last_comma.json": ('[{"label": "a"},\n]', " line 2: not valid JSON at column 1"),
+    "open_list.json": ('[{"label": "a"}', " line 1: the file ends inside"),
+    "deep_list.json": (f"[{nested(MAX_DEPTH)}]", "nests deeper than 64 levels"),
     "empty.csv": ("\ufeff \n", ": the file is empty"),
     "empty_list.json": ("[]", ": there are no records"),
     "numbers.json": ("[\n1]", " line 2: this is not a record"),
@@ -112,6 +120,21 @@ def test_reading_stops_at_the_record_that_passes_a_limit(tmp_path, monkeypatch, 
     path = tmp_path / "long.csv"
     path.write_text("body,label\n" + "x,a\n" * 5)
     assert message(path).startswith(" line 4: over the limit")
+
+
+def test_json_values_are_counted_before_they_are_parsed_and_commas_in_texts_are_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(json_text, "MAX_VALUES", 200_000)
+    path = tmp_path / "many.json"
+    path.write_text('{"label": "a", "body": "' + '\\",' * 300_000 + '"}')
+    assert len(read_records(path)) == 1
+    path.write_text('{"label": "a", "body": [' + "[]," * 300_000 + "this is never parsed")
+    assert "over the limit of 200,000 values" in message(path)
+
+
+def test_a_list_is_refused_at_the_record_that_passes_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(records, "MAX_RECORDS", 2)
+    (path := tmp_path / "long.json").write_text("[" + '{"label": "a", "body": ""},\n' * 3 + "this is never parsed")
+    assert message(path).startswith(" line 3: over the limit")
 
 
 def test_a_document_is_one_value(tmp_path):
