@@ -64,6 +64,18 @@ class Conditions:
     data_sha256: str | None = None
     data_size: int | None = None  # how many samples the whole of the data gives
 
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Conditions:
+        values = _known(cls, data)
+        if values.get("score_range") is not None:
+            values["score_range"] = tuple(values["score_range"])
+        return cls(**values)
+
+    def share(self, setting: str, default: float) -> float:
+        """A setting from 0 to 1. Under a front that lacks it, a scenario may use the name for something else."""
+        value = self.settings.get(setting)
+        return float(value) if isinstance(value, int | float) and 0 <= value <= 1 else default
+
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Episode:
@@ -131,10 +143,7 @@ class Episode:
         values = _known(cls, data)
         values["trajectory"] = tuple(Step(**_known(Step, step)) for step in data.get("trajectory", ()))
         values["calls"] = tuple(Call(**_known(Call, call)) for call in data.get("calls", ()))
-        conditions = _known(Conditions, data.get("conditions", {}))
-        if conditions.get("score_range") is not None:
-            conditions["score_range"] = tuple(conditions["score_range"])
-        values["conditions"] = Conditions(**conditions)
+        values["conditions"] = Conditions.from_json(data.get("conditions", {}))
         for name in ("rounds", "timeline", "frames", "notes"):
             values[name] = tuple(data.get(name, ()))
         return cls(**values)

@@ -114,12 +114,14 @@ class View:
         ):
             raise ValueError(f"View.options must be a dict from keys to descriptions, both text, not {self.options!r}.")
         if not (is_number(self.score) or isinstance(self.score, bool)):
-            raise ValueError(f"View.score must be a finite number, not {self.score!r}.")
+            raise ValueError(f"View.score must be a finite number within ±1e50, not {self.score!r}.")
         if self.options and self.expected is not None and self.expected not in self.options:
             raise ValueError(f"View.expected is {self.expected!r}, which isn't among the options {list(self.options)}.")
         for name, value in self.metrics.items():
             if not isinstance(name, str) or not (value is None or is_number(value) or isinstance(value, bool)):
-                raise ValueError(f"View.metrics[{name!r}] must be a finite number or None, not {value!r}.")
+                raise ValueError(
+                    f"View.metrics[{name!r}] must be a finite number within ±1e50, or None, not {value!r}."
+                )
 
 
 class Environment(Protocol):

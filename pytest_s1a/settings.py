@@ -16,10 +16,11 @@ from typing import Any
 from pytest_s1a.errors import DataError, SetupError
 from pytest_s1a.files import expand_home
 from pytest_s1a.scenario import OVERRIDABLE, Scenario, Settings
-from pytest_s1a.text import digest, printable, suggest
-from pytest_s1a.values import is_number
+from pytest_s1a.text import digest, printable, shown, suggest
+from pytest_s1a.values import is_json, is_number
 
-MAX_EPISODES = 1_000_000
+# Twice the largest real inbox. pytest keeps over 3 KB for each test, in every worker, and each model has its own.
+MAX_EPISODES = 200_000
 _SWITCHES = {"on": True, "true": True, "yes": True, "1": True, "off": False, "false": False, "no": False, "0": False}
 # An example of each overridable field, which gives the type that its overrides are read as.
 _FIELD_TYPES = dict(zip(OVERRIDABLE, ("", "", 0, 0, 0.0, 0, (), ""), strict=True))
@@ -75,8 +76,10 @@ def set_up(scenario: Scenario, front_settings: Settings, overrides: Mapping[str,
     values = _read_overrides(scenario.name, {**_FIELD_TYPES, **defaults}, overrides)
     settings = MappingProxyType({key: values.get(key, default) for key, default in defaults.items()})
     for key in _SHARES:
-        if key in front_settings and not 0 <= settings[key] <= 1:
-            raise SetupError(f"{scenario.name}: the setting {key} must be a share from 0 to 1, not {settings[key]:g}.")
+        if key in front_settings and not (is_number(settings[key]) and 0 <= settings[key] <= 1):
+            raise SetupError(
+                f"{scenario.name}: the setting {key} must be a share from 0 to 1, not {shown(settings[key])}."
+            )
     try:
         played = replace(scenario, **{key: values[key] for key in OVERRIDABLE if key in values})
     except ValueError as error:
@@ -96,7 +99,10 @@ def set_up(scenario: Scenario, front_settings: Settings, overrides: Mapping[str,
     size = _count(scenario, data, settings)
     episodes = played.episodes if not callable(played.episodes) else size or 0
     if episodes > MAX_EPISODES:
-        raise SetupError(f"{scenario.name}: {episodes:,} episodes are more than the limit of {MAX_EPISODES:,} a run.")
+        raise SetupError(
+            f"{scenario.name}: {episodes:,} episodes are more than the limit of {MAX_EPISODES:,} a run. "
+            "Play a part with --s1a-episodes, and the next with --s1a-seed."
+        )
     rules = played.rules(settings) if callable(played.rules) else played.rules
     return Setup(played, settings, rules, episodes, changes, data, fingerprint, size)
 
@@ -144,7 +150,7 @@ def _convert(scenario: str, key: str, given: Any, example: Any) -> Any:
             return float(low), float(high)
         elif isinstance(example, dict):
             wanted = f"a table (or give its entries one by one, as {key}.NAME=TEXT)"
-            if isinstance(value := json.loads(given if isinstance(given, str) else json.dumps(given)), dict):
+            if isinstance(value := json.loads(given) if isinstance(given, str) else given, dict) and is_json(value):
                 return value
         else:
             wanted = "text"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 from numbers import Real
 from typing import Any
 
@@ -11,14 +10,24 @@ from pytest_s1a.errors import HarnessError
 
 # Real states nest five or six levels; Python's own recursion gives out in the hundreds.
 MAX_DEPTH = 64
+# Far beyond any score or price, and small enough that no sum or variance overflows.
+MAX_NUMBER = 1e50
 
 
-def is_number(value: object) -> bool:
-    """A finite real number, and no bool."""
+def is_number(value: object, most: float = MAX_NUMBER) -> bool:
+    """A real number from -`most` to `most`, and no bool."""
     try:
-        return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+        return isinstance(value, Real) and not isinstance(value, bool) and abs(float(value)) <= most
     except OverflowError:
         return False
+
+
+def is_json(value: Any) -> bool:
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError, RecursionError):
+        return False
+    return not is_too_deep(value)
 
 
 def is_too_deep(value: Any) -> bool:

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 import pytest_s1a
 from pytest_s1a import Episode, Scenario, View
 from pytest_s1a.episode import Call, Conditions, Step
-from pytest_s1a.errors import SetupError
+from pytest_s1a.errors import HarnessError, SetupError
 from pytest_s1a.scenario import OVERRIDABLE
-from pytest_s1a.settings import read_project, set_up
+from pytest_s1a.settings import MAX_EPISODES, read_project, set_up
 from pytest_s1a.text import printable, slug
+from pytest_s1a.values import as_json
 from tests.strategies import json_values
 
 
@@ -96,3 +97,37 @@ def test_foreign_text_is_harmless_in_paths_and_terminals(one, other):
     assert Path(name).name == name and name.strip(".") == name and 0 < len(name) <= 80 and "\\" not in name
     assert (name.lower() == slug(other).lower()) == (one == other)
     assert len(printable(one).splitlines()) <= 1 and "\x1b" not in printable(one)
+
+
+@pytest.mark.parametrize("table", ['{"a": NaN}', {"a": float("inf")}, '{"a": ' + "[" * 100 + "]" * 100 + "}"])
+def test_a_table_among_the_settings_must_be_fit_for_the_results(tmp_path, table):
+    with pytest.raises(SetupError, match="table must be a table"):
+        set_up(Scenario("game", settings={"table": {}}), {}, {"table": table}, tmp_path)
+
+
+def test_a_setting_that_takes_the_name_of_a_share_is_named(tmp_path):
+    with pytest.raises(SetupError, match="margin must be a share from 0 to 1, not 'wide'"):
+        set_up(Scenario("game", settings={"margin": "wide"}), {"margin": 0.02}, {}, tmp_path)
+
+
+def test_too_many_episodes_are_refused_with_the_way_on(tmp_path):
+    huge = Scenario("game", episodes=lambda data: MAX_EPISODES + 1)
+    with pytest.raises(SetupError, match=r"200,001 episodes .* --s1a-episodes"):
+        set_up(huge, {}, {}, tmp_path)
+    assert set_up(huge, {}, {"episodes": MAX_EPISODES}, tmp_path).episodes == MAX_EPISODES
+
+
+def test_a_score_that_would_overflow_the_statistics_is_refused():
+    with pytest.raises(ValueError, match="within ±1e50"):
+        View("", {}, 1e300)
+
+
+def test_a_state_may_nest_64_levels():
+    deepest = json.loads("[" * 64 + "]" * 64)
+    assert as_json(deepest, "View.state") == deepest
+    with pytest.raises(HarnessError, match="nests deeper than 64"):
+        as_json([deepest], "View.state")
+
+
+def test_no_message_holds_what_a_terminal_obeys():
+    assert str(SetupError("[tool.s1a.models.\x1b[2J]:\n  a command")) == "[tool.s1a.models.\\x1b[2J]:\n  a command"

@@ -79,8 +79,6 @@ class Cassette:
             return cls(speakers, interactions, _text(facts["status"]), timeout, _text(facts["recorded"]))
         except KeyError as error:
             raise ValueError(f"it lacks the key {error}") from None
-        except MemoryError:
-            raise ValueError("it is too large for this machine's memory") from None
         except (TypeError, AttributeError, IndexError, RecursionError):
             raise ValueError("it isn't laid out as a cassette") from None
 
@@ -116,6 +114,7 @@ def parse_response(data: Mapping[str, Any]) -> Response:
 def _text(value: Any) -> str:
     if not isinstance(value, str):
         raise ValueError("a text isn't one")
+    value.encode()  # half of a surrogate pair couldn't be written again
     return value
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -10,7 +11,7 @@ from pytest_s1a.cassettes.cassette import Speaker
 from pytest_s1a.cassettes.shelf import Shelf
 from pytest_s1a.cassettes.tape import Live, Recording, Replay, Slot
 from pytest_s1a.episode import Role, RowKey
-from pytest_s1a.errors import NotApplicable, SetupError
+from pytest_s1a.errors import NoCassette, NotApplicable, SetupError
 from pytest_s1a.models.endpoints import Endpoint, same_model
 from pytest_s1a.text import printable, slug
 
@@ -67,6 +68,7 @@ class Deck:
                     f'"{self.row.model}" has no key, and its stand-in has no recording of {self.row.scenario}. '
                     f"Set {lacks}."
                 )
+            raise self._missing(slot, lacks, " Its stand-in was recorded with other seeds, settings or data.")
         raise self._missing(slot, lacks)
 
     def _folder(self, model: str) -> str:
@@ -80,16 +82,26 @@ class Deck:
         variants = [self.row.variant, *([self.wider_variant] if widely and self.wider_variant is not None else [])]
         for variant in variants:
             slot = self._slot(model, variant)
-            if (content := self.shelf.read(slot.name)) is not None:
-                return Replay(slot, content, self.command(model), None if model == self.row.model else model)
+            with contextlib.suppress(MemoryError):  # the error below mustn't keep what was read alive
+                if (replay := self._load(slot, model)) is None:
+                    continue
+                return replay
+            raise SetupError(
+                f"there isn't enough memory to read {self.shelf.show(slot.name)}. Free some, or use fewer workers."
+            )
         return None
 
-    def _missing(self, slot: Slot, lacks: str | None) -> SetupError:
+    def _load(self, slot: Slot, model: str) -> Replay | None:
+        if (content := self.shelf.read(slot.name)) is None:
+            return None
+        return Replay(slot, content, self.command(model), None if model == self.row.model else model)
+
+    def _missing(self, slot: Slot, lacks: str | None, remark: str = "") -> SetupError:
         path, model = self.shelf.show(slot.name), self.row.model
         if self.mode == "replay":
             command = self.command(model).replace("--s1a-http=record", "--s1a-http=auto")
-            return SetupError(f"no cassette at {path}, and --s1a-http=replay calls no model. Record it with: {command}")
-        return SetupError(f'"{model}" has no key and no cassette at {path}. Set {lacks}.')
+            return NoCassette(f"no cassette at {path}, and --s1a-http=replay calls no model. Record it with: {command}")
+        return SetupError(f'"{model}" has no key and no cassette at {path}.{remark} Set {lacks}.')
 
 
 def live_speakers(endpoints: Mapping[Role, Endpoint]) -> dict[Role, Speaker]:

@@ -33,7 +33,13 @@ def run(args: argparse.Namespace) -> int:
 
 def _gate(paths: list[Path]) -> dict[str, Any]:
     """Verdicts belong to a run and not to its job folders, so only --s1a-json files have them."""
-    from pytest_s1a.results.load import read_json
+    from pytest_s1a.results.stored import check, naming, read_result
 
-    runs = [read_json(path) for path in dict.fromkeys(paths) if path.is_file()]
-    return {part: [one for run in runs for one in run.get(part) or ()] for part in ("gate", "failures", "not_selected")}
+    gate: dict[str, Any] = {"gate": [], "failures": [], "not_selected": []}
+    for path in filter(Path.is_file, dict.fromkeys(paths)):
+        run = read_result(path)
+        for part, entries in gate.items():
+            with naming(path):
+                check(run.get(part, []), list[Any])
+            entries += run.get(part, [])
+    return gate

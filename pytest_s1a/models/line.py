@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 from pytest_s1a.cassettes.tape import CANCELLED, Live
 from pytest_s1a.clock import Clock
@@ -20,6 +20,7 @@ from pytest_s1a.models.prices import Price, Usage
 from pytest_s1a.models.settings import ModelSettings
 from pytest_s1a.models.spending import Purse
 from pytest_s1a.text import printable
+from pytest_s1a.values import is_number
 
 T = TypeVar("T")
 
@@ -152,10 +153,10 @@ def with_usage(call: Call, reply: Any, price: Price) -> Call:
         return call
     usage, model, cut = Usage.of(reply), reply.get("model"), reply.get("cut", reply.get("x_cut"))
     counts = cut.items() if isinstance(cut, Mapping) else ()
-    dropped = {printable(str(part), 40): count for part, count in counts if type(count) is int and count > 0}
+    dropped = {printable(str(part), 40): count for part, count in counts if _is_count(count)}
     # Laya's own server reports this one cut, in its usage.
     lost = reply["usage"].get("state_tokens_dropped") if isinstance(reply.get("usage"), Mapping) else None
-    if type(lost) is int and lost > 0:
+    if _is_count(lost):
         dropped.setdefault("state_tokens", lost)
     return replace(
         call,
@@ -166,3 +167,7 @@ def with_usage(call: Call, reply: Any, price: Price) -> Call:
         cost_usd=price.cost(usage),
         cut=dropped,
     )
+
+
+def _is_count(value: Any) -> TypeGuard[int]:
+    return type(value) is int and is_number(value) and value > 0

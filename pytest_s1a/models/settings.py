@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from pytest_s1a.errors import SetupError
 from pytest_s1a.models.names import CHAT
-from pytest_s1a.text import suggest
-from pytest_s1a.values import is_number
+from pytest_s1a.text import printable, shown, suggest
+from pytest_s1a.values import is_json, is_number
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,14 @@ class ModelSettings:
 
     @classmethod
     def from_table(cls, name: str, table: dict[str, Any]) -> ModelSettings:
-        where = f"[tool.s1a.models.{name}]"
+        where = f"[tool.s1a.models.{printable(name, 80)}]"
         for key, value in table.items():
             if key not in _CHECKS:
-                raise SetupError(f'{where}: unknown key "{key}". {suggest(key, _CHECKS)}')
+                raise SetupError(f'{where}: unknown key "{printable(key, 60)}". {suggest(key, _CHECKS)}')
             holds, wanted = _CHECKS[key]
             if not holds(value):
                 # What stands in these two by mistake is often a key.
-                found = "" if key in ("url", "key_env") else f", not {value!r}"
+                found = "" if key in ("url", "key_env") else f", not {shown(value)}"
                 raise SetupError(f"{where}: {key} must be {wanted}{found}.")
         return cls(name=name, **table)
 
@@ -69,7 +69,7 @@ def is_plain_url(value: object) -> bool:
         return False
 
 
-_TEXT = (lambda value: isinstance(value, str) and bool(value.strip()), "text")
+_TEXT = (lambda value: isinstance(value, str) and bool(value.strip()) and value.isprintable(), "one line of text")
 _AMOUNT = (lambda value: is_number(value) and value >= 0, "a number from 0")
 _SIZE = (lambda value: type(value) is int and value > 0, "a whole number from 1")
 _CHECKS: dict[str, tuple[Any, str]] = {
@@ -85,5 +85,5 @@ _CHECKS: dict[str, tuple[Any, str]] = {
     "retries": (lambda value: type(value) is int and 0 <= value <= 10, "a whole number from 0 to 10"),
     "escalate_below": (lambda value: is_number(value) and 0 <= value <= 1, "a probability from 0 to 1"),
     "temperature": _AMOUNT,
-    "options": (lambda value: isinstance(value, dict), "a table"),
+    "options": (lambda value: isinstance(value, dict) and is_json(value), "a table without dates, inf or nan"),
 }

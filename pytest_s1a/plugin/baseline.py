@@ -12,11 +12,11 @@ from typing import Any
 import pytest
 
 from pytest_s1a.errors import DataError
+from pytest_s1a.plugin.storage import NUMBERED, matching, storage_of
 from pytest_s1a.results import saved
-from pytest_s1a.results.load import read_json
 from pytest_s1a.results.rows import Row
+from pytest_s1a.results.stored import read_result
 
-_NUMBERED = "[0-9][0-9][0-9][0-9]_"
 _LISTED = 3
 
 
@@ -34,18 +34,18 @@ def find_baseline(config: pytest.Config) -> Baseline:
     wanted = getattr(config.option, "benchmark_compare", None)
     if not wanted:
         return Baseline(problem="The gate has no baseline. Add --benchmark-compare, or --s1a-against=MODEL.")
-    storage = _storage(config)
+    storage = storage_of(config)
     if storage is None:
         return Baseline(problem="The gate reads baselines from files. Leave --benchmark-storage at a folder.")
     try:
-        files = storage.query(_NUMBERED if wanted is True else wanted)
+        files = matching(storage, wanted)
     except (ValueError, NotImplementedError):
         return Baseline(problem=_not_found(storage.path, wanted), breaks_stock=True)
     if not files:
         return Baseline(problem=_not_found(storage.path, wanted))
     name = shown(files[-1])
     try:
-        run = read_json(files[-1])
+        run = read_result(files[-1])
         rows = tuple(saved.read_rows(run, name))
     except DataError as error:
         return Baseline(problem=str(error))
@@ -60,21 +60,11 @@ def find_baseline(config: pytest.Config) -> Baseline:
     )
 
 
-def _storage(config: pytest.Config) -> Any:
-    from pytest_benchmark.storage.file import FileStorage
-    from pytest_benchmark.utils import get_machine_id
-
-    scheme, marked, place = config.option.benchmark_storage.rpartition("://")
-    if marked and scheme != "file":
-        return None
-    return FileStorage(place, logger=None, default_machine_id=get_machine_id())
-
-
 def _not_found(folder: Path, wanted: str | bool) -> str:
     what = f"no run of this platform and Python is saved in {shown(folder)}"
     if wanted is not True:
         what = f"--benchmark-compare={wanted} is no file, and no saved run's name starts with it"
-    known = sorted(folder.glob(f"*/{_NUMBERED}*.json"), key=lambda file: file.name)[-_LISTED:]
+    known = sorted(folder.glob(f"*/{NUMBERED}*.json"), key=lambda file: file.name)[-_LISTED:]
     if known:
         return f"No baseline: {what}. Name one by its path: {', '.join(map(shown, known))}."
     return f"No baseline: {what}. Save one with --benchmark-save=main, or name a file by its path."

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 
-from pytest_s1a.results.rows import Row
+from pytest_s1a.results.rows import OneReason, Row
 from pytest_s1a.results.statistics import MIN_SAMPLES
 from pytest_s1a.text import printable
 
-_REASON_LENGTH = 200
+_REASON_LENGTH = 500  # with room for a command that is to be copied
 
 _ENDS = {"budget": "used up the budget", "timeout": "timed out", "blocked": "ended blocked"}
 
@@ -73,7 +73,8 @@ def no_interval(row: Row) -> str | None:
 
 
 def commonest(reasons: Mapping[int, str]) -> str:
-    return printable(Counter(reasons.values()).most_common(1)[0][0].strip().partition("\n")[0], _REASON_LENGTH)
+    reason = reasons.reason if isinstance(reasons, OneReason) else Counter(reasons.values()).most_common(1)[0][0]
+    return printable(reason.strip().partition("\n")[0], _REASON_LENGTH)
 
 
 def plural(count: int, noun: str) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from pytest_s1a.episode import Episode, Step, total
+from pytest_s1a.episode import Episode, Source, Status, Step, total
 from pytest_s1a.results.trials import Trial, trials
 from pytest_s1a.text import printable
 
@@ -23,15 +23,20 @@ class Move(NamedTuple):
     key: str | None
 
 
+class Labelled(NamedTuple):
+    sample: str
+    step: Step
+
+
 @dataclass(frozen=True, slots=True)
 class Outcome:
     seed: int
     samples: Mapping[str, float]
     steps: int
     seconds: float
-    source: str = "local"
+    source: Source = "local"
     answered_by: str = ""
-    status: str = "done"
+    status: Status = "done"
     error: str | None = None
     error_kind: str | None = None
     partial: bool = False
@@ -51,7 +56,7 @@ class Outcome:
     accuracy: Mapping[str, float] = field(default_factory=dict)  # by sample: the share of its keys that were expected
     # A saved run holds the row's figures in place of these three.
     decision_seconds: tuple[float, ...] = ()
-    labelled: tuple[tuple[str, Step], ...] = ()
+    labelled: tuple[Labelled, ...] = ()
     trials: tuple[Trial, ...] | None = None
 
     @property
@@ -69,7 +74,8 @@ class Outcome:
             moves.setdefault(sample, []).append(Move(_checksum(step), step.key))
             if step.expected is not None:
                 hits.setdefault(sample, []).append(step.key == step.expected)
-                labelled.append((sample, replace(step, state=None, options=dict.fromkeys(step.options), note=None)))
+                bare = replace(step, state=None, options=dict.fromkeys(step.options), note=None)
+                labelled.append(Labelled(sample, bare))
         cut: Counter[str] = Counter()
         for call in calls:
             cut.update(call.cut)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -134,7 +134,7 @@ class Row:
     def figures(self) -> Mapping[str, Any]:
         """Accuracy, confusion, calibration and threshold; empty where no step says what was expected."""
         labelled = [pair for outcome in self.outcomes for pair in outcome.labelled]
-        precision = self.conditions.settings.get("precision", accuracy.DEFAULT_PRECISION)
+        precision = self.conditions.share("precision", accuracy.DEFAULT_PRECISION)
         return accuracy.step_figures(labelled, precision)
 
     @cached_property
@@ -151,6 +151,24 @@ class Row:
         if calibration := self.figures["calibration"]:
             derived |= {name: calibration[name] for name in ("brier", "ece", "ece_noise_floor")}
         return derived
+
+
+class OneReason(Mapping[int, str]):
+    """For a row of which only the number of its unplayed seeds is known. Negative places stand in for them."""
+
+    def __init__(self, count: int, reason: str) -> None:
+        self._places, self.reason = range(-min(count, 2**31 - 1), 0), reason
+
+    def __getitem__(self, place: int) -> str:
+        if place not in self._places:
+            raise KeyError(place)
+        return self.reason
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
 
 
 class RowBuilder:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, asdict, fields
-from typing import Any
+from typing import Any, TypedDict
 
 from pytest_s1a.episode import Conditions, RowKey
-from pytest_s1a.errors import DataError
 from pytest_s1a.results.outcome import Move, Outcome
 from pytest_s1a.results.portable import portable, without_folders
 from pytest_s1a.results.report import planned_json, summary_json
-from pytest_s1a.results.rows import Row, RowBuilder
-from pytest_s1a.values import is_number
+from pytest_s1a.results.rows import OneReason, Row, RowBuilder
+from pytest_s1a.results.stored import check, check_format, naming
 
 FORMAT = 1
 KEY = "s1a"  # in a benchmark's extra_info, and at the top of the file
@@ -23,6 +22,15 @@ _DEFAULTS = {
     if field.name not in ("decision_seconds", "labelled", "trials")
 }
 _SHARED = ("source", "answered_by", "notes", "input_tokens", "output_tokens", "cost_usd")
+
+
+class _Summary(TypedDict):
+    """What is read back of a row's figures. The others are worked out anew."""
+
+    episodes: int
+    custom_endpoint: bool
+    decision_ms_p50: float | None
+    metrics: Mapping[str, float | None]
 
 
 def extra_info(row: Row) -> dict[str, Any]:
@@ -61,43 +69,21 @@ def is_ours(benchmark: Any) -> bool:
 
 def read_rows(run: Mapping[str, Any], where: str) -> list[Row]:
     """The rows of a saved run, with those that were selected and left no episode."""
-    try:
+    with naming(where):
         rows = [_row(benchmark["extra_info"], where) for benchmark in run["benchmarks"] if is_ours(benchmark)]
         return rows + [unplayed_row(entry) for entry in run.get(KEY, {}).get("not_played", ())]
-    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        raise DataError(f"{where} is damaged ({type(error).__name__}: {error}). Restore it, or save it anew.") from None
 
 
 def unplayed_row(entry: Mapping[str, Any]) -> Row:
-    """The inverse of `report.planned_json`. The seeds aren't kept there, so places stand in for them."""
-    places = range(-min(entry["planned"], 1_000_000), 0)
+    """The inverse of `report.planned_json`."""
+    check(entry["planned"], int)
     if "skipped" in entry:
-        return Row(row_key(entry), skipped=dict.fromkeys(places, str(entry["skipped"])))
-    return Row(row_key(entry), missing=dict.fromkeys(places, str(entry.get("missing", RowBuilder.NOT_REACHED))))
+        return Row(row_key(entry), skipped=OneReason(entry["planned"], str(entry["skipped"])))
+    return Row(row_key(entry), missing=OneReason(entry["planned"], str(entry.get("missing", RowBuilder.NOT_REACHED))))
 
 
 def row_key(entry: Mapping[str, Any]) -> RowKey:
     return RowKey(*(str(entry[name]) for name in RowKey._fields))
-
-
-def check_format(found: object, known: int, where: str) -> None:
-    if found != known:
-        raise DataError(f"{where} has format {found!r}, and this pytest-s1a reads format {known}. Upgrade pytest-s1a.")
-
-
-def check(outcome: Outcome) -> Outcome:
-    """What a file held must be numbers before it gets near a verdict."""
-    optional = [outcome.cost_usd, outcome.input_tokens, outcome.output_tokens, *outcome.metrics.values()]
-    numbers = [outcome.seed, outcome.steps, outcome.seconds, outcome.calls, outcome.live_calls, outcome.waited]
-    numbers += [outcome.known_cost_usd, *outcome.rounds, *outcome.decision_seconds, *outcome.cut.values()]
-    numbers += [*outcome.samples.values(), *outcome.accuracy.values(), *(n for n in optional if n is not None)]
-    for value in numbers:
-        if not (is_number(value) or isinstance(value, bool)):
-            raise ValueError(f"{value!r:.40} is no number")
-    for text in (outcome.source, outcome.answered_by, outcome.status, outcome.error or "", *outcome.notes):
-        if not isinstance(text, str):
-            raise ValueError(f"{text!r:.40} is no text")
-    return outcome
 
 
 def _entry(outcome: Outcome) -> dict[str, Any]:
@@ -117,23 +103,23 @@ def _entry(outcome: Outcome) -> dict[str, Any]:
 def _row(info: Mapping[str, Any], where: str) -> Row:
     ours = info[KEY]
     check_format(ours["format"], FORMAT, where)
-    conditions = {field.name: ours["conditions"][field.name] for field in fields(Conditions)}
-    if conditions["score_range"] is not None:
-        low, high = conditions["score_range"]
-        conditions["score_range"] = (float(low), float(high))
-    for name in ("settings", "model", "directions"):
-        conditions[name] = dict(conditions[name])
-    latency = info["decision_ms_p50"]
+    check(info, _Summary)
+    conditions = Conditions.from_json(ours["conditions"])
+    check(conditions, Conditions)
+    outcomes = tuple(_outcome(ours["every_episode"] | entry) for entry in ours["episodes"])
+    # An episode takes one line, so a merge can drop or double one and leave the file valid.
+    if len(outcomes) != info["episodes"]:
+        raise ValueError(f"{info['scenario']} has {len(outcomes)} episodes, not the {info['episodes']} that were saved")
     return Row(
         key=row_key(info),
-        outcomes=tuple(_outcome(ours["every_episode"] | entry) for entry in ours["episodes"]),
-        conditions=Conditions(**conditions),
-        custom_endpoint=bool(info["custom_endpoint"]),
+        outcomes=outcomes,
+        conditions=conditions,
+        custom_endpoint=info["custom_endpoint"],
         missing={int(seed): str(why) for seed, why in ours["missing"].items()},
         skipped={int(seed): str(why) for seed, why in ours["skipped"].items()},
         saved={
-            "decision_ms_p50": None if latency is None else float(latency),
-            "metrics": {name: float(value) for name, value in info["metrics"].items() if value is not None},
+            "decision_ms_p50": info["decision_ms_p50"],
+            "metrics": {name: value for name, value in info["metrics"].items() if value is not None},
         },
     )
 
@@ -143,7 +129,9 @@ def _outcome(entry: Mapping[str, Any]) -> Outcome:
     values["moves"] = {sample: tuple(map(_move, made)) for sample, made in entry.get("moves", {}).items()}
     for name in ("notes", "rounds"):
         values[name] = tuple(entry.get(name, ()))
-    return check(Outcome(**values))
+    outcome = Outcome(**values)
+    check(outcome, Outcome)
+    return outcome
 
 
 def _move(text: str) -> Move:

@@ -11,6 +11,7 @@ Interval = tuple[float, float]
 ALPHA = 0.05
 MIN_SAMPLES = 10  # the least at which the intervals' coverage was simulated
 _Z = 1.96
+_FINEST = 1e-9  # of the values' size; below it lies rounding, and no run could be long enough
 # Up to so many changed pairs, the sign-flip test gives the largest change this weight. More pairs need less
 # resolution and take more work. These numbers have many divisors, which keeps equal sums equal.
 _SCALES = ((20, 5040), (200, 840), (5000, 120), (math.inf, 12))
@@ -82,9 +83,10 @@ def samples_to_pass(gains: Collection[float], width: float, margin: float) -> in
     room = mean(gains) + margin
     if room <= 0:
         return None
-    # The root of n²·(room/z)² = n·variance + 2·width², the second term being the interval's padding.
-    limit, variance = (room / _Z) ** 2, _variance(gains)
-    needed = (variance + math.sqrt(variance**2 + 8 * limit * width**2)) / (2 * limit)
+    # The root of n² = n·variance + 2·width², in units of room/z. The second term is the interval's padding.
+    unit = max(room, width * _FINEST, max(map(abs, gains)) * _FINEST) / _Z
+    variance = _variance([gain / unit for gain in gains])
+    needed = (variance + math.sqrt(variance**2 + 8 * (width / unit) ** 2)) / 2
     return max(math.ceil(needed), MIN_SAMPLES, len(gains) + 1)
 
 
@@ -92,7 +94,8 @@ def samples_to_fail(gains: Collection[float], alpha: float) -> int:
     """About how many samples like these would make their mean loss significant."""
     from scipy.special import ndtri
 
-    by_size = float(ndtri(alpha)) ** 2 * mean([gain**2 for gain in gains]) / mean(gains) ** 2
+    unit = max(abs(mean(gains)), max(map(abs, gains)) * _FINEST)
+    by_size = float(ndtri(alpha)) ** 2 * mean([(gain / unit) ** 2 for gain in gains])
     # Whatever their sizes, k losses can't be rarer than 2^-k.
     by_count = -math.log2(alpha) * len(gains) / sum(gain < 0 for gain in gains)
     return max(math.ceil(by_size), math.ceil(by_count), len(gains) + 1)
@@ -124,7 +127,8 @@ def _t_interval(values: Collection[float]) -> Interval:
     from scipy.special import stdtrit
 
     centre = mean(values)
-    half = float(stdtrit(len(values) - 1, 1 - ALPHA / 2)) * math.sqrt(_variance(values) / len(values))
+    spread = math.hypot(*(value - centre for value in values)) / math.sqrt(len(values) - 1)  # no square underflows
+    half = float(stdtrit(len(values) - 1, 1 - ALPHA / 2)) * spread / math.sqrt(len(values))
     return centre - half, centre + half
 
 

@@ -85,7 +85,7 @@ def curve(row: Row, rows: Sequence[Row]) -> dict[str, Any] | None:
     pairs = [_Pair(trial, chat[key]) for key, trial in own.items() if key in chat]
     if not pairs:
         return None
-    hybrid, margin = _Hybrid(pairs), row.conditions.settings.get("margin", DEFAULT_MARGIN)
+    hybrid, margin = _Hybrid(pairs), row.conditions.share("margin", DEFAULT_MARGIN)
     return {
         "chat_model": chat_row.key.model,
         "decisions": len(pairs),

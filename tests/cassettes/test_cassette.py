@@ -1,10 +1,11 @@
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_s1a.cassettes import diff
-from pytest_s1a.cassettes.cassette import Cassette, Interaction, Speaker
+from pytest_s1a.cassettes.cassette import Cassette, Interaction, Speaker, parse_response
 from pytest_s1a.models.http import Response
 from tests.strategies import json_values, with_one_value_replaced
 
@@ -66,3 +67,8 @@ def test_a_diff_shows_where_two_long_texts_part():
 def test_times_and_ids_count_as_volatile():
     assert diff.is_volatile("It is 2026-12-25T10:00:01.5", "It is 2026-12-26T09:30:00.25")
     assert not diff.is_volatile("order 17", "order 18")
+
+
+def test_half_a_character_is_damage_since_it_could_not_be_written_again():
+    with pytest.raises(ValueError, match="surrogates"):
+        parse_response(json.loads(FORMAT_1.replace('"1"', '"\\ud800"'))["interactions"][0]["response"])

@@ -238,3 +238,13 @@ class TestStandIn:
 
     def test_it_does_not_stand_in_for_another_version(self, recorded):
         assert recorded.run("--model=jev:1.14.0", THREE).outcomes == {"errors": 1}
+
+
+def test_a_cassette_that_exhausts_the_memory_stops_the_run(parity, monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    parity.run("--model=jev", THREE)
+    monkeypatch.setattr("pytest_s1a.cassettes.tape.Cassette.parse", exhausted)
+    run = parity.run("--model=jev", THREE)
+    assert run.outcomes == {"errors": 1} and "isn't enough memory to read cassettes/parity/jev/seed-0.json" in run.text

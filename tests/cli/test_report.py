@@ -63,7 +63,7 @@ def played(model, seed, *, seconds, **more):
     right = model != "jev" or seed % 4 > 0
     key, top = ("a", 0.9) if right else ("b", 0.6)
     odds = {"a": 1 - top, "b": 1 - top, key: top}
-    step = Step({"seed": seed}, {"a": None, "b": None}, key, right, probabilities=odds, expected="a")
+    step = Step({"seed": seed}, {"a": None, "b": None}, key, float(right), probabilities=odds, expected="a")
     fields = {
         "trajectory": (step, replace(step, state="later", expected=None)),
         "timeline": ({"at": seconds / 2}, {"at": seconds}),

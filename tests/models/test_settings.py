@@ -1,5 +1,7 @@
 """Names, endpoints and prices. Nothing here is sent anywhere."""
 
+import datetime
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -84,6 +86,10 @@ def test_any_usage_gives_a_cost_or_none(usage):
         ("jev", {"key_env": "sk-secret"}, "not the key itself.$"),
         ("jev", {"escalate_below": 80}, "probability"),
         ("llm", {"escalate_below": 0.5}, "belongs to a decision model"),
+        ("jev", {"\x1b[2J\n": 1}, r'unknown key "\\x1b\[2J\\n"'),
+        ("jev", {"model": "a\x07"}, "one line of text"),
+        ("jev", {"options": {"a": float("nan")}}, "without dates, inf or nan"),
+        ("jev", {"options": {"a": datetime.date(2026, 1, 1)}}, "without dates, inf or nan"),
         ("rule:x", {}, "names no model"),
     ],
 )

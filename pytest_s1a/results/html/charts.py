@@ -25,6 +25,7 @@ _PAINT = {name: f"#0a0b{number:02x}" for number, name in enumerate(_VARIABLES)}
 _MARKERS = "os^D"  # as report.css draws the shapes
 _INCHES = 5.0, 3.4  # 360 points wide, so that its text keeps its size on a phone
 _LOGARITHMIC_FROM = 20  # the ratio of the largest value to the smallest
+_LEAST_ON_A_LOG_SCALE = 1e-15
 _STYLE = {
     "svg.fonttype": "none",
     "text.parse_math": False,
@@ -56,7 +57,7 @@ def score_against(spots: Sequence[Spot], label: str, unit: Callable[[float], str
                 axes.plot([x, x], interval, color=_color(entrant), linewidth=2.5, alpha=0.45, solid_capstyle="round")
             _mark(axes, entrant, x, entrant.row.score or 0.0)
         low, high = min(spot.x for spot in spots), max(spot.x for spot in spots)
-        if low > 0 and high / low >= _LOGARITHMIC_FROM:
+        if low > _LEAST_ON_A_LOG_SCALE and high / low >= _LOGARITHMIC_FROM:
             axes.set_xscale("log")
             axes.set_xlim(low / 2, high * 2)
             powers = range(math.ceil(math.log10(low / 2)), math.floor(math.log10(high * 2)) + 1)

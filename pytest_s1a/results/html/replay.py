@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from pytest_s1a.episode import Episode, Step
-from pytest_s1a.errors import DataError
 from pytest_s1a.results import jobs, layout, load
 from pytest_s1a.results.html.tasks import Entrant, Task
 from pytest_s1a.results.rows import Row, means
@@ -67,10 +66,7 @@ def take_of(row: Row, seed: int, root: Path, max_steps: int | None = None) -> Ta
     """None for a row without job folders, such as one from a saved benchmark run."""
     for folder in reversed(row.job_dirs):  # in pooled results, the newest run of a seed counts
         for file in (root / folder).glob(f"seed-{seed}__*/{jobs.EPISODE}"):
-            try:
-                return _take(Episode.from_json(load.read_json(file)), max_steps)
-            except (TypeError, ValueError, AttributeError) as error:
-                raise DataError(f"{file} is damaged ({error}). Restore it, or run again.") from None
+            return _take(load.read_episode(file), max_steps)
     return None
 
 
