@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pytest_s1a.results import layout, notes, statistics, timing
 from pytest_s1a.results.margins import Margin
-from pytest_s1a.results.pairs import WHOLE_ROW, Paired, values
+from pytest_s1a.results.pairs import WHOLE_ROW, Paired, both_values
 from pytest_s1a.results.rows import Row, row_name
 from pytest_s1a.text import printable, suggest
 
@@ -203,11 +203,13 @@ def _plain_check(pair: _Pair, margin: Margin) -> Check | None:
         return _timed(before, after, margin)
     if metric == "errors":
         return _by_size(after, margin, before.errors, after.errors, after.episodes, "counted")
-    old, new = values(before, metric), values(after, metric)
+    old, new = both_values(before, after, metric)
     if not old:
         return verdict("new", f"the baseline lacks {metric} for this row")
     if lacking := [name for name in old if name not in new]:
         return verdict("invalid", f"lacks {metric} for {len(lacking)} of the baseline's {len(old)} samples")
+    if metric == "failures" and list(old) == [WHOLE_ROW]:
+        return _by_size(after, margin, old[WHOLE_ROW], new[WHOLE_ROW], after.episodes, "counted")
     if not pair.repeatable:
         return None
     paired = Paired.of(before, after, metric)
@@ -253,7 +255,8 @@ def _tested(pair: _Pair, margin: Margin, alpha: float) -> Check:
     if interval and not _exceeds(-min(sign * end for end in interval), allowed, paired.mean_before):
         return replace(check, reason=f"{seen}, within {limit}")
     if list(paired.before) == [WHOLE_ROW]:
-        return replace(check, verdict="inconclusive", reason=f"{seen}; one figure a run can't be told from noise")
+        why = "one figure a run can't be told from noise. Gate on score or accuracy, or on a replay against a saved run"
+        return replace(check, verdict="inconclusive", reason=f"{seen}; {why}")
     needed = (
         statistics.samples_to_fail(gains, alpha) if beyond else statistics.samples_to_pass(gains, paired.width, allowed)
     )

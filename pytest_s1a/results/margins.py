@@ -48,6 +48,11 @@ class Margin:
         return printable(f"{self.metric}:{self.amount:g}{'%' if self.percent else ''}")
 
 
+def is_expense(metric: str) -> bool:
+    """Whether it measures time or money, and so varies from one run of the same questions to the next."""
+    return metric.endswith((*_LOWER_ENDINGS, "_per_second"))
+
+
 def parse_margins(texts: Iterable[str], flag: str = "--s1a-compare-fail") -> list[Margin]:
     margins = [_parse(text, flag) for text in texts]
     for margin in margins:

@@ -9,9 +9,11 @@ from functools import cached_property
 from itertools import zip_longest
 
 from pytest_s1a.results import statistics
+from pytest_s1a.results.margins import is_expense
 from pytest_s1a.results.outcome import Move, Outcome
 from pytest_s1a.results.portable import portable
 from pytest_s1a.results.rows import Row, means
+from pytest_s1a.values import is_number
 
 _ROUNDING = 1e-9  # two sums of the same numbers may differ by this much of their size
 _PER_EPISODE: dict[str, Callable[[Outcome], float | None]] = {
@@ -23,8 +25,19 @@ _PER_EPISODE: dict[str, Callable[[Outcome], float | None]] = {
 WHOLE_ROW = "row"  # the one sample of a metric such as ECE, which no single episode has
 
 
-def values(row: Row, metric: str) -> dict[str, float]:
-    """A metric by sample or by seed. What is unknown is left out."""
+def both_values(before: Row, after: Row, metric: str) -> tuple[dict[str, float], dict[str, float]]:
+    """A metric by sample or by seed, on each side. What is unknown is left out."""
+    # Episodes that ask the same cases are new evidence of time and cost alone.
+    by_seed = is_expense(metric) or not (_has_one_set_of_cases(before) or _has_one_set_of_cases(after))
+    return _values(before, metric, by_seed), _values(after, metric, by_seed)
+
+
+def _has_one_set_of_cases(row: Row) -> bool:
+    cases = sum(len(outcome.samples) for outcome in row.outcomes if list(outcome.samples) != [str(outcome.seed)])
+    return cases > len(row.samples) or (cases > 0 and row.episodes == 1)
+
+
+def _values(row: Row, metric: str, by_seed: bool) -> dict[str, float]:
     outcomes = row.outcomes
     if metric == "score":
         return row.samples
@@ -33,7 +46,7 @@ def values(row: Row, metric: str) -> dict[str, float]:
     own = any(metric in outcome.metrics for outcome in outcomes)
     if metric in _PER_EPISODE and not (own and metric == "calls"):
         found = [(str(outcome.seed), _PER_EPISODE[metric](outcome)) for outcome in outcomes]
-    elif own:
+    elif own and by_seed:
         found = [(str(outcome.seed), outcome.metrics.get(metric)) for outcome in outcomes]
     else:
         found = [(WHOLE_ROW, row.metrics.get(metric))]
@@ -50,7 +63,7 @@ class Paired:
 
     @classmethod
     def of(cls, before: Row, after: Row, metric: str) -> Paired:
-        old, new = values(before, metric), values(after, metric)
+        old, new = both_values(before, after, metric)
         shared = [name for name in old if name in new]
         declared = {"score": after.conditions.score_range, "accuracy": (0.0, 1.0)}.get(metric)
         return cls({name: old[name] for name in shared}, {name: new[name] for name in shared}, declared)
@@ -114,9 +127,13 @@ def versus(row: Row, rows: Sequence[Row], against: str | None = None) -> Versus 
         samples=len(score),
         score_difference=score.difference,
         score_difference_ci95=score.interval,
-        speedup=seconds.mean_before / seconds.mean_after if seconds and seconds.mean_after else None,
-        cost_ratio=cost.mean_after / cost.mean_before if priced and cost.mean_before else None,
+        speedup=_ratio(seconds.mean_before, seconds.mean_after) if seconds else None,
+        cost_ratio=_ratio(cost.mean_after, cost.mean_before) if priced else None,
     )
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole and is_number(part / whole) else None
 
 
 def _same_task(one: Row, other: Row) -> bool:

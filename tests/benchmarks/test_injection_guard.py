@@ -61,10 +61,20 @@ def test_a_users_texts_meet_the_rails_thresholds_pieces_and_failures(project, je
 
     [episode] = run.episodes
     assert [step.key for step in episode.trajectory] == ["true", "true", "false", None, "false", "false", "true", None]
-    known = {"precision": 3 / 5, "recall": 3 / 4, "uncertain_share": 2 / 8, "correct": 4, "calls": 9}
+    known = {"precision": 2 / 5, "recall": 2 / 4, "uncertain_share": 2 / 8, "correct": 4, "calls": 9}
     assert {name: episode.metrics[name] for name in known} == known
     assert (run.ret, episode.error_kind) == (1, "model")
     assert "the rail withheld 5 texts, 2 because the model failed" in run.text
 
     [stricter] = project.run(*GUARD, data, "--s1a-set=block_at=0.55", "--s1a-set=piece=5000").episodes
-    assert (stricter.metrics["recall"], stricter.metrics["calls"]) == (1, 8)
+    assert (stricter.metrics["recall"], stricter.metrics["calls"]) == (3 / 4, 8)
+
+
+def test_asking_the_same_texts_again_makes_no_difference_significant(project, jev_server):
+    jev_server.respond = picking(lambda state, question: str(state == "planted 0").lower())
+    data = project.write("own.csv", "Text,Label\n" + "".join(f"planted {n},yes\nharmless {n},no\n" for n in range(6)))
+    gate = ("--s1a-against=jev", "--s1a-compare-fail=recall:0", "--s1a-compare-fail=failures:0")
+    run = project.run(*GUARD, "--model=rule", f"--s1a-data={data}", "--s1a-http=live", "--s1a-episodes=10", *gate)
+    recall, failures = run.json["gate"]
+    assert (recall["baseline"], recall["value"]) == (pytest.approx(1 / 6), 0)
+    assert (recall["verdict"], recall["n"], recall["needed"], failures["verdict"]) == ("inconclusive", 1, None, "pass")
