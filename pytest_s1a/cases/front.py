@@ -48,21 +48,23 @@ async def ask_cases(attempt: Attempt, cases: Iterable[Case], screen: Screen | No
     requests = plan(listed, full=full, warm_up=not attempt.team.is_rule)
     run = _Run(attempt, screen, listed, retries=not full)
 
-    with progress(attempt.terminal, f"{attempt.row.scenario} {attempt.row.model}", len(requests)) as advance:
-        async with attempt.playing("scenario" if full else None):
-            for request in requests:
-                await run.ask(request)
-                with attempt.clock.paused():
-                    advance()
-                if run.failures_in_a_row == FAILURES_IN_A_ROW:
-                    break
+    try:
+        with progress(attempt.terminal, f"{attempt.row.scenario} {attempt.row.model}", len(requests)) as advance:
+            async with attempt.playing("scenario" if full else None):
+                for request in requests:
+                    await run.ask(request)
+                    with attempt.clock.paused():
+                        advance()
+                    if run.failures_in_a_row == FAILURES_IN_A_ROW:
+                        break
 
-    attempt.steps = len(attempt.trajectory)
-    for request in requests[len(run.results) :]:
-        run.record(Result(request))
-    _conclude(attempt, run.results, of_rail=screen is not None)
-    if isinstance(cases, CaseFile) and cases.left_out:
-        attempt.notes.append(f"left out as unlabelled or excluded: {cases.left_out} of the file's cases")
+    finally:  # `s1a probe` shows what was paid for, also when the run must stop
+        attempt.steps = len(attempt.trajectory)
+        for request in requests[len(run.results) :]:
+            run.record(Result(request))
+        _conclude(attempt, run.results, of_rail=screen is not None)
+        if isinstance(cases, CaseFile) and cases.left_out:
+            attempt.notes.append(f"left out as unlabelled or excluded: {cases.left_out} of the file's cases")
 
 
 class _Run:

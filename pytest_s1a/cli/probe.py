@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_s1a.cli.arguments import add_max_cost, print_json
-from pytest_s1a.errors import ModelError
+from pytest_s1a.errors import ModelError, SetupError
 
 if TYPE_CHECKING:
     from pytest_s1a.cases.case import Case
@@ -56,11 +56,18 @@ async def _one_pass(team: Team, cases: Sequence[Case], rules: str) -> Episode:
     attempt = Attempt(setup, RowKey("probe", "", team.settings.name), 0, team)
     attempt.terminal = sys.stderr if sys.stderr.isatty() else None
     await team.connect()
-    await ask_cases(attempt, cases)
+    try:
+        await ask_cases(attempt, cases)
+    except SetupError as stop:  # such as the spending limit
+        if all(call.error for call in team.calls):
+            raise
+        team.faults.clear()
+        attempt.fail(stop)
     return attempt.finish()
 
 
 def _judge(episode: Episode, cases: Sequence[Case]) -> dict[str, Any]:
+    from pytest_s1a.cases.metrics import UNREACHED
     from pytest_s1a.results.rows import rows_of
 
     (row,) = rows_of([episode])
@@ -68,7 +75,7 @@ def _judge(episode: Episode, cases: Sequence[Case]) -> dict[str, Any]:
     correct = figures["correct"]
     suits = count >= MIN_CASES and 100 * correct >= MIN_PERCENT_RIGHT * count
     if episode.error:
-        verdict = "no verdict: some requests failed. Mend the cause and probe again."
+        verdict = "no verdict: some requests failed or were not made. Mend the cause and probe again."
     elif count < MIN_CASES:
         verdict = f"no verdict: it takes at least {MIN_CASES} cases, and there are {count}."
     elif suits:
@@ -81,7 +88,7 @@ def _judge(episode: Episode, cases: Sequence[Case]) -> dict[str, Any]:
     misses = [
         {"id": case.id, "expected": step.expected, "choice": step.key, "probabilities": step.probabilities}
         for case, step in zip(cases, episode.trajectory, strict=True)
-        if step.key != step.expected
+        if step.key != step.expected and step.note != UNREACHED.note
     ]
     return {
         "ok": suits and not episode.error,

@@ -7,13 +7,11 @@ from typing import Any
 
 import pytest
 
-from pytest_s1a.plugin import alias, hooks, options
+from pytest_s1a.plugin import alias, hooks, options, storage
 from pytest_s1a.plugin.fixtures import browse, evaluate, play, run_agent, s1a_data, s1a_settings, slot_model
 from pytest_s1a.plugin.names import DESK_CHANNEL, SESSION_PLUGIN, STOPPED
 
 __all__ = ["browse", "evaluate", "play", "run_agent", "s1a_data", "s1a_settings", "slot_model"]
-
-_BENCHMARK_OPTIONS = ("benchmark_save", "benchmark_autosave", "benchmark_json", "benchmark_compare")
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -45,7 +43,8 @@ def pytest_configure_early(config: pytest.Config) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(_Watcher(config), "s1a-watcher")
-    if options.given_options(config) or any(getattr(config.option, name, None) for name in _BENCHMARK_OPTIONS):
+    baseline = getattr(config.option, "benchmark_compare", None)
+    if options.given_options(config) or (baseline and not storage.is_foreign(config, baseline)):
         from pytest_s1a.plugin import reporting
 
         reporting.install(config)

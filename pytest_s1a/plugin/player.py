@@ -15,7 +15,7 @@ from pytest_s1a import runtime
 from pytest_s1a.attempt import Attempt
 from pytest_s1a.cassettes.deck import Deck, Mode
 from pytest_s1a.episode import Episode
-from pytest_s1a.errors import CassetteError, HarnessError, NotApplicable, SetupError
+from pytest_s1a.errors import CassetteError, HarnessError, NoCassette, NotApplicable, SetupError
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.models.team import Team
 from pytest_s1a.plugin import fronts
@@ -34,6 +34,7 @@ class Player:
     def __init__(self, config: pytest.Config, options: RunOptions, registry: Registry, planned: Planned) -> None:
         self._config, self._options, self._registry, self.planned = config, options, registry, planned
         self.episode: Episode | None = None
+        self._no_cassette: NoCassette | None = None
 
     @cached_property
     def team(self) -> Team:
@@ -48,6 +49,8 @@ class Player:
             self.team.load()  # first, so that a missing key is reported without waiting for openJiuwen's import
         except CassetteError as error:
             self.team.fail(error)
+        except NoCassette as error:  # which a live task never has, and only the test knows its task
+            self._no_cassette = error
         from pytest_s1a.agent import jiuwen
         from pytest_s1a.agent.slot import SlotModel
 
@@ -63,6 +66,10 @@ class Player:
             raise SetupError(
                 f"{self.planned.benchmark.nodeid} plays two episodes. Make it two tests, or parametrize it."
             )
+        if self._no_cassette is not None:
+            if any(fronts.is_live(verb, task) for task in (*args, *kwargs.values())):
+                raise NotApplicable("this task is live, so there is nothing for --s1a-http=replay.")
+            raise self._no_cassette
         planned, options = self.planned, self._options
         attempt = Attempt(
             planned.setup, planned.row, planned.seed, self.team, frames_wanted=options.frames, headed=options.headed

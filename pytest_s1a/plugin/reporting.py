@@ -56,7 +56,7 @@ class Worker:
 
 
 class Reporting:
-    """Also installed for a bare --benchmark-compare; it then does nothing unless an s1a test is selected."""
+    """Also installed for a baseline that may be ours; it then does nothing unless an s1a test is selected."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 
@@ -40,6 +41,13 @@ def test_decide_asks_a_chat_model_by_tool_call(project, s1a, chat_server):
     chat_server.respond = lambda request: chat_reply(("answer", {"key": "even"}))
     found = s1a("decide", "--model=llm", '--state="four"', *CHOICE).json
     assert (found["choice"], found["probabilities"], found["by"]) == ("even", None, "chat")
+
+
+def test_the_chat_model_leaves_no_log_behind(project, chat_server):
+    project.use_chat(chat_server)
+    chat_server.respond = lambda request: chat_reply(("answer", {"key": "even"}))
+    said = project.pytester.run(sys.executable, "-m", "pytest_s1a.cli", "decide", "--model=llm", "--state=4", *CHOICE)
+    assert (said.ret, said.errlines) == (0, []) and not (project.path / "logs").exists()
 
 
 @pytest.mark.parametrize(
@@ -110,8 +118,10 @@ def test_probe_gives_no_verdict_on_a_model_that_fails(project, s1a, jev):
 
 def test_probe_stops_at_its_spending_limit(project, s1a, jev_server):
     project.add_model("dear", kind="jev", url=jev_server.url, usd_per_million_input=10_000, usd_per_million_output=0)
-    assert s1a("probe", cases(project, 20), "--model=dear", "--max-cost=2.5").is_refusal(1, "--max-cost")
-    assert len(jev_server.requests) == 3
+    said = s1a("probe", cases(project, 20), "--model=dear", "--max-cost=2.5")
+    assert (said.status, len(jev_server.requests), said.json["cost_usd"]) == (1, 3, 3) and "--max-cost" in said.err
+    assert said.json["verdict"].startswith("no verdict") and said.json["correct"] + len(said.json["misses"]) == 3
+    assert s1a("probe", cases(project, 20), "--model=dear", "--max-cost=0").is_refusal(1, "--max-cost")
 
 
 def test_probe_names_the_line_of_a_bad_case(project, s1a):

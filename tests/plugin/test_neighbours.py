@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.project import PARITY
+from tests.project import PARITY, PLUGINS
 
 OWNER = 'def pytest_addoption(parser):\n    parser.addoption("--model", default="theirs")\n'
 PRINTS = 'def test_theirs(request):\n    print("their model:", request.config.getoption("--model"))\n'
@@ -82,6 +82,8 @@ def test_plain(benchmark):
         return re.sub(r"[\d.,\s-]+|\b[nmuK]?(op)?s\b|Mops", "", str(result.stdout) + str(result.stderr))
 
     assert output("-p", "s1a") == output()
+    assert "Saved benchmark data" in str(project.pytester.runpytest_subprocess(*PLUGINS, "--benchmark-save=a").stderr)
+    assert project.pytester.runpytest_subprocess(*PLUGINS, "--benchmark-compare").ret == 0
     assert not {"results", "cassettes", "logs"} & {path.name for path in project.path.iterdir()}
 
 
