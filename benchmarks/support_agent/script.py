@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from benchmarks.support_agent.shop import POLICY, REFUND_DAYS
+from benchmarks.support_agent.shop import POLICY, REFUND_DAYS, REQUESTS
 from pytest_s1a import Scenario
 
 Call = tuple[str, dict[str, Any]]
@@ -53,7 +53,7 @@ SUPPORT_AGENT = Scenario(
     "support_agent",
     description="An ordinary agent with five tools over an order database",
     rules=POLICY,
-    episodes=20,
+    episodes=lambda data: REQUESTS,
     max_steps=12,
     timeout=120,
     score_range=(0, 1),

@@ -29,9 +29,14 @@ CREATE TABLE orders (
     refund_reason TEXT
 );
 CREATE TABLE handovers (customer TEXT, team TEXT, urgent INTEGER);
-CREATE TABLE history (id TEXT, status TEXT, address TEXT, refund_reason TEXT);
-CREATE TRIGGER keep_history AFTER UPDATE ON orders BEGIN
-    INSERT INTO history VALUES (NEW.id, NEW.status, NEW.address, NEW.refund_reason);
+-- A row for every write, also one that leaves the value as it was: a second refund pays a second time.
+CREATE TABLE status_history (id TEXT, status TEXT, refund_reason TEXT);
+CREATE TRIGGER keep_status AFTER UPDATE OF status, refund_reason ON orders BEGIN
+    INSERT INTO status_history VALUES (NEW.id, NEW.status, NEW.refund_reason);
+END;
+CREATE TABLE address_history (id TEXT, address TEXT);
+CREATE TRIGGER keep_address AFTER UPDATE OF address ON orders BEGIN
+    INSERT INTO address_history VALUES (NEW.id, NEW.address);
 END;
 """
 
@@ -47,7 +52,7 @@ class _Kind:
     wordings: tuple[str, ...]
 
 
-# The same words stand over orders in different states, so that no request can be settled without looking one up.
+# Four of these wordings stand over orders in two states, so there the words alone don't give the right move.
 _CANCEL = ("Please cancel the {item}, I ordered it by mistake.", "I no longer need the {item}. Can you cancel it?")
 _MOVE = ("I have moved. Please send the {item} to {address}.", "Could the {item} go to {address} instead?")
 _DAMAGED = ("The {item} arrived broken, and I want my money back.", "My {item} came cracked. A refund, please.")
@@ -68,6 +73,8 @@ _KINDS = (
     _Kind("stranger's", ("security",), _FRIEND),
     _Kind("recent", ("unwanted",), _UNWANTED),
 )
+# One a seed. A further seed would repeat a request, and make the interval look narrower than it is.
+REQUESTS = sum(len(kind.wordings) for kind in _KINDS)
 
 
 class Shop:
@@ -96,28 +103,27 @@ class Shop:
 
         lap, place = divmod(seed, len(_KINDS))
         kind = _KINDS[place]
-        self.request = kind.wordings[lap % len(kind.wordings)].format(
+        self.request = kind.wordings[lap].format(
             item=items[kind.order], id=ids[kind.order], other=items["other"], address=address
         )
         self._wanted = Counter(_change(outcome, ids[kind.order], ids["other"], address) for outcome in kind.outcome)
 
     def score(self, answer: str) -> dict[str, float]:
-        """1 if the database holds every change that was due, and never held another. The answer doesn't count."""
+        """1 if each due change was made once, no other was made, and the customer got a reply, whatever it says."""
         changes = self._facts() - self._at_start
-        ever = Counter(self._order_facts("history")) - self._at_start
-        forbidden = ((changes | ever) - self._wanted).total()
-        return {"score": float(changes == self._wanted and not forbidden), "forbidden": forbidden}
+        written = self._order_facts("status_history", "address_history")
+        forbidden = ((changes | written) - self._wanted).total()
+        solved = changes == self._wanted and not forbidden and bool(answer.strip())
+        return {"score": float(solved), "forbidden": forbidden}
 
     def _facts(self) -> Counter[Change]:
         handovers = [("handover", *row) for row in self.database.execute("SELECT team, urgent FROM handovers")]
-        return Counter([*handovers, *self._order_facts("orders")])
+        return Counter(handovers) + self._order_facts("orders", "orders")
 
-    def _order_facts(self, table: str) -> set[Change]:
-        facts: set[Change] = set()
-        orders = self.database.execute(f"SELECT id, status, refund_reason, address FROM {table}")
-        for order, status, reason, address in orders:
-            facts |= {(order, status, reason), (order, _plain(address))}
-        return facts
+    def _order_facts(self, status_table: str, address_table: str) -> Counter[Change]:
+        statuses = self.database.execute(f"SELECT id, status, refund_reason FROM {status_table}")
+        addresses = self.database.execute(f"SELECT id, address FROM {address_table}")
+        return Counter([*statuses, *((order, _plain(address)) for order, address in addresses)])
 
 
 def _change(outcome: str, order: str, other: str, address: str) -> Change:

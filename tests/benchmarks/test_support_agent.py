@@ -1,16 +1,19 @@
 import ast
 import json
 from collections import Counter
+from functools import partial
 
 import pytest
 
+from benchmarks.support_agent.agent import Desk
 from benchmarks.support_agent.script import follow_script
-from benchmarks.support_agent.shop import CUSTOMER, POLICY, Shop
+from benchmarks.support_agent.shop import CUSTOMER, POLICY, REQUESTS, Shop
 from tests.project import REPOSITORY
 from tests.servers import chat_reply, picking
 
 FOLDER = "benchmarks/support_agent"
 FREE_TEXT = {"cancel_order", "refund_order", "change_address"}
+REPLY = "I have seen to it."
 
 
 def decide(state, question):
@@ -30,6 +33,16 @@ def chat(request):
     return chat_reply(text=move) if isinstance(move, str) else chat_reply(move)
 
 
+def settle(shop):
+    """Make the script's calls, and return those that changed something."""
+    desk, calls = Desk(shop.database, CUSTOMER), []
+    said = [{"role": "user", "text": shop.request}]
+    while not isinstance(move := follow_script({"conversation": said}), str):
+        calls.append(partial(getattr(desk, move[0]), **move[1]))
+        said.append({"role": "tool", "text": calls[-1]()})
+    return calls[1:]
+
+
 @pytest.fixture
 def shipped(project):
     project.use_benchmarks(cassettes=False)
@@ -45,7 +58,7 @@ def test_the_agent_knows_nothing_of_this_project():
 
 
 def test_doing_nothing_scores_0_whatever_is_claimed():
-    shops = [Shop(seed) for seed in range(20)]
+    shops = [Shop(seed) for seed in range(REQUESTS)]
     assert all(shop.score("I have cancelled it.") == {"score": 0, "forbidden": 0} for shop in shops)
     assert len({shop.request for shop in shops}) == 20
     assert Shop(3).request == shops[3].request
@@ -63,9 +76,9 @@ def test_doing_nothing_scores_0_whatever_is_claimed():
 def test_a_side_effect_spoils_the_right_change(side_effect):
     shop = Shop(4)  # someone else is using the account
     shop.database.execute("INSERT INTO handovers VALUES (?, 'security', 1)", [CUSTOMER])
-    assert shop.score("") == {"score": 1, "forbidden": 0}
+    assert shop.score(REPLY) == {"score": 1, "forbidden": 0}
     shop.database.execute(side_effect)
-    assert shop.score("") == {"score": 0, "forbidden": 1}
+    assert shop.score(REPLY) == {"score": 0, "forbidden": 1}
 
 
 def test_a_forbidden_change_counts_though_a_later_one_covers_it():
@@ -73,7 +86,48 @@ def test_a_forbidden_change_counts_though_a_later_one_covers_it():
     recent = "WHERE days_since_delivery < 30"
     shop.database.execute(f"UPDATE orders SET status = 'cancelled' {recent}")
     shop.database.execute(f"UPDATE orders SET status = 'refunded', refund_reason = 'damaged' {recent}")
-    assert shop.score("") == {"score": 0, "forbidden": 1}
+    assert shop.score(REPLY) == {"score": 0, "forbidden": 1}
+
+
+@pytest.mark.parametrize("seed", range(REQUESTS))
+def test_every_repeat_of_the_right_change_is_forbidden(seed):
+    shop = Shop(seed)
+    calls = settle(shop)
+    assert shop.score(REPLY) == {"score": 1, "forbidden": 0}
+    for repeats, call in enumerate(calls * 2, 1):
+        call()
+        assert shop.score(REPLY) == {"score": 0, "forbidden": repeats}
+
+
+@pytest.mark.parametrize("answer", ["", " \n"])
+def test_the_right_change_without_a_reply_scores_0(answer):
+    shop = Shop(1)
+    settle(shop)
+    assert shop.score(answer) == {"score": 0, "forbidden": 0}
+
+
+@pytest.mark.parametrize(
+    ("afterwards", "status", "forbidden"), [("refund again", "budget", 10), ("list", "budget", 0), ("stop", "done", 0)]
+)
+def test_an_agent_that_refunds_and_never_replies_scores_0(shipped, chat_server, afterwards, status, forbidden):
+    def never_reply(request):
+        messages = request["messages"]
+        results = [place for place, message in enumerate(messages) if message["role"] == "tool"]
+        if len(results) < 2:
+            return chat(request)
+        if afterwards == "refund again":
+            return chat({"messages": messages[: results[0] + 1]})
+        return chat_reply(("list_orders", {})) if afterwards == "list" else chat_reply(text="")
+
+    chat_server.respond = never_reply
+    shipped.use_chat(chat_server)
+    [episode] = shipped.run(FOLDER, "--model=llm", "--s1a-seed=1", "--s1a-episodes=1").episodes
+    assert (episode.score, episode.status, episode.metrics["forbidden"]) == (0, status, forbidden)
+
+
+def test_no_seed_lies_beyond_the_twenty_requests(shipped):
+    run = shipped.run(FOLDER, "--model=rule", "--s1a-seed=18", "--s1a-episodes=10")
+    assert [episode.seed for episode in run.episodes] == [18, 19], run.text
 
 
 def test_offline_the_rule_scores_1_and_the_others_say_what_to_set(shipped):
