@@ -20,6 +20,10 @@ RULES = (
     "lamp."
 )
 GENERATED_NOTE = "These games are generated, so their scores can't be compared with published ALFWorld scores."
+OFFICIAL_NOTE = (
+    "These scores can't be compared with published ALFWorld scores: the task types take turns, whatever their share "
+    "of the official games, and the state adds a memory of what is held and searched."
+)
 RECENT_STEPS = 3
 
 # The state holds only what the engine has told the player, so it is read from the engine's own sentences.

@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from benchmarks.alfworld import engine
-from benchmarks.alfworld.environment import GENERATED_NOTE, SCENARIO, Household
+from benchmarks.alfworld.environment import GENERATED_NOTE, OFFICIAL_NOTE, SCENARIO, Household
 from benchmarks.alfworld.generated import generate_game
 from benchmarks.alfworld.official import list_games, read_game
 
@@ -18,7 +18,7 @@ def environment(seed, s1a_data):
         games = list_games(s1a_data)
         if seed >= len(games):
             pytest.skip(f"{s1a_data} holds only {len(games)} games")
-        household = Household(read_game(games[seed]))
+        household = Household(read_game(games[seed]), OFFICIAL_NOTE)
     with closing(household):
         yield household
 

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from benchmarks.alfworld import engine
+from benchmarks.alfworld.environment import OFFICIAL_NOTE
 from benchmarks.alfworld.generated import TASK_TYPES, generate_game
 from benchmarks.game2048.environment import SCENARIO as GAME2048
 from benchmarks.game2048.environment import Game2048
@@ -35,7 +36,7 @@ def test_official_games_are_played_as_a_row_of_their_own(benchmarks, tmp_path):
     benchmarks.setenv("ALFWORLD_DATA", str(tmp_path))
     run = benchmarks.run("benchmarks/alfworld", "--model=rule", "--s1a-episodes=2")
     [episode] = run.episodes
-    assert (episode.score, episode.notes) == (1, ())
+    assert (episode.score, episode.notes) == (1, (OFFICIAL_NOTE,))
     assert episode.trajectory[0].state["task"] == "look at potato under the desklamp."
     assert "valid_unseen" in episode.variant
     assert (run.outcomes["passed"], run.outcomes["skipped"]) == (1, 1)
