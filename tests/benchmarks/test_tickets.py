@@ -1,5 +1,5 @@
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 
@@ -34,6 +34,15 @@ def test_every_shipped_ticket_is_played_once_and_shows_nothing_else():
     assert not by_text
     assert Counter(row["label"] for row in rows) == dict.fromkeys(tickets.SHIPPED_QUEUES, 30)
     assert inbox.note is None
+
+
+def test_the_order_status_alone_does_not_give_the_queue_away():
+    shipped = load(SCENARIO.data, SCENARIO.settings).tickets
+    queues = defaultdict(Counter)
+    for ticket in shipped:
+        queues[ticket.order_status][ticket.label] += 1
+    # Fitted to the very tickets that it is scored on, so no look-up does better. Chance is 0.2.
+    assert sum(max(counts.values()) for counts in queues.values()) / len(shipped) <= 0.3
 
 
 @pytest.mark.parametrize("queue", ["billing", "field ops"])
