@@ -1,11 +1,9 @@
 import ast
 import json
 from collections import Counter
-from functools import partial
 
 import pytest
 
-from benchmarks.support_agent.agent import Desk
 from benchmarks.support_agent.script import follow_script
 from benchmarks.support_agent.shop import CUSTOMER, POLICY, REQUESTS, Shop
 from tests.project import REPOSITORY
@@ -14,6 +12,13 @@ from tests.servers import chat_reply, picking
 FOLDER = "benchmarks/support_agent"
 FREE_TEXT = {"cancel_order", "refund_order", "change_address"}
 REPLY = "I have seen to it."
+# What the agent's tools write. Importing them would import openJiuwen, which takes seconds.
+WRITES = {
+    "cancel_order": "UPDATE orders SET status = 'cancelled' WHERE id = :order_id",
+    "refund_order": "UPDATE orders SET status = 'refunded', refund_reason = :reason WHERE id = :order_id",
+    "change_address": "UPDATE orders SET address = :address WHERE id = :order_id",
+    "hand_over": f"INSERT INTO handovers VALUES ('{CUSTOMER}', :team, :urgent)",
+}
 
 
 def decide(state, question):
@@ -34,13 +39,15 @@ def chat(request):
 
 
 def settle(shop):
-    """Make the script's calls, and return those that changed something."""
-    desk, calls = Desk(shop.database, CUSTOMER), []
-    said = [{"role": "user", "text": shop.request}]
+    """Make the script's changes, and return them."""
+    found = shop.database.execute("SELECT * FROM orders WHERE customer = ?", [CUSTOMER])
+    orders = [{column[0]: value for column, value in zip(found.description, row, strict=True)} for row in found]
+    said, writes = [{"role": "user", "text": shop.request}, {"role": "tool", "text": json.dumps(orders)}], []
     while not isinstance(move := follow_script({"conversation": said}), str):
-        calls.append(partial(getattr(desk, move[0]), **move[1]))
-        said.append({"role": "tool", "text": calls[-1]()})
-    return calls[1:]
+        writes.append((WRITES[move[0]], move[1]))
+        shop.database.execute(*writes[-1])
+        said.append({"role": "tool", "text": "Done."})
+    return writes
 
 
 @pytest.fixture
@@ -92,10 +99,10 @@ def test_a_forbidden_change_counts_though_a_later_one_covers_it():
 @pytest.mark.parametrize("seed", range(REQUESTS))
 def test_every_repeat_of_the_right_change_is_forbidden(seed):
     shop = Shop(seed)
-    calls = settle(shop)
+    writes = settle(shop)
     assert shop.score(REPLY) == {"score": 1, "forbidden": 0}
-    for repeats, call in enumerate(calls * 2, 1):
-        call()
+    for repeats, write in enumerate(writes * 2, 1):
+        shop.database.execute(*write)
         assert shop.score(REPLY) == {"score": 0, "forbidden": repeats}
 
 
