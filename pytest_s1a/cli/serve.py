@@ -17,7 +17,7 @@ DEFAULT_PORT = 8137
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", default=HF, help="hf, laya or cua, with :ID_OR_DIR, or a name in pyproject.toml")
+    parser.add_argument("--model", default=HF, help="any that runs in this process (default: %(default)s)")
     parser.add_argument("--port", type=_port, default=DEFAULT_PORT, help="0 takes a free one (default: %(default)s)")
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
 

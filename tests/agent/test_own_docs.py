@@ -74,7 +74,7 @@ def test_the_mapping_and_an_import_at_the_top(reader, chat_server):
     reader.write(
         "test_lights.py", f"import os\nfrom menu import mapping\nassert 'FROM_DOTENV' not in os.environ\n{test}"
     )
-    reader.write("conftest.py", f"from pytest_s1a import SlotModel\n{FILES['conftest.py']}")
+    reader.write("conftest.py", "from pytest_s1a import SlotModel\n")
     reader.write(".env", "FROM_DOTENV=1\n")
     # Under -c, .env is looked for in the working folder, as it is when the virtual environment lies there.
     python(reader, "import pytest; raise SystemExit(pytest.main())", *PLUGINS, "--model=jev", "--s1a-json=run.json")
