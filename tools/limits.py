@@ -20,13 +20,16 @@ from pathlib import Path
 from pytest_s1a.cases.decoding import MAX_BYTES, MAX_VALUES
 from pytest_s1a.cases.delimited import MAX_CELL_CHARACTERS, MAX_COLUMNS, MAX_LINE_CHARACTERS, MAX_LINES, MAX_TITLE_LINES
 from pytest_s1a.cases.records import MAX_RECORDS
+from pytest_s1a.cases.screening import MAX_CHARACTERS
 from pytest_s1a.cassettes.shelf import MAX_CASSETTE_BYTES
+from pytest_s1a.desktop.driver import MAX_NODES
+from pytest_s1a.desktop.observation import MAX_CONTROLS
 from pytest_s1a.models.http import MAX_REPLY_BYTES
 from pytest_s1a.results.stored import MAX_BYTES as MAX_RESULT_BYTES
 from pytest_s1a.settings import MAX_EPISODES
 from pytest_s1a.values import MAX_DEPTH
 from tests.project import PARITY, REPOSITORY
-from tests.servers import Raw, Server, first_option
+from tests.servers import Raw, Server, first_option, picking
 
 ROOMY_MB, TIGHT_MB = 4096, 768
 HANG_SECONDS = 300
@@ -35,6 +38,36 @@ import sys, pytest_s1a
 try:
     pytest_s1a.read_records(sys.argv[1], required=["a"])
 except pytest_s1a.DataError as error:
+    sys.exit(str(error))
+"""
+_GUARD = """
+import pytest
+from pytest_s1a import Case, DecisionRail, Scenario
+
+@pytest.mark.s1a(Scenario("guard", episodes=1))
+def test_guard(evaluate, slot_model):
+    rail = DecisionRail(slot_model)
+    evaluate(slot_model, [Case("long", "x" * {characters}, rail.question, False)], rail=rail)
+"""
+# A window of so many elements, made up by a driver of its own, through to the largest report.
+_WINDOW = """
+import sys, time
+from pytest_s1a import Control, Inspector, S1AError
+from pytest_s1a.desktop.driver import Application, Node, take_snapshot
+
+class Driver:
+    def windows(self, application):
+        return [Node(Control("window", "frame"), True)]
+
+    def children(self, node):
+        controls, elements = map(int, sys.argv[1:])
+        roles = ["textbox"] * controls + ["label"] * (elements - 1 - controls) if node.handle else []
+        return [Node(Control(str(n), role, f"Field {n}", "some words " * 100), False) for n, role in enumerate(roles)]
+
+try:
+    window = take_snapshot(Driver(), Application("large", None, None), time.time()).observation
+    Inspector().inspect(window, max_controls=128, max_text_chars=16_000)
+except S1AError as error:
     sys.exit(str(error))
 """
 _S1A = ("-m", "pytest_s1a.cli")
@@ -132,6 +165,23 @@ def results():
     yield "result: a thousand of the largest rows, unplayed", (*_S1A, "table", "saved.json"), None
 
 
+def guarded_texts():
+    with closing(Server(picking(lambda state, question: "false"), "/v1/systemone")) as server:
+        _project(server.url)
+        for name, more, refusal in (("longest text", 0, None), ("too long", 1, "over the rail's limit")):
+            Path("guard.py").write_text(_GUARD.format(characters=MAX_CHARACTERS + more))
+            yield f"guard: {name}", (*_PYTEST, "guard.py", "--model=jev", "--s1a-http=live"), refusal
+
+
+def windows():
+    for name, controls, elements, refusal in (
+        ("largest", MAX_CONTROLS, MAX_NODES, None),
+        ("too many controls", MAX_CONTROLS + 1, MAX_NODES, "controls, which is the limit"),
+        ("too many elements", MAX_CONTROLS, MAX_NODES + 1, "elements, which is the limit"),
+    ):
+        yield f"window: {name}", ("-c", _WINDOW, str(controls), str(elements)), refusal
+
+
 def episodes():
     _project()
     for name, more, refusal in (("most", 0, None), ("too many", 1, "limit")):
@@ -187,7 +237,7 @@ def main(words):
     sound = True
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        for trials in (data_files, replies, cassettes, results, episodes):
+        for trials in (data_files, replies, cassettes, results, guarded_texts, windows, episodes):
             for name, arguments, refusal in trials():
                 if not words or any(word in name for word in words):
                     (roomy, first), (tight, second) = (

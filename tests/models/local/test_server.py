@@ -94,7 +94,7 @@ def test_the_row_of_a_served_model_gets_its_name_and_its_cut(checkpoint):
         served, direct = (ask(team, "x" * 200, MIXED) for team in (there, here))
     assert [answer.probabilities for answer in served.values()] == [answer.probabilities for answer in direct.values()]
     assert there.calls[0].cut == here.calls[0].cut != {}
-    assert (there.answered_by, there.custom_endpoint) == ("tiny-t5", True)
+    assert (there.credits().answered_by, there.credits().custom_endpoint) == ("tiny-t5", True)
 
 
 @given(st.lists(st.floats(0.001, 1), min_size=1, max_size=10), st.sampled_from(["choice", "score"]))
