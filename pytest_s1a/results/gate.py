@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pytest_s1a.results import layout, notes, statistics, timing
 from pytest_s1a.results.margins import Margin
-from pytest_s1a.results.pairs import WHOLE_ROW, Paired, both_values
+from pytest_s1a.results.pairs import WHOLE_ROW, Paired, is_one_figure, values
 from pytest_s1a.results.rows import Row, row_name
 from pytest_s1a.text import printable, suggest
 
@@ -203,17 +203,21 @@ def _plain_check(pair: _Pair, margin: Margin) -> Check | None:
         return _timed(before, after, margin)
     if metric == "errors":
         return _by_size(after, margin, before.errors, after.errors, after.episodes, "counted")
-    old, new = both_values(before, after, metric)
+    old, new = values(before, metric), values(after, metric)
     if not old:
         return verdict("new", f"the baseline lacks {metric} for this row")
     if lacking := [name for name in old if name not in new]:
         return verdict("invalid", f"lacks {metric} for {len(lacking)} of the baseline's {len(old)} samples")
-    if metric == "failures" and list(old) == [WHOLE_ROW]:
-        return _by_size(after, margin, old[WHOLE_ROW], new[WHOLE_ROW], after.episodes, "counted")
-    if not pair.repeatable:
-        return None
-    paired = Paired.of(before, after, metric)
-    return _by_size(after, margin, paired.mean_before, paired.mean_after, len(paired), "no live call")
+    paired, one_figure = Paired.of(before, after, metric), is_one_figure(after, metric)
+    means = paired.mean_before, paired.mean_after
+    if one_figure and metric == "failures":
+        return _by_size(after, margin, *means, len(paired), "counted")
+    if pair.repeatable:
+        return _by_size(after, margin, *means, len(paired), "no live call")
+    if one_figure or WHOLE_ROW in old:
+        why = "one figure a run can't be told from noise. Gate on score or accuracy, or on a replay against a saved run"
+        return Check(after, margin, "inconclusive", f"{_movement(*means)}; {why}", *means, n=1)
+    return None
 
 
 def _by_size(row: Row, margin: Margin, old: float, new: float, count: int, why: str) -> Check:
@@ -254,9 +258,6 @@ def _tested(pair: _Pair, margin: Margin, alpha: float) -> Check:
         return replace(check, verdict="regressed", reason=f"{seen}, beyond {limit} ({chance})")
     if interval and not _exceeds(-min(sign * end for end in interval), allowed, paired.mean_before):
         return replace(check, reason=f"{seen}, within {limit}")
-    if list(paired.before) == [WHOLE_ROW]:
-        why = "one figure a run can't be told from noise. Gate on score or accuracy, or on a replay against a saved run"
-        return replace(check, verdict="inconclusive", reason=f"{seen}; {why}")
     needed = (
         statistics.samples_to_fail(gains, alpha) if beyond else statistics.samples_to_pass(gains, paired.width, allowed)
     )

@@ -25,19 +25,19 @@ _PER_EPISODE: dict[str, Callable[[Outcome], float | None]] = {
 WHOLE_ROW = "row"  # the one sample of a metric such as ECE, which no single episode has
 
 
-def both_values(before: Row, after: Row, metric: str) -> tuple[dict[str, float], dict[str, float]]:
-    """A metric by sample or by seed, on each side. What is unknown is left out."""
-    # Episodes that ask the same cases are new evidence of time and cost alone.
-    by_seed = is_expense(metric) or not (_has_one_set_of_cases(before) or _has_one_set_of_cases(after))
-    return _values(before, metric, by_seed), _values(after, metric, by_seed)
+def is_one_figure(row: Row, metric: str) -> bool:
+    """Whether the episodes' values of `metric` all come from one set of cases, and so are one piece of evidence.
 
-
-def _has_one_set_of_cases(row: Row) -> bool:
+    Asking the same cases again says something new of time and cost alone.
+    """
+    if metric in ("score", "accuracy", *_PER_EPISODE) or is_expense(metric):
+        return False
     cases = sum(len(outcome.samples) for outcome in row.outcomes if list(outcome.samples) != [str(outcome.seed)])
     return cases > len(row.samples) or (cases > 0 and row.episodes == 1)
 
 
-def _values(row: Row, metric: str, by_seed: bool) -> dict[str, float]:
+def values(row: Row, metric: str) -> dict[str, float]:
+    """A metric by sample or by seed. What is unknown is left out."""
     outcomes = row.outcomes
     if metric == "score":
         return row.samples
@@ -46,7 +46,7 @@ def _values(row: Row, metric: str, by_seed: bool) -> dict[str, float]:
     own = any(metric in outcome.metrics for outcome in outcomes)
     if metric in _PER_EPISODE and not (own and metric == "calls"):
         found = [(str(outcome.seed), _PER_EPISODE[metric](outcome)) for outcome in outcomes]
-    elif own and by_seed:
+    elif own:
         found = [(str(outcome.seed), outcome.metrics.get(metric)) for outcome in outcomes]
     else:
         found = [(WHOLE_ROW, row.metrics.get(metric))]
@@ -63,7 +63,7 @@ class Paired:
 
     @classmethod
     def of(cls, before: Row, after: Row, metric: str) -> Paired:
-        old, new = both_values(before, after, metric)
+        old, new = values(before, metric), values(after, metric)
         shared = [name for name in old if name in new]
         declared = {"score": after.conditions.score_range, "accuracy": (0.0, 1.0)}.get(metric)
         return cls({name: old[name] for name in shared}, {name: new[name] for name in shared}, declared)

@@ -8,8 +8,8 @@ from pytest_s1a.episode import RowKey
 from pytest_s1a.errors import SetupError
 from pytest_s1a.results.gate import against_baseline, against_model
 from pytest_s1a.results.margins import Margin, parse_margins, parse_time_limits
-from pytest_s1a.results.rows import Row
-from tests.results.made import CONDITIONS, call, row, with_outcome
+from pytest_s1a.results.rows import Row, rows_of
+from tests.results.made import CONDITIONS, call, episode, row, with_outcome
 
 GOOD = [1] * 100
 
@@ -234,3 +234,35 @@ def test_inconclusive_says_when_the_data_is_too_small_to_settle_it(size, too_sma
     before = row([1] * 20)
     after = row([1] * 20, source="live", conditions=replace(before.conditions, data_size=size))
     assert (f"the data holds only {size}" in check(before, after, "score:0.05").reason) == too_small
+
+
+def asked(*correct, cases="the same", source="replay"):
+    """A row of `evaluate`: an episode for each count of right answers."""
+    episodes = [
+        episode(
+            seed,
+            source=source,
+            samples={f"{'' if cases == 'the same' else seed}/{n}": float(n < right) for n in range(10)},
+            metrics={"correct": right},
+        )
+        for seed, right in enumerate(correct)
+    ]
+    return rows_of(episodes)
+
+
+@pytest.mark.parametrize("cases", ["the same", "their own"])
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [([5], [0, 10, 10], "regressed"), ([5], [5, 0, 0], "pass"), ([5, 5], [9], "invalid")],
+)
+def test_a_metric_of_cases_is_compared_on_the_baselines_seeds(cases, before, after, verdict):
+    gate = against_baseline(asked(*after, cases=cases), asked(*before, cases=cases), parse_margins(["correct:0"]))
+    assert [check.verdict for check in gate.checks] == [verdict]
+
+
+@pytest.mark.parametrize(("cases", "verdict"), [("the same", "inconclusive"), ("their own", "regressed")])
+def test_live_episodes_are_evidence_only_with_cases_of_their_own(cases, verdict):
+    before, after = (asked(*[right] * 10, cases=cases, source="live") for right in (5, 4))
+    assert [check.verdict for check in against_baseline(after, before, parse_margins(["correct:0"])).checks] == [
+        verdict
+    ]
