@@ -44,7 +44,8 @@ def pytest_configure_early(config: pytest.Config) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(_Watcher(config), "s1a-watcher")
     baseline = getattr(config.option, "benchmark_compare", None)
-    if options.given_options(config) or (baseline and not storage.is_foreign(config, baseline)):
+    lacks_baseline = not baseline and getattr(config.option, "benchmark_compare_fail", None)
+    if options.given_options(config) or lacks_baseline or (baseline and not storage.is_foreign(config, baseline)):
         from pytest_s1a.plugin import reporting
 
         reporting.install(config)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import uuid
 from collections.abc import Mapping
 from functools import cached_property
@@ -33,7 +34,7 @@ class Recorder:
         for entry in news.get("plan", ()):
             self._builder(entry["row"]).planned.update(entry["seeds"])
         if "episode" in news:
-            episode = Episode.from_json(news["episode"])
+            episode = Episode.from_json(json.loads(news["episode"]))
             trial_id = uuid.uuid4()
             try:
                 self._store(episode, trial_id)

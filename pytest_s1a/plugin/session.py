@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Generator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -122,7 +123,8 @@ class Session:
             _fail(report, "the test played no episode. Call play, browse, evaluate or run_agent in it.")
 
         if episode is not None:
-            return {"episode": episode.to_json()}
+            # As ASCII text: xdist can't send a subclass of str or float, such as numpy's, nor half of a character.
+            return {"episode": json.dumps(episode.to_json(), default=str)}
         if report.skipped and isinstance(report.longrepr, tuple):
             return {"skipped": report.longrepr[2].removeprefix("Skipped: ")}
         return {} if report.passed else {"failed": str(error or report.longrepr)}
@@ -134,7 +136,8 @@ class Session:
             report.outcome = "skipped"
             report.wasxfail = f"model error, left to the gate: {episode.error}"
         elif "Traceback (most recent call last)" in episode.log and episode.error_kind == "harness":
-            report.sections.append(("Captured s1a log", episode.log[episode.log.rindex("Traceback (most recent") :]))
+            last = episode.log[episode.log.rindex("Traceback (most recent") :]
+            report.sections.append(("Captured s1a log", last.encode(errors="backslashreplace").decode()))
 
 
 def _fail(report: pytest.TestReport, message: str) -> None:

@@ -98,3 +98,9 @@ def pytest_unconfigure():
     project.write("conftest.py", check)
     run = project.run_subprocess("benchmarks", "--collect-only", "-q", "--model=jev,llm,hf")
     assert run.ret == 0 and "heavy: set()" in run.text
+
+
+def test_a_timing_gate_without_a_baseline_plays_nothing_also_with_no_option_of_ours(project):
+    project.write("test_parity.py", PARITY)
+    result = project.pytester.runpytest_subprocess(*PLUGINS, "-n1", "--benchmark-compare-fail=median:20%")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR and not (project.path / "results").exists()

@@ -117,3 +117,41 @@ def test_two_runs_at_once_in_one_folder(project, jev_server):
     assert [len(read_episodes(job)) for job in project.path.glob("results/*__*")] == [6, 6]
     assert sorted(file.name for file in project.path.glob(".benchmarks/*/*")) == ["0001_main.json", "0002_main.json"]
     assert project.run(*RUN, "--s1a-http=replay", "--benchmark-compare", "--s1a-compare-fail=score:0").ret == 0
+
+
+ODD_VALUES = """
+import enum
+
+import numpy as np
+import pytest
+from pytest_s1a import Case, Question, Scenario
+
+Colour = enum.StrEnum("Colour", "red blue")
+
+
+@pytest.mark.s1a(Scenario("odd", episodes=1))
+def test_cases(evaluate, slot_model):
+    menus = [Question("choice", "Which?", dict.fromkeys(keys)) for keys in (Colour, np.unique(["red", "blue"]))]
+    states = [{"amount": np.float64(2.5)}, "half an emoji " + chr(0xD83D)]
+    evaluate(slot_model, [Case(str(n), state, menu, "red") for n, (state, menu) in enumerate(zip(states, menus))])
+
+
+class Broken:
+    def observe(self):
+        raise ValueError(chr(0xD83D))
+
+    act = observe
+
+
+@pytest.mark.s1a(Scenario("broken", episodes=1))
+def test_broken(play, slot_model):
+    play(slot_model, Broken())
+"""
+
+
+def test_values_that_xdist_cannot_send_reach_the_controller(project):
+    project.write("test_odd.py", ODD_VALUES)
+    run = project.run("test_odd.py", "--model=first", "-n1")
+    cases, broken = run.episodes
+    assert run.outcomes == {"passed": 1, "failed": 1} and broken.error_kind == "harness"
+    assert (cases.score, cases.trajectory[0].state) == (0.5, {"amount": 2.5})
