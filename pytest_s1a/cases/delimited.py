@@ -87,11 +87,11 @@ def _check_lines(path: Path, text: str) -> None:
 
 
 def _has_late_header(text: str, guessed: _Header, columns: Columns) -> bool:
-    """Whether `guessed` lacks a required column, and a wider line below the limit has them all."""
+    """Whether `guessed` lacks a required column, and a wider line below the limit, with no quotes, has them all."""
     if not columns.required or columns.fit(guessed.names).has_required:
         return False
     below = islice(_lines(text[:_LATE_HEADER_CHARACTERS], 0), MAX_TITLE_LINES + 1, None)
-    readings = (line.split(delimiter) for line in below for delimiter in _DELIMITERS if delimiter in line)
+    readings = (line.split(delimiter) for line in below if '"' not in line for delimiter in _DELIMITERS)
     return any(len(names) > len(guessed.names) and columns.fit(names).has_required for names in readings)
 
 

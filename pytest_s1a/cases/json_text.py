@@ -95,7 +95,7 @@ class JsonText:
         """Returns where the list ends."""
         start = self._skip(_SPACE, opening + 1)
         goes_on = not self.text.startswith("]", start)
-        while goes_on:
+        while goes_on and start < len(self.text):
             value, end = self._decode(start)
             if is_too_deep([value]):
                 raise self._too_deep(start)

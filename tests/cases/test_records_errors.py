@@ -59,6 +59,8 @@ BAD_FILES = {
     "one_line.csv": ("body,label\nx,a" + "," * delimited.MAX_LINE_CHARACTERS, " line 2: over the limit of 16,000,000"),
     "no_comma.json": ('[{"label": "a"}\n{"label": "b"}]', " line 2: not valid JSON at column 1"),
     "last_comma.json": ('[{"label": "a"},\n]', " line 2: not valid JSON at column 1"),
+    "cut_list.json": ('[{"label": "a"},\n', " line 1: the file ends inside"),
+    "label_in_a_late_cell.csv": ("id,body\n" + "1,x\n" * 60 + '2,"a, label, b"\n', " line 1: no label"),
     "open_list.json": ('[{"label": "a"}', " line 1: the file ends inside"),
     "deep_list.json": (f"[{nested(MAX_DEPTH)}]", "nests deeper than 64 levels"),
     "empty.csv": ("\ufeff \n", ": the file is empty"),
