@@ -105,7 +105,7 @@ def parse_response(data: Mapping[str, Any]) -> Response:
         seconds=_seconds(data["latency_s"]),
         status=status,
         body=body.decode() if isinstance(body, bytes) else _text(body),
-        headers={name: _text(values[0]) for name, values in data["headers"].items()},
+        headers={_text(name): _text(values[0]) for name, values in data["headers"].items()},
         failure=_text(data["failure"]) if "failure" in data else None,
         pause=_seconds(data.get("pause_s", 0.0)),
     )

@@ -69,6 +69,7 @@ def test_times_and_ids_count_as_volatile():
     assert not diff.is_volatile("order 17", "order 18")
 
 
-def test_half_a_character_is_damage_since_it_could_not_be_written_again():
+@pytest.mark.parametrize("text", ['"1"', '"retry-after"', '"slow"'])
+def test_half_a_character_is_damage_since_it_could_not_be_written_again(text):
     with pytest.raises(ValueError, match="surrogates"):
-        parse_response(json.loads(FORMAT_1.replace('"1"', '"\\ud800"'))["interactions"][0]["response"])
+        parse_response(json.loads(FORMAT_1.replace(text, '"\\ud800"'))["interactions"][0]["response"])
