@@ -19,7 +19,7 @@ from pytest_s1a.scenario import OVERRIDABLE, Scenario, Settings
 from pytest_s1a.text import digest, printable, shown, suggest
 from pytest_s1a.values import is_json, is_number
 
-# Twice the largest real inbox. pytest keeps over 3 KB for each test, in every worker, and each model has its own.
+# Room for 100,000 tickets twice over. pytest keeps over 3 KB a test, in every worker, and each model has its own.
 MAX_EPISODES = 200_000
 _SWITCHES = {"on": True, "true": True, "yes": True, "1": True, "off": False, "false": False, "no": False, "0": False}
 # An example of each overridable field, which gives the type that its overrides are read as.

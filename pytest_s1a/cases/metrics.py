@@ -13,7 +13,7 @@ from pytest_s1a.cases.asking import Decision
 from pytest_s1a.cases.protocol import Request
 from pytest_s1a.episode import Call, Step, total
 from pytest_s1a.results.accuracy import step_figures
-from pytest_s1a.results.statistics import percentile
+from pytest_s1a.results.statistics import percentile, ratio
 from pytest_s1a.scenario import Direction
 
 K = TypeVar("K", bound=Hashable)
@@ -55,10 +55,6 @@ def samples(results: Iterable[Result]) -> dict[str, float]:
 
 def rounds(results: Iterable[Result]) -> list[float]:
     return [result.seconds for result in results if result.request.phase == "measured" and result.calls]
-
-
-def ratio(part: float, whole: float) -> float | None:
-    return part / whole if whole else None
 
 
 def common(results: Sequence[Result], steps: Sequence[Step], calls: Sequence[Call], precision: float) -> Metrics:

@@ -33,7 +33,8 @@ def is_foreign(config: pytest.Config, wanted: str | bool) -> bool:
         files = matching(storage, wanted) if storage else []
         if not files or (wanted is not True and len(files) > 1):
             return False
-        run = json.loads(content := files[-1].read_bytes())
+        content = files[-1].read_bytes()
+        # Parsed last: a baseline of ours is parsed again when it is read.
+        return b'"s1a"' not in content and b'"benchmarks"' in content and isinstance(json.loads(content), dict)
     except (OSError, ValueError, NotImplementedError, RecursionError, MemoryError):
         return False
-    return isinstance(run, dict) and b'"benchmarks"' in content and b'"s1a"' not in content

@@ -208,16 +208,17 @@ def _plain_check(pair: _Pair, margin: Margin) -> Check | None:
         return verdict("new", f"the baseline lacks {metric} for this row")
     if lacking := [name for name in old if name not in new]:
         return verdict("invalid", f"lacks {metric} for {len(lacking)} of the baseline's {len(old)} samples")
-    paired, one_figure = Paired.of(before, after, metric), is_one_figure(after, metric)
+    one_figure = is_one_figure(after, metric)
+    if not (pair.repeatable or one_figure or WHOLE_ROW in old):
+        return None
+    paired = Paired.of(before, after, metric)
     means = paired.mean_before, paired.mean_after
     if one_figure and metric == "failures":
         return _by_size(after, margin, *means, len(paired), "counted")
     if pair.repeatable:
         return _by_size(after, margin, *means, len(paired), "no live call")
-    if one_figure or WHOLE_ROW in old:
-        why = "one figure a run can't be told from noise. Gate on score or accuracy, or on a replay against a saved run"
-        return Check(after, margin, "inconclusive", f"{_movement(*means)}; {why}", *means, n=1)
-    return None
+    why = "one figure a run can't be told from noise. Gate on score or accuracy, or on a replay against a saved run"
+    return Check(after, margin, "inconclusive", f"{_movement(*means)}; {why}", *means, n=1)
 
 
 def _by_size(row: Row, margin: Margin, old: float, new: float, count: int, why: str) -> Check:

@@ -13,7 +13,6 @@ from pytest_s1a.results.margins import is_expense
 from pytest_s1a.results.outcome import Move, Outcome
 from pytest_s1a.results.portable import portable
 from pytest_s1a.results.rows import Row, means
-from pytest_s1a.values import is_number
 
 _ROUNDING = 1e-9  # two sums of the same numbers may differ by this much of their size
 _PER_EPISODE: dict[str, Callable[[Outcome], float | None]] = {
@@ -127,13 +126,9 @@ def versus(row: Row, rows: Sequence[Row], against: str | None = None) -> Versus 
         samples=len(score),
         score_difference=score.difference,
         score_difference_ci95=score.interval,
-        speedup=_ratio(seconds.mean_before, seconds.mean_after) if seconds else None,
-        cost_ratio=_ratio(cost.mean_after, cost.mean_before) if priced else None,
+        speedup=statistics.ratio(seconds.mean_before, seconds.mean_after) if seconds else None,
+        cost_ratio=statistics.ratio(cost.mean_after, cost.mean_before) if priced else None,
     )
-
-
-def _ratio(part: float, whole: float) -> float | None:
-    return part / whole if whole and is_number(part / whole) else None
 
 
 def _same_task(one: Row, other: Row) -> bool:

@@ -6,6 +6,8 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
+from pytest_s1a.values import is_number
+
 Interval = tuple[float, float]
 
 ALPHA = 0.05
@@ -25,6 +27,10 @@ def percentile(values: Iterable[float], percent: int) -> float | None:
     """By nearest rank, so it is always a value that was measured."""
     ordered = sorted(values)
     return ordered[math.ceil(percent * len(ordered) / 100) - 1] if ordered else None
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole and is_number(part / whole) else None
 
 
 def bounds(values: Collection[float], declared: Interval | None) -> Interval | None:
