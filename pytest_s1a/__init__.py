@@ -9,44 +9,44 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pytest_s1a.agent.guard import DecisionRail as DecisionRail
-    from pytest_s1a.agent.slot import SlotModel as SlotModel
     from pytest_s1a.browser.task import WebTask as WebTask
-    from pytest_s1a.cases.case import Case as Case
-    from pytest_s1a.cases.formats import read_cases as read_cases
-    from pytest_s1a.cases.records import read_records as read_records
+    from pytest_s1a.core.episode import Episode as Episode
+    from pytest_s1a.core.errors import DataError as DataError
+    from pytest_s1a.core.errors import S1AError as S1AError
+    from pytest_s1a.core.questions import Question as Question
+    from pytest_s1a.core.scenario import Environment as Environment
+    from pytest_s1a.core.scenario import Scenario as Scenario
+    from pytest_s1a.core.scenario import View as View
+    from pytest_s1a.data.case import Case as Case
+    from pytest_s1a.data.formats import read_cases as read_cases
+    from pytest_s1a.data.records import read_records as read_records
     from pytest_s1a.desktop.inspector import Inspector as Inspector
     from pytest_s1a.desktop.observation import Control as Control
     from pytest_s1a.desktop.observation import Observation as Observation
     from pytest_s1a.desktop.window import Window as Window
-    from pytest_s1a.episode import Episode as Episode
-    from pytest_s1a.errors import DataError as DataError
-    from pytest_s1a.errors import S1AError as S1AError
-    from pytest_s1a.models.questions import Question as Question
-    from pytest_s1a.scenario import Environment as Environment
-    from pytest_s1a.scenario import Scenario as Scenario
-    from pytest_s1a.scenario import View as View
+    from pytest_s1a.integrations.openjiuwen.guard import DecisionRail as DecisionRail
+    from pytest_s1a.integrations.openjiuwen.slot import SlotModel as SlotModel
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "Case": "cases.case",
+    "Case": "data.case",
     "Control": "desktop.observation",
-    "DataError": "errors",
-    "DecisionRail": "agent.guard",
-    "Environment": "scenario",
-    "Episode": "episode",
+    "DataError": "core.errors",
+    "DecisionRail": "integrations.openjiuwen.guard",
+    "Environment": "core.scenario",
+    "Episode": "core.episode",
     "Inspector": "desktop.inspector",
     "Observation": "desktop.observation",
-    "Question": "models.questions",
-    "S1AError": "errors",
-    "Scenario": "scenario",
-    "SlotModel": "agent.slot",
-    "View": "scenario",
+    "Question": "core.questions",
+    "S1AError": "core.errors",
+    "Scenario": "core.scenario",
+    "SlotModel": "integrations.openjiuwen.slot",
+    "View": "core.scenario",
     "WebTask": "browser.task",
     "Window": "desktop.window",
-    "read_cases": "cases.formats",
-    "read_records": "cases.records",
+    "read_cases": "data.formats",
+    "read_records": "data.records",
 }
 __all__ = list(_HOMES)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pytest_s1a.results.load import find_jobs, job_episodes
+from pytest_s1a.storage.load import find_jobs, job_episodes
 
 REPOSITORY = Path(__file__).parent.parent
 # Only what the plugin needs: loading every installed plugin would double the time of each inner run.

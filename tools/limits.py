@@ -17,17 +17,17 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from pytest_s1a.cases.decoding import MAX_BYTES, MAX_VALUES
-from pytest_s1a.cases.delimited import MAX_CELL_CHARACTERS, MAX_COLUMNS, MAX_LINE_CHARACTERS, MAX_LINES, MAX_TITLE_LINES
-from pytest_s1a.cases.records import MAX_RECORDS
-from pytest_s1a.cases.screening import MAX_CHARACTERS
-from pytest_s1a.cassettes.shelf import MAX_CASSETTE_BYTES
+from pytest_s1a.core.settings import MAX_EPISODES
+from pytest_s1a.core.values import MAX_DEPTH
+from pytest_s1a.data.decoding import MAX_BYTES, MAX_VALUES
+from pytest_s1a.data.delimited import MAX_CELL_CHARACTERS, MAX_COLUMNS, MAX_LINE_CHARACTERS, MAX_LINES, MAX_TITLE_LINES
+from pytest_s1a.data.records import MAX_RECORDS
 from pytest_s1a.desktop.driver import MAX_NODES
 from pytest_s1a.desktop.observation import MAX_CONTROLS
-from pytest_s1a.models.http import MAX_REPLY_BYTES
-from pytest_s1a.results.stored import MAX_BYTES as MAX_RESULT_BYTES
-from pytest_s1a.settings import MAX_EPISODES
-from pytest_s1a.values import MAX_DEPTH
+from pytest_s1a.storage.stored import MAX_BYTES as MAX_RESULT_BYTES
+from pytest_s1a.transport.cassettes.store import MAX_CASSETTE_BYTES
+from pytest_s1a.transport.http import MAX_REPLY_BYTES
+from pytest_s1a.turns.screening import MAX_CHARACTERS
 from tests.project import PARITY, REPOSITORY
 from tests.servers import Raw, Server, first_option, picking
 

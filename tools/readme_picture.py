@@ -14,10 +14,10 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from pytest_s1a.browser.chromium import FLAGS, Launch, find_program
-from pytest_s1a.errors import S1AError
-from pytest_s1a.files import write_atomically
-from pytest_s1a.results.html.page import write_report
-from pytest_s1a.results.load import read_rows
+from pytest_s1a.core.errors import S1AError
+from pytest_s1a.core.files import write_atomically
+from pytest_s1a.report.html.page import write_report
+from pytest_s1a.storage.load import read_rows
 
 MAX_BYTES = 150_000
 WIDTH, SCALE = 1160, 1.5

@@ -1,1 +1,1 @@
-"""The browser front."""
+"""The browser runner."""

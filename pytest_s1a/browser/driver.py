@@ -11,8 +11,8 @@ from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
 from pytest_s1a.browser.chromium import first_line
-from pytest_s1a.browser.report import Control, Report
-from pytest_s1a.errors import HarnessError
+from pytest_s1a.browser.report import PageControl, PageReport
+from pytest_s1a.core.errors import HarnessError
 
 if TYPE_CHECKING:
     from playwright.async_api import BrowserContext, Dialog, ElementHandle, Page
@@ -40,7 +40,7 @@ def page_script() -> str:
     return f"(() => {{\nif (window.__s1a) return;\n{body}\n}})()"
 
 
-class Driver:
+class PageDriver:
     """With `batch`, an action is one call into the page and one input event, and settling and probing are one more.
     Without it, actions are Playwright's own, with their checks, and the probe is a call of its own."""
 
@@ -80,7 +80,7 @@ class Driver:
                     f"The start page didn't load ({reason}). Check its address and its server."
                 ) from None
 
-    async def act(self, operation: str, control: Control, argument: str | int | None = None) -> None:
+    async def act(self, operation: str, control: PageControl, argument: str | int | None = None) -> None:
         """Click, type, enter or select."""
         from playwright.async_api import Error
 
@@ -99,7 +99,7 @@ class Driver:
         async with self._guarded():
             await self._command("scroll", direction)
 
-    async def look(self, patience_ms: int = PATIENCE_MS) -> Report:
+    async def look(self, patience_ms: int = PATIENCE_MS) -> PageReport:
         """Let the page settle, follow it to a new document or tab, and probe it."""
         plan = {"suggestions": self._suggestions_due, "patience": patience_ms}
         self._suggestions_due = False
@@ -108,12 +108,12 @@ class Driver:
             while report is None or not self._unwatched.empty():
                 await self._follow_new_tab()
                 report = await self._settled({**plan, "suggestions": False})
-            return Report.from_json(report)
+            return PageReport.from_json(report)
 
-    async def probe(self) -> Report:
+    async def probe(self) -> PageReport:
         """The page as it is this instant."""
         async with self._guarded():
-            return Report.from_json(await self._command("probe"))
+            return PageReport.from_json(await self._command("probe"))
 
     async def whole_text(self, limit: int) -> str:
         async with self._guarded():
@@ -129,7 +129,7 @@ class Driver:
         alerts, self._alerts = self._alerts, []
         return alerts
 
-    async def _act_directly(self, operation: str, control: Control, argument: str | int | None) -> None:
+    async def _act_directly(self, operation: str, control: PageControl, argument: str | int | None) -> None:
         request = {"stamp": control.stamp, "operation": operation, "argument": argument}
         rest = await self.page.evaluate(_COMMAND, ["prepare", request])
         if not isinstance(rest, dict):
@@ -141,7 +141,7 @@ class Driver:
         elif "key" in rest:
             await self.page.keyboard.press(rest["key"])
 
-    async def _act_checked(self, operation: str, control: Control, argument: str | int | None) -> None:
+    async def _act_checked(self, operation: str, control: PageControl, argument: str | int | None) -> None:
         from playwright.async_api import Error
 
         # The element can be drawn anew between finding it and Playwright's checks.
@@ -161,7 +161,7 @@ class Driver:
                 if is_last_try or "not attached" not in error.message:
                     raise
 
-    async def _element(self, control: Control) -> ElementHandle:
+    async def _element(self, control: PageControl) -> ElementHandle:
         element = (await self.page.evaluate_handle(_COMMAND, ["element", control.stamp])).as_element()
         frame = element and await element.owner_frame()
         if frame is not None and frame is not self.page.main_frame:  # Playwright checks it in the handle's own frame

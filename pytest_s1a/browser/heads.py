@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from pytest_s1a.errors import HarnessError
-from pytest_s1a.models.questions import MAX_OPTIONS, Question
+from pytest_s1a.core.errors import HarnessError
+from pytest_s1a.core.questions import MAX_OPTIONS, Question
 
 State = Mapping[str, Any]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Control:
+class PageControl:
     stamp: int
     role: str
     name: str
@@ -22,11 +22,11 @@ class Control:
 
 
 @dataclass(frozen=True)
-class Report:
+class PageReport:
     url: str
     title: str
     text: str
-    controls: list[Control]
+    controls: list[PageControl]
     can_scroll_up: bool
     can_scroll_down: bool
     scroll_position: int
@@ -35,7 +35,7 @@ class Report:
     omitted_frames: int  # frames of another origin
 
     @classmethod
-    def from_json(cls, text: str) -> Report:
+    def from_json(cls, text: str) -> PageReport:
         data = json.loads(text)
-        controls = [Control(stamp, **control) for stamp, control in enumerate(data.pop("controls"))]
+        controls = [PageControl(stamp, **control) for stamp, control in enumerate(data.pop("controls"))]
         return cls(controls=controls, **data)

@@ -10,10 +10,10 @@ from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
 
-from pytest_s1a.browser.report import Control, Report
+from pytest_s1a.browser.report import PageControl, PageReport
 from pytest_s1a.browser.task import LOOPBACK_HOSTS
+from pytest_s1a.core.questions import MAX_OPTIONS
 from pytest_s1a.desktop.redaction import Redactor, names_a_secret
-from pytest_s1a.models.questions import MAX_OPTIONS
 
 MAX_TEXT = 6000
 MAX_LABEL = 120
@@ -22,14 +22,14 @@ FILLED = "(filled)"
 
 
 @dataclass(frozen=True)
-class Screen:
+class PageView:
     page: dict[str, Any]  # for a model
-    controls: Mapping[str, Control]  # by id, unredacted
+    controls: Mapping[str, PageControl]  # by id, unredacted
     options: Mapping[str, Mapping[str, int]]  # for each select, the index of each label that is offered
     fingerprint: str  # equal for two screens that a user couldn't tell apart
 
 
-def is_secret(control: Control) -> bool:
+def is_secret(control: PageControl) -> bool:
     return control.password or (control.typable and names_a_secret(control.name))
 
 
@@ -51,7 +51,7 @@ class Reader:
         text = text and self.redactor.redact(text)
         return text if len(text) <= limit else text[: limit - 1] + "…"
 
-    def read(self, report: Report) -> Screen:
+    def read(self, report: PageReport) -> PageView:
         for control in report.controls:
             if is_secret(control) and not control.password:  # a real password's value never left the page
                 self.protect(control.value)
@@ -72,9 +72,9 @@ class Reader:
             "text": text[:MAX_TEXT],
             **({"omitted": {what: n for what, n in omitted.items() if n}} if any(omitted.values()) else {}),
         }
-        return Screen(page, controls, options, json.dumps([page, report.scroll_position]))
+        return PageView(page, controls, options, json.dumps([page, report.scroll_position]))
 
-    def _with_ids(self, controls: list[Control]) -> dict[str, Control]:
+    def _with_ids(self, controls: list[PageControl]) -> dict[str, PageControl]:
         """An id follows what a control is, so it outlives a re-render, and an old one never means another control."""
         seen: Counter[tuple[str, ...]] = Counter()
         found = {}
@@ -84,7 +84,7 @@ class Reader:
             found[self._ids.setdefault((*kind, seen[kind]), f"c{len(self._ids) + 1}")] = control
         return found
 
-    def _offered_options(self, controls: Mapping[str, Control]) -> dict[str, dict[str, int]]:
+    def _offered_options(self, controls: Mapping[str, PageControl]) -> dict[str, dict[str, int]]:
         """The selects share one question's room, and a long one keeps first what the goal mentions."""
         selects = sorted(
             (key for key in controls if controls[key].role == "select"), key=lambda k: len(controls[k].options)
@@ -100,7 +100,7 @@ class Reader:
             room -= len(labels)
         return offered
 
-    def _describe(self, key: str, control: Control, options: Mapping[str, int] | None) -> dict[str, Any]:
+    def _describe(self, key: str, control: PageControl, options: Mapping[str, int] | None) -> dict[str, Any]:
         details = {
             "value": FILLED if control.value and is_secret(control) else self.label(control.value),
             "state": control.state,

@@ -9,22 +9,22 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from pytest_s1a.agent import chat
-from pytest_s1a.agent.rethink import Advice, Rethink
-from pytest_s1a.attempt import Attempt
-from pytest_s1a.browser.driver import PATIENCE_MS, WAIT_MS, ActionFailed, Driver
+from pytest_s1a.browser.driver import PATIENCE_MS, WAIT_MS, ActionFailed, PageDriver
 from pytest_s1a.browser.heads import Action, Heads, name_of
 from pytest_s1a.browser.policy import DecisionPolicy
 from pytest_s1a.browser.profile import Profile
-from pytest_s1a.browser.screen import Reader, Screen, is_secret
+from pytest_s1a.browser.screen import PageView, Reader, is_secret
 from pytest_s1a.browser.stalls import DEFAULT_STALL_AFTER, Stalls
 from pytest_s1a.browser.task import WebTask, checked_values
 from pytest_s1a.browser.values import Values
-from pytest_s1a.episode import Status, Step
-from pytest_s1a.errors import HarnessError
+from pytest_s1a.core.episode import Status, Step
+from pytest_s1a.core.errors import HarnessError
+from pytest_s1a.integrations.openjiuwen import chat
+from pytest_s1a.runners.episode_builder import EpisodeBuilder
+from pytest_s1a.runners.rethink import Advice, Rethink
 
 if TYPE_CHECKING:
-    from pytest_s1a.agent.slot import SlotModel
+    from pytest_s1a.integrations.openjiuwen.slot import SlotModel
 
 REMEMBERED_ACTIONS = 10
 MAX_ANSWER_PAGE = 60_000  # characters, about 15,000 tokens
@@ -32,15 +32,15 @@ _ANSWERER = "The goal below was pursued in a browser, which now shows this page.
 _OMISSIONS = ("controls", "options", "characters", "frames")
 
 
-class Session:
-    def __init__(self, attempt: Attempt, slot: SlotModel, driver: Driver, task: WebTask) -> None:
-        self._attempt, self._slot, self._driver, self._task = attempt, slot, driver, task
-        self._reader, self._profile = Reader(), Profile(attempt.team)
-        self._writer = Values(attempt.team, self._profile)
-        self.policy = DecisionPolicy(attempt, self._writer)
+class BrowserSession:
+    def __init__(self, builder: EpisodeBuilder, slot: SlotModel, driver: PageDriver, task: WebTask) -> None:
+        self._builder, self._slot, self._driver, self._task = builder, slot, driver, task
+        self._reader, self._profile = Reader(), Profile(builder.client)
+        self._writer = Values(builder.client, self._profile)
+        self.policy = DecisionPolicy(builder, self._writer)
         self.answer = ""
         self._ending: Status | None = None
-        self._screen: Screen
+        self._screen: PageView
         self._stalls: Stalls
         self._rethink: Rethink | None = None
         self._advice = Advice()
@@ -48,30 +48,30 @@ class Session:
         self._actions: list[dict[str, Any]] = []
         self._omitted: Counter[str] = Counter()
         self._acted_on_turn = 0
-        attempt.metrics.update(invalid_keys=0, invalid_calls=0, failed_actions=0)
+        builder.metrics.update(invalid_keys=0, invalid_calls=0, failed_actions=0)
 
     async def start(self) -> None:
-        attempt, task, team = self._attempt, self._task, self._attempt.team
+        builder, task, client = self._builder, self._task, self._builder.client
         with self._profile.span("page"):
             await self._driver.visit(task.url)
             goal = task.goal
             if callable(goal):
                 await self._driver.look(0)
-                goal = await attempt.call(goal, self._driver.page)
+                goal = await builder.call(goal, self._driver.page)
         if not isinstance(goal, str) or not goal.strip():
             raise HarnessError(f"the task's goal function must return the goal as text, not {goal!r}.")
         self._reader.goal = goal
-        self._values = checked_values(await attempt.call(task.values, goal) if callable(task.values) else task.values)
-        if attempt.settings.get("goal-values") and not self._values and team.decides and not team.is_rule:
+        self._values = checked_values(await builder.call(task.values, goal) if callable(task.values) else task.values)
+        if builder.settings.get("goal-values") and not self._values and client.decides and not client.is_rule:
             self._values = await self._writer.from_goal(goal)
         await self._look(0)
         await self._take_picture()
 
-        stall_after = attempt.scenario.stall_after or DEFAULT_STALL_AFTER
+        stall_after = builder.scenario.stall_after or DEFAULT_STALL_AFTER
         self._stalls = Stalls(stall_after, self._screen.fingerprint)
-        if attempt.settings.get("rethink"):
-            write = partial(chat.write, team, purpose="plan") if team.has_chat else None
-            self._rethink = Rethink(attempt.rules, stall_after, write, progress=self._screen.fingerprint)
+        if builder.settings.get("rethink"):
+            write = partial(chat.write, client, purpose="plan") if client.has_chat else None
+            self._rethink = Rethink(builder.rules, stall_after, write, progress=self._screen.fingerprint)
 
     def is_over(self) -> bool:
         return self._ending is not None
@@ -101,10 +101,10 @@ class Session:
     async def perform(self, action: Action) -> str:
         if self._acted_on_turn == self._slot.turns:
             # It would be taken blind, and let the chat arm spend one call on two steps.
-            self._attempt.count("invalid_calls")
+            self._builder.count("invalid_calls")
             return self.shown("One action a turn: this one was not taken.")
         if objection := self._objection(action):
-            self._attempt.count("invalid_keys")
+            self._builder.count("invalid_keys")
             return self.shown(objection)
         self._acted_on_turn = self._slot.turns
         await self._step(action, self._finish if action.operation in ("done", "blocked") else self._advance)
@@ -120,20 +120,20 @@ class Session:
 
     def close(self) -> None:
         """Write the status and the metrics, and mask in the trajectory what turned out to be secret."""
-        attempt, redactor = self._attempt, self._reader.redactor
-        if attempt.status == "done" and self._ending is not None:
-            attempt.status = self._ending
+        builder, redactor = self._builder, self._reader.redactor
+        if builder.status == "done" and self._ending is not None:
+            builder.status = self._ending
         self._omitted["options"] += self.policy.omitted_targets
-        attempt.metrics |= self._profile.totals()
-        attempt.metrics |= {f"omitted_{what}": self._omitted[what] for what in _OMISSIONS}
+        builder.metrics |= self._profile.totals()
+        builder.metrics |= {f"omitted_{what}": self._omitted[what] for what in _OMISSIONS}
         if omitted := [what for what in _OMISSIONS if self._omitted[what]]:
-            attempt.notes.append(f"some of a page's {' and '.join(omitted)} were left out; the metrics count them")
-        attempt.trajectory[:] = [
+            builder.notes.append(f"some of a page's {' and '.join(omitted)} were left out; the metrics count them")
+        builder.trajectory[:] = [
             replace(step, state=redactor.redact_json(step.state), note=redactor.redact_json(step.note))
-            for step in attempt.trajectory
+            for step in builder.trajectory
         ]
-        attempt.error = redactor.redact_json(attempt.error)
-        attempt.log[:] = redactor.redact_json(attempt.log)
+        builder.error = redactor.redact_json(builder.error)
+        builder.log[:] = redactor.redact_json(builder.log)
 
     def _objection(self, action: Action) -> str | None:
         operation, target = action.operation, action.target or ""
@@ -156,27 +156,27 @@ class Session:
 
     async def _step(self, action: Action, carry_out: Callable[[Action, str], Awaitable[str | None]]) -> None:
         """`carry_out` may return a remark for the trajectory."""
-        attempt, before, answer = self._attempt, self.state, self.policy.answer
+        builder, before, answer = self._builder, self.state, self.policy.answer
         by_chat, self.policy.answer = self._slot.chat_took_last_turn, None
         description, remark = self._describe(action), None
         self._omitted.update(before.get("omitted", {}))
-        attempt.steps += 1
+        builder.steps += 1
         try:
             remark = await carry_out(action, description)
         finally:
             notes = [action.target and description, "escalated" if by_chat and answer else None, remark]
-            with attempt.clock.paused():
+            with builder.clock.paused():
                 step = Step(
                     before,
                     Heads(before).operations,
                     action.operation,
-                    attempt.score,
+                    builder.score,
                     by="chat" if by_chat else "decision",
                     probabilities=answer.probabilities if answer else None,
                     note="; ".join(filter(None, notes)) or None,
                 )
-                attempt.add_step(step, **self._profile.lap())
-        if self._ending is None and attempt.steps >= attempt.scenario.max_steps:
+                builder.add_step(step, **self._profile.lap())
+        if self._ending is None and builder.steps >= builder.scenario.max_steps:
             self._ending = "budget"
         await self._take_picture()
 
@@ -196,14 +196,14 @@ class Session:
         self._ending = "done" if action.operation == "done" else "blocked"
 
     async def _write_answer(self) -> None:
-        if not self._attempt.team.has_chat:
-            self._attempt.notes.append("no chat model is set, so the final answer in text is empty")
+        if not self._builder.client.has_chat:
+            self._builder.notes.append("no chat model is set, so the final answer in text is empty")
             return
         with self._profile.span("page"):
             text = self._reader.redactor.redact(await self._driver.whole_text(MAX_ANSWER_PAGE))
         page = {"goal": self._reader.goal, "url": self._screen.page["url"], "title": self._screen.page["title"]}
         prompt = json.dumps({**page, "text": text}, ensure_ascii=False)
-        self.answer = await chat.write(self._attempt.team, _ANSWERER, prompt, purpose="answer")
+        self.answer = await chat.write(self._builder.client, _ANSWERER, prompt, purpose="answer")
 
     async def _advance(self, action: Action, description: str) -> str | None:
         before, error = self._screen.fingerprint, None
@@ -211,7 +211,7 @@ class Session:
             with self._profile.span("action"):
                 await self._act(action)
         except ActionFailed as failure:
-            self._attempt.count("failed_actions")
+            self._builder.count("failed_actions")
             error = str(failure)
         await self._look(0 if error else WAIT_MS if action.operation == "wait" else PATIENCE_MS)
         alert = self._reader.label(" | ".join(self._driver.take_alerts()))
@@ -234,7 +234,7 @@ class Session:
         if self._rethink is None:
             reason = self._stalls.after(action.operation, page, changed=changed)
             self._advice = Advice(give_up=reason is not None, note=reason and f"blocked: {reason}")
-        elif self._attempt.steps < self._attempt.scenario.max_steps:
+        elif self._builder.steps < self._builder.scenario.max_steps:
             state = self.state
             self._advice = await self._rethink.after(
                 action.key, state=state, score=0.0, progress=page, options=Heads(state).action_keys
@@ -248,6 +248,6 @@ class Session:
             self._screen = self._reader.read(await self._driver.look(patience_ms))
 
     async def _take_picture(self) -> None:
-        if self._attempt.frames_wanted:
-            with self._attempt.clock.paused():
-                self._attempt.frames.append(await self._driver.picture())
+        if self._builder.frames_wanted:
+            with self._builder.clock.paused():
+                self._builder.frames.append(await self._driver.picture())

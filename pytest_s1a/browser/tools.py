@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any
 
-from pytest_s1a.agent.turns import Move, Tool
 from pytest_s1a.browser.heads import OPERATIONS, TARGET_QUESTIONS, Action
+from pytest_s1a.turns.turn import Move, Tool
 
 OBSERVE = "observe"
 PROTOCOL = (

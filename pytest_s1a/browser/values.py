@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Awaitable
 
-from pytest_s1a.agent import chat
 from pytest_s1a.browser.heads import State, name_of
 from pytest_s1a.browser.profile import VALUE, Profile
 from pytest_s1a.browser.task import MAX_VALUES
-from pytest_s1a.models.team import Team
+from pytest_s1a.integrations.openjiuwen import chat
+from pytest_s1a.models.client import ModelClient
 
 MAX_PREFETCHED = 6  # empty fields a page; each is a call that may never be used
 _UNKNOWN = "?"
@@ -25,13 +25,13 @@ _GOAL = (
 
 
 class Values:
-    def __init__(self, team: Team, profile: Profile) -> None:
-        self._team, self._profile = team, profile
+    def __init__(self, client: ModelClient, profile: Profile) -> None:
+        self._client, self._profile = client, profile
         self._ahead: dict[tuple[str, str], Awaitable[str] | None] = {}  # None once it is used
 
     async def from_goal(self, goal: str) -> tuple[str, ...]:
         with self._profile.span("value_wait"):
-            lines = (await chat.write(self._team, _GOAL, goal, purpose=VALUE)).splitlines()
+            lines = (await chat.write(self._client, _GOAL, goal, purpose=VALUE)).splitlines()
         values = (_bare(line.strip().removeprefix("- ").removeprefix("* ")) for line in lines if "```" not in line)
         return tuple(dict.fromkeys(filter(None, values)))[:MAX_VALUES]
 
@@ -40,7 +40,7 @@ class Values:
         for control in empty[:MAX_PREFETCHED]:
             place = (state["url"], control["id"])
             if place not in self._ahead:
-                self._ahead[place] = self._team.background.start(self._write(_FIELD + _AHEAD, state, control))
+                self._ahead[place] = self._client.background.start(self._write(_FIELD + _AHEAD, state, control))
 
     async def for_field(self, state: State, target: str) -> str:
         """A value that was fetched ahead serves once: whoever types there again wants another."""
@@ -53,7 +53,7 @@ class Values:
 
     async def _write(self, system: str, state: State, control: State) -> str:
         prompt = json.dumps({"field": f"{control['id']}, {name_of(control)}", **state}, ensure_ascii=False)
-        return _bare(await chat.write(self._team, system, prompt, purpose=VALUE))
+        return _bare(await chat.write(self._client, system, prompt, purpose=VALUE))
 
 
 def _bare(text: str) -> str:

@@ -6,40 +6,40 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from pytest_s1a.agent import host
-from pytest_s1a.cases.asking import decide
 from pytest_s1a.cli.arguments import UsageError
 from pytest_s1a.cli.benchmarks import check_model
-from pytest_s1a.episode import total
-from pytest_s1a.errors import ModelError
-from pytest_s1a.models.questions import Question
+from pytest_s1a.core.episode import total
+from pytest_s1a.core.errors import ModelError
+from pytest_s1a.core.questions import Question
+from pytest_s1a.core.text import printable
+from pytest_s1a.integrations.openjiuwen import host
+from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.models.spending import Purse
-from pytest_s1a.models.team import Team
-from pytest_s1a.text import printable
+from pytest_s1a.transport.cost_limit import CostLimit
+from pytest_s1a.turns.asking import decide
 
 
-def purse_of(limit: float) -> Purse:
+def cost_limit_of(limit: float) -> CostLimit:
     def tell(message: str) -> None:
         print(f"s1a: {printable(message)}", file=sys.stderr)
 
-    return Purse(limit, flag="--max-cost", advice="Raise it.", tell=tell)
+    return CostLimit(limit, flag="--max-cost", advice="Raise it.", tell=tell)
 
 
-def open_team(model: str, purse: Purse | None = None) -> Team:
+def open_client(model: str, cost_limit: CostLimit | None = None) -> ModelClient:
     """Blocks while weights or openJiuwen load."""
     registry = Registry.load(Path.cwd())
     check_model(model, registry.names)
-    team = Team(registry, model, purse=purse)
-    if team.is_rule:
+    client = ModelClient(registry, model, cost_limit=cost_limit)
+    if client.is_rule:
         raise UsageError(f'"{model}" is a scenario\'s own rule, and there is no scenario here. Name another model.')
-    team.load()
-    if not team.decides or team.escalate_below is not None:
+    client.load()
+    if not client.decides or client.escalate_below is not None:
         host.claim()
-        from pytest_s1a.agent import jiuwen
+        from pytest_s1a.integrations.openjiuwen import jiuwen
 
         jiuwen.silence()
-    return team
+    return client
 
 
 def choice_question(rules: str | None, options: dict[str, str | None]) -> Question:
@@ -51,30 +51,30 @@ def choice_question(rules: str | None, options: dict[str, str | None]) -> Questi
         raise UsageError(f"{problem}.") from None
 
 
-async def choose(team: Team, state: Any, question: Question) -> dict[str, Any]:
-    await team.connect()
-    decision = await decide(team, state, question, purpose="decision")
+async def choose(client: ModelClient, state: Any, question: Question) -> dict[str, Any]:
+    await client.connect()
+    decision = await decide(client, state, question, purpose="decision")
     if decision.error:
-        raise ModelError(team.mask(str(decision.error)))
+        raise ModelError(client.mask(str(decision.error)))
     return {
         "choice": decision.key,
         "probabilities": decision.probabilities,
         "confidence": decision.confidence,
-        "ms": round(sum(call.seconds for call in team.calls) * 1000, 1),
+        "ms": round(sum(call.seconds for call in client.calls) * 1000, 1),
         "by": decision.by,
-        **account(team),
+        **account(client),
     }
 
 
-def account(team: Team) -> dict[str, Any]:
+def account(client: ModelClient) -> dict[str, Any]:
     """Who answered, at what cost, and what they weren't shown."""
-    credits = team.credits()
-    parts = dict.fromkeys(part for call in team.calls for part in call.cut)
+    attribution = client.attribution()
+    parts = dict.fromkeys(part for call in client.calls for part in call.cut)
     return {
-        "model": team.settings.name,
-        "answered_by": credits.answered_by,
-        "source": credits.source,
-        "custom_endpoint": credits.custom_endpoint,
-        "cost_usd": total(call.cost_usd for call in team.calls),
-        "cut": {part: sum(call.cut.get(part, 0) for call in team.calls) for part in parts},
+        "model": client.settings.name,
+        "answered_by": attribution.answered_by,
+        "source": attribution.source,
+        "custom_endpoint": attribution.custom_endpoint,
+        "cost_usd": total(call.cost_usd for call in client.calls),
+        "cut": {part: sum(call.cut.get(part, 0) for call in client.calls) for part in parts},
     }

@@ -11,9 +11,9 @@ from typing import Any
 
 from pytest_s1a.cli.arguments import UsageError
 from pytest_s1a.cli.pytest_process import Followed, Progress, follow_pytest
-from pytest_s1a.errors import SetupError
-from pytest_s1a.models.names import FIRST
-from pytest_s1a.text import printable, suggest
+from pytest_s1a.core.errors import SetupError
+from pytest_s1a.core.model_names import FIRST
+from pytest_s1a.core.text import printable, suggest
 
 _FOLDER = "benchmarks"
 # They add no scenario and no model, and where they are installed, a third of a listing's time.

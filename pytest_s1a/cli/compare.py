@@ -7,10 +7,10 @@ import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_s1a.errors import DataError
+from pytest_s1a.core.errors import DataError
 
 if TYPE_CHECKING:
-    from pytest_s1a.results.rows import Row
+    from pytest_s1a.analysis.rows import Row
 
 _DEFAULT_MARGINS = ("score:0", "errors:0")
 
@@ -41,9 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pytest_s1a.results import comparison, report
-    from pytest_s1a.results.gate import against_baseline
-    from pytest_s1a.results.margins import parse_margins, parse_time_limits
+    from pytest_s1a.analysis.gate import against_baseline
+    from pytest_s1a.analysis.margins import parse_margins, parse_time_limits
+    from pytest_s1a.report import comparison, report
 
     limits = parse_time_limits(args.benchmark_compare_fail)
     margins = parse_margins(args.compare_fail or (() if limits else _DEFAULT_MARGINS), "--compare-fail")
@@ -62,8 +62,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _one_run(paths: list[Path]) -> list[Row]:
-    from pytest_s1a.results.load import read_rows
-    from pytest_s1a.results.rows import row_name
+    from pytest_s1a.analysis.rows import row_name
+    from pytest_s1a.storage.load import read_rows
 
     rows = read_rows(paths)
     if twice := next((row for row in rows if row.apart), None):

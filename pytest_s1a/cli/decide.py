@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from pytest_s1a.cli.arguments import UsageError, print_json
-from pytest_s1a.errors import DataError
-from pytest_s1a.files import expand_home
-from pytest_s1a.text import printable
+from pytest_s1a.core.errors import DataError
+from pytest_s1a.core.files import expand_home
+from pytest_s1a.core.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,12 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pytest_s1a import runtime
-    from pytest_s1a.cli.asking import choice_question, choose, open_team
+    from pytest_s1a.cli.asking import choice_question, choose, open_client
+    from pytest_s1a.core import runtime
 
     question, state = choice_question(args.rules, _options(args.option)), _state(args.state)
     with contextlib.redirect_stdout(sys.stderr):  # libraries print as they load
-        answer = runtime.run(choose(open_team(args.model), state, question))
+        answer = runtime.run(choose(open_client(args.model), state, question))
     print_json(answer)
     return 0
 
@@ -46,7 +46,7 @@ def _options(given: list[str]) -> dict[str, str | None]:
 
 
 def _state(given: str) -> Any:
-    from pytest_s1a.cases.json_text import JsonText, read_json
+    from pytest_s1a.data.json_text import JsonText, read_json
 
     if given.startswith("@"):
         return read_json(expand_home(given[1:]))

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from pytest_s1a.cli import starter
 from pytest_s1a.cli.arguments import print_json
-from pytest_s1a.errors import SetupError
-from pytest_s1a.files import expand_home
-from pytest_s1a.settings import read_project
+from pytest_s1a.core.errors import SetupError
+from pytest_s1a.core.files import expand_home
+from pytest_s1a.core.settings import read_project
 
 _NEXT = "pytest benchmarks -m blackjack --model=jev"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from pytest_s1a.cli.arguments import add_path, print_json
-from pytest_s1a.errors import SetupError
+from pytest_s1a.core.errors import SetupError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,8 +10,8 @@ from importlib import import_module
 
 from pytest_s1a import __version__
 from pytest_s1a.cli.arguments import Parser, UsageError
-from pytest_s1a.errors import S1AError
-from pytest_s1a.text import printable
+from pytest_s1a.core.errors import S1AError
+from pytest_s1a.core.text import printable
 
 _COMMANDS = {
     "init": "write a starter project: benchmarks, data, cassettes, settings and a CI workflow",

@@ -18,11 +18,11 @@ from pytest_s1a.cli import asking, mcp_tools
 from pytest_s1a.cli.arguments import Parser, add_max_cost, add_path
 from pytest_s1a.cli.benchmarks import list_benchmarks, run_benchmark
 from pytest_s1a.cli.pytest_process import Progress
+from pytest_s1a.core.errors import S1AError, SetupError
+from pytest_s1a.core.files import expand_home
+from pytest_s1a.core.text import printable, suggest
 from pytest_s1a.desktop.tools import DesktopTools
-from pytest_s1a.errors import S1AError, SetupError
-from pytest_s1a.files import expand_home
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.text import printable, suggest
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult
@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 class Tools:
     def __init__(self, args: argparse.Namespace) -> None:
         self._path, self._max_cost = args.path, args.max_cost
-        self._purse = asking.purse_of(args.max_cost)
+        self._cost_limit = asking.cost_limit_of(args.max_cost)
         self._desktop = DesktopTools(args.app)
         self._running, self._loading = anyio.Lock(), anyio.Lock()
         self._models = Registry.load(Path.cwd()).names
@@ -101,8 +101,8 @@ class Tools:
     async def _decide(self, arguments: dict[str, Any]) -> dict[str, Any]:
         question = asking.choice_question(arguments.get("rules"), arguments["options"])
         async with self._loading:  # so that a model's weights load once
-            team = await anyio.to_thread.run_sync(asking.open_team, arguments["model"], self._purse)
-        return await asking.choose(team, arguments["state"], question)
+            client = await anyio.to_thread.run_sync(asking.open_client, arguments["model"], self._cost_limit)
+        return await asking.choose(client, arguments["state"], question)
 
     async def _on_desktop(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         try:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from pytest_s1a.models.questions import MAX_OPTIONS
-from pytest_s1a.settings import MAX_EPISODES
+from pytest_s1a.core.questions import MAX_OPTIONS
+from pytest_s1a.core.settings import MAX_EPISODES
 
 MAX_SEED = 2**32 - 1
 _MAX_MODELS = 8

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_s1a.cli.arguments import add_max_cost, print_json
-from pytest_s1a.errors import ModelError, SetupError
+from pytest_s1a.core.errors import ModelError, SetupError
 
 if TYPE_CHECKING:
-    from pytest_s1a.cases.case import Case
-    from pytest_s1a.episode import Episode
-    from pytest_s1a.models.team import Team
+    from pytest_s1a.core.episode import Episode
+    from pytest_s1a.data.case import Case
+    from pytest_s1a.models.client import ModelClient
 
 MIN_CASES = 8
 MIN_PERCENT_RIGHT = 80
@@ -31,44 +31,44 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pytest_s1a import runtime
-    from pytest_s1a.cases.formats import read_cases
-    from pytest_s1a.cli.asking import account, open_team, purse_of
+    from pytest_s1a.cli.asking import account, cost_limit_of, open_client
+    from pytest_s1a.core import runtime
+    from pytest_s1a.data.formats import read_cases
 
     cases = read_cases(args.cases)
     with contextlib.redirect_stdout(sys.stderr):  # libraries print as they load
-        team = open_team(args.model, purse_of(args.max_cost))
-        episode = runtime.run(_one_pass(team, cases, args.rules))
-    print_json(_judge(episode, cases) | account(team))
+        client = open_client(args.model, cost_limit_of(args.max_cost))
+        episode = runtime.run(_one_pass(client, cases, args.rules))
+    print_json(_judge(episode, cases) | account(client))
     if episode.error:
         raise ModelError(episode.error)
     return 0
 
 
-async def _one_pass(team: Team, cases: Sequence[Case], rules: str) -> Episode:
-    from pytest_s1a.attempt import Attempt
-    from pytest_s1a.cases.front import ask_cases
-    from pytest_s1a.episode import RowKey
-    from pytest_s1a.scenario import Scenario
-    from pytest_s1a.settings import set_up
+async def _one_pass(client: ModelClient, cases: Sequence[Case], rules: str) -> Episode:
+    from pytest_s1a.core.episode import RowKey
+    from pytest_s1a.core.scenario import Scenario
+    from pytest_s1a.core.settings import set_up
+    from pytest_s1a.runners.episode_builder import EpisodeBuilder
+    from pytest_s1a.runners.evaluate import ask_cases
 
     setup = set_up(Scenario("probe", rules=rules), {"protocol": "once"}, {}, Path())
-    attempt = Attempt(setup, RowKey("probe", "", team.settings.name), 0, team)
-    attempt.terminal = sys.stderr if sys.stderr.isatty() else None
-    await team.connect()
+    builder = EpisodeBuilder(setup, RowKey("probe", "", client.settings.name), 0, client)
+    builder.terminal = sys.stderr if sys.stderr.isatty() else None
+    await client.connect()
     try:
-        await ask_cases(attempt, cases)
+        await ask_cases(builder, cases)
     except SetupError as stop:  # such as the spending limit
-        if all(call.error for call in team.calls):
+        if all(call.error for call in client.calls):
             raise
-        team.faults.clear()
-        attempt.fail(stop)
-    return attempt.finish()
+        client.faults.clear()
+        builder.fail(stop)
+    return builder.finish()
 
 
 def _judge(episode: Episode, cases: Sequence[Case]) -> dict[str, Any]:
-    from pytest_s1a.cases.metrics import UNREACHED
-    from pytest_s1a.results.rows import rows_of
+    from pytest_s1a.analysis.rows import rows_of
+    from pytest_s1a.runners.case_metrics import UNREACHED
 
     (row,) = rows_of([episode])
     figures, count = row.figures, len(cases)

@@ -18,7 +18,7 @@ from typing import Any, BinaryIO
 import anyio
 from anyio.abc import Process
 
-from pytest_s1a.text import printable
+from pytest_s1a.core.text import printable
 
 Progress = Callable[[int, int], Awaitable[None]]
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_s1a.cli.arguments import UsageError, add_results, print_json
-from pytest_s1a.errors import DataError, SetupError
-from pytest_s1a.files import write_atomically
-from pytest_s1a.flags import at_least, model_names
-from pytest_s1a.text import printable, suggest
+from pytest_s1a.core.errors import DataError, SetupError
+from pytest_s1a.core.files import write_atomically
+from pytest_s1a.core.flags import at_least, model_names
+from pytest_s1a.core.text import printable, suggest
 
 if TYPE_CHECKING:
-    from pytest_s1a.results.html.tasks import Entrant, Task
+    from pytest_s1a.report.html.tasks import Entrant, Task
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,10 +28,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pytest_s1a.results.html import gif
-    from pytest_s1a.results.html.replay import take_of
-    from pytest_s1a.results.html.tasks import tasks_of
-    from pytest_s1a.results.load import read_rows
+    from pytest_s1a.report.html import gif
+    from pytest_s1a.report.html.replay import take_of
+    from pytest_s1a.report.html.tasks import tasks_of
+    from pytest_s1a.storage.load import read_rows
 
     if args.output.suffix.lower() != ".gif":
         raise UsageError(f"-o {args.output} isn't the name of a GIF. End it in .gif.")

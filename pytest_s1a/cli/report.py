@@ -18,8 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pytest_s1a.results.html.page import write_report
-    from pytest_s1a.results.load import read_rows
+    from pytest_s1a.report.html.page import write_report
+    from pytest_s1a.storage.load import read_rows
 
     if args.output.suffix.lower() not in (".html", ".htm"):
         # Most likely a result that was meant as input, and it would be lost.
@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _gate(paths: list[Path]) -> dict[str, Any]:
     """Verdicts belong to a run and not to its job folders, so only --s1a-json files have them."""
-    from pytest_s1a.results.stored import check, naming, read_result
+    from pytest_s1a.storage.stored import check, naming, read_result
 
     gate: dict[str, Any] = {"gate": [], "failures": [], "not_selected": []}
     for path in filter(Path.is_file, dict.fromkeys(paths)):

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 
 from pytest_s1a.cli.arguments import UsageError, add_path, print_json
-from pytest_s1a.errors import SetupError
-from pytest_s1a.flags import RUN_OPTIONS, at_least, model_names
+from pytest_s1a.core.errors import SetupError
+from pytest_s1a.core.flags import RUN_OPTIONS, at_least, model_names
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_gate(args: argparse.Namespace, models: list[str]) -> None:
-    from pytest_s1a.results.margins import parse_margins
+    from pytest_s1a.analysis.margins import parse_margins
 
     try:
         parse_margins(args.compare_fail or (), "--compare-fail")

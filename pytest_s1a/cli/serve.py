@@ -9,9 +9,9 @@ import socket
 import sys
 from pathlib import Path
 
-from pytest_s1a.errors import SetupError
-from pytest_s1a.models.names import HF
-from pytest_s1a.text import printable
+from pytest_s1a.core.errors import SetupError
+from pytest_s1a.core.model_names import HF
+from pytest_s1a.core.text import printable
 
 DEFAULT_PORT = 8137
 
@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
     import uvicorn
 
     from pytest_s1a.models.registry import Registry
-    from pytest_s1a.models.server import create_app
+    from pytest_s1a.servers.systemone import create_app
 
     registry = Registry.load(Path.cwd())
     settings = registry.settings(args.model)

@@ -16,7 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pytest_s1a.results import load, report, table
+    from pytest_s1a.report import report, table
+    from pytest_s1a.storage import load
 
     rows = load.read_rows(args.results)
     check_against(args.against, {row.key.model for row in rows})

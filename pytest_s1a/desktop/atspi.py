@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from enum import IntFlag
 from typing import Any, NamedTuple
 
-from pytest_s1a.desktop.bus import Address, Bus, Call, ElementGone
+from pytest_s1a.core.errors import HarnessError, SetupError
+from pytest_s1a.desktop.bus import Address, Bus, BusCall, ElementGone
 from pytest_s1a.desktop.driver import (
     BUTTON_ROLES,
     LABEL,
@@ -22,7 +23,6 @@ from pytest_s1a.desktop.driver import (
     without_bullets,
 )
 from pytest_s1a.desktop.observation import Control, Refused
-from pytest_s1a.errors import HarnessError, SetupError
 
 _SIBLINGS_AT_ONCE = 100
 _NAME_SECONDS = 3.0  # for each application on the desktop: a frozen stranger mustn't hold up the search for long
@@ -87,7 +87,9 @@ class AtspiDriver:
         for address in addresses:
             with contextlib.suppress(Gone, HarnessError):
                 pid = self._call(_BUS, _BUS[0], "GetConnectionUnixProcessID", "s", address[0])
-                _, name = self._bus.ask(Call(address, _PROPERTIES, "Get", "ss", (_ACCESSIBLE, "Name")), _NAME_SECONDS)
+                _, name = self._bus.ask(
+                    BusCall(address, _PROPERTIES, "Get", "ss", (_ACCESSIBLE, "Name")), _NAME_SECONDS
+                )
                 found.append(Application(name, pid, address))
         return found
 
@@ -121,7 +123,7 @@ class AtspiDriver:
                             nodes.append(node)
         return nodes
 
-    def _likely_calls(self, address: Address) -> list[Call]:
+    def _likely_calls(self, address: Address) -> list[BusCall]:
         """What was on screen once probably still is."""
         if address not in self._kinds:
             return [_state_of(address)]
@@ -197,16 +199,16 @@ class AtspiDriver:
     def _call(
         self, address: Address, interface: str, method: str, signature: str | None = None, *values: object
     ) -> Any:
-        return self._bus.ask(Call(address, interface, method, signature, values))
+        return self._bus.ask(BusCall(address, interface, method, signature, values))
 
 
-def _state_of(address: Address) -> Call:
-    return Call(address, _ACCESSIBLE, "GetState")
+def _state_of(address: Address) -> BusCall:
+    return BusCall(address, _ACCESSIBLE, "GetState")
 
 
-def _properties_of(address: Address) -> Call:
-    return Call(address, _PROPERTIES, "GetAll", "s", (_ACCESSIBLE,))
+def _properties_of(address: Address) -> BusCall:
+    return BusCall(address, _PROPERTIES, "GetAll", "s", (_ACCESSIBLE,))
 
 
-def _extents_of(address: Address) -> Call:
-    return Call(address, _COMPONENT, "GetExtents", "u", (_SCREEN_COORDINATES,))
+def _extents_of(address: Address) -> BusCall:
+    return BusCall(address, _COMPONENT, "GetExtents", "u", (_SCREEN_COORDINATES,))

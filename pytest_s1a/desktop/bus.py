@@ -10,9 +10,9 @@ from jeepney import DBusAddress, DBusErrorResponse, HeaderFields, new_method_cal
 from jeepney.io.blocking import open_dbus_connection
 from jeepney.wrappers import unwrap_msg
 
+from pytest_s1a.core.errors import HarnessError, SetupError
+from pytest_s1a.core.text import printable
 from pytest_s1a.desktop.driver import Gone
-from pytest_s1a.errors import HarnessError, SetupError
-from pytest_s1a.text import printable
 
 Address = tuple[str, str]  # a connection's name on the bus, and an object's path
 
@@ -24,7 +24,7 @@ class ElementGone(Gone):
     """The application is still there."""
 
 
-class Call(NamedTuple):
+class BusCall(NamedTuple):
     address: Address
     interface: str
     method: str
@@ -35,12 +35,12 @@ class Call(NamedTuple):
 class Bus:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._connection = _connect(environment)
-        self._fetched: dict[Call, Any] = {}
+        self._fetched: dict[BusCall, Any] = {}
 
     def close(self) -> None:
         self._connection.close()
 
-    def ask(self, call: Call, seconds: float = _CALL_SECONDS) -> Any:
+    def ask(self, call: BusCall, seconds: float = _CALL_SECONDS) -> Any:
         reply = self._fetched[call] if call in self._fetched else self._exchange([call], seconds)[call]
         try:
             return unwrap_msg(reply)[0]
@@ -48,7 +48,7 @@ class Bus:
             raise (Gone if error.name in _APPLICATION_LEFT else ElementGone) from None
 
     @contextlib.contextmanager
-    def fetching(self, calls: Iterable[Call]) -> Iterator[None]:
+    def fetching(self, calls: Iterable[BusCall]) -> Iterator[None]:
         """Make these calls in one round trip, for `ask` to use within the block.
 
         Each round trip waits for three processes to be scheduled, which on a busy machine is most of a read.
@@ -59,9 +59,9 @@ class Bus:
         finally:
             self._fetched = {}
 
-    def _exchange(self, calls: Iterable[Call], seconds: float) -> dict[Call, Any]:
-        waiting: dict[int, Call] = {}
-        replies: dict[Call, Any] = {}
+    def _exchange(self, calls: Iterable[BusCall], seconds: float) -> dict[BusCall, Any]:
+        waiting: dict[int, BusCall] = {}
+        replies: dict[BusCall, Any] = {}
         try:
             for call in calls:
                 (name, path), serial = call.address, next(self._connection.outgoing_serial)

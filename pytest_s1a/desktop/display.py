@@ -11,9 +11,9 @@ import struct
 from collections.abc import Callable
 from urllib.parse import quote
 
+from pytest_s1a.core.errors import NotApplicable, SetupError
+from pytest_s1a.core.text import printable
 from pytest_s1a.desktop.processes import ProcessGroup
-from pytest_s1a.errors import NotApplicable, SetupError
-from pytest_s1a.text import printable
 
 _PACKAGES = {"Xvfb": "xvfb", "dbus-daemon": "dbus"}
 _WIDTH, _HEIGHT = 1280, 960

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from pytest_s1a.core.text import digest
 from pytest_s1a.desktop.definitions import tool_definitions
 from pytest_s1a.desktop.fill import Field, make_plan
 from pytest_s1a.desktop.observation import MAX_AGE_SECONDS, Control, Observation, Refused
@@ -19,7 +20,6 @@ from pytest_s1a.desktop.report import (
     Report,
     make_report,
 )
-from pytest_s1a.text import digest
 
 # Small corrections of the system's clock must not void an inspection; a capture far in the future would never expire.
 _CLOCK_SLACK_SECONDS = 1.0

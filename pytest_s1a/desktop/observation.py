@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
-from pytest_s1a.errors import S1AError
-from pytest_s1a.text import printable
-from pytest_s1a.values import is_number
+from pytest_s1a.core.errors import S1AError
+from pytest_s1a.core.text import printable
+from pytest_s1a.core.values import is_number
 
 MAX_CONTROLS = 2_000
 MAX_AGE_SECONDS = 30.0

@@ -12,8 +12,8 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pytest_s1a.errors import SetupError
-from pytest_s1a.text import printable
+from pytest_s1a.core.errors import SetupError
+from pytest_s1a.core.text import printable
 
 _GRACE_SECONDS = 3
 # Leads the process group, and reads a pipe that only this process holds open. If we are killed, it ends the group.

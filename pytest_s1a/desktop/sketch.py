@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from html import escape
 
+from pytest_s1a.core.text import printable
 from pytest_s1a.desktop.observation import Observation
 from pytest_s1a.desktop.report import DEFAULT_TEXT_CHARS, MOST_CONTROLS, make_report
-from pytest_s1a.text import printable
 
 _CHARACTER_WIDTH = 7
 _LINE_HEIGHT = 16

@@ -11,14 +11,14 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, Self
 
+from pytest_s1a.core.errors import HarnessError, NotApplicable, SetupError
+from pytest_s1a.core.text import printable, suggest
 from pytest_s1a.desktop.display import PrivateDesktop
 from pytest_s1a.desktop.driver import PRESS, TOGGLE, Application, Driver, Gone, Snapshot, take_snapshot
 from pytest_s1a.desktop.observation import Control, Observation, Refused
 from pytest_s1a.desktop.processes import ProcessGroup
 from pytest_s1a.desktop.redaction import Redactor
 from pytest_s1a.desktop.sketch import sketch
-from pytest_s1a.errors import HarnessError, NotApplicable, SetupError
-from pytest_s1a.text import printable, suggest
 
 DriverName = Literal["atspi", "xa11y"]
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import xa11y
 
+from pytest_s1a.core.errors import HarnessError, SetupError
+from pytest_s1a.core.text import printable
 from pytest_s1a.desktop.driver import LABEL, PRESS, TEXTBOX, TOGGLE, Application, Gone, Node, without_bullets
 from pytest_s1a.desktop.observation import Control
-from pytest_s1a.errors import HarnessError, SetupError
-from pytest_s1a.text import printable
 
 _ROLES = {
     "switch": TOGGLE,

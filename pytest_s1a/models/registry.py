@@ -9,14 +9,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from pytest_s1a.errors import S1AError, SetupError
-from pytest_s1a.files import expand_home
-from pytest_s1a.models.baselines import First, Random
-from pytest_s1a.models.names import BASELINES, CHAT, CUA, FIRST, HF, JEV, LAYA, RANDOM
-from pytest_s1a.models.questions import Backend
-from pytest_s1a.models.settings import ModelSettings
-from pytest_s1a.settings import read_project
-from pytest_s1a.text import printable, suggest
+from pytest_s1a.core.errors import S1AError, SetupError
+from pytest_s1a.core.files import expand_home
+from pytest_s1a.core.model_names import BASELINES, CHAT, CUA, FIRST, HF, JEV, LAYA, RANDOM
+from pytest_s1a.core.model_settings import ModelSettings
+from pytest_s1a.core.questions import Backend
+from pytest_s1a.core.settings import read_project
+from pytest_s1a.core.text import printable, suggest
+from pytest_s1a.models.local.baselines import First, Random
 
 Factory = Callable[[ModelSettings], Backend]
 
@@ -75,7 +75,7 @@ class Registry:
         if settings.kind in (RANDOM, FIRST):
             return Random(seed) if settings.kind == RANDOM else First()
         if settings.kind in _WITH_WEIGHTS:
-            factory = getattr(import_module(f"{__package__}.{settings.kind}"), _WITH_WEIGHTS[settings.kind])
+            factory = getattr(import_module(f"{__package__}.local.{settings.kind}"), _WITH_WEIGHTS[settings.kind])
         elif settings.kind in self._added:
             factory = self._added[settings.kind]
         else:

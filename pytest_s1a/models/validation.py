@@ -6,10 +6,10 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from pytest_s1a.errors import ModelError
-from pytest_s1a.models.questions import Answer, Question
-from pytest_s1a.text import printable, shown
-from pytest_s1a.values import is_number
+from pytest_s1a.core.errors import ModelError
+from pytest_s1a.core.questions import Answer, Question
+from pytest_s1a.core.text import printable, shown
+from pytest_s1a.core.values import is_number
 
 # Jev rounds to two decimals, so each option may be off by half a hundredth. Without the cap, 200 zeros would pass.
 _SUM_ERROR_PER_OPTION = 0.005

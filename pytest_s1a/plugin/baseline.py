@@ -11,11 +11,11 @@ from typing import Any
 
 import pytest
 
-from pytest_s1a.errors import DataError
+from pytest_s1a.analysis.rows import Row
+from pytest_s1a.core.errors import DataError
 from pytest_s1a.plugin.storage import NUMBERED, matching, storage_of
-from pytest_s1a.results import saved
-from pytest_s1a.results.rows import Row
-from pytest_s1a.results.stored import read_result
+from pytest_s1a.storage import saved
+from pytest_s1a.storage.stored import read_result
 
 _LISTED = 3
 

@@ -15,11 +15,13 @@ from typing import Any
 
 import pytest
 
-from pytest_s1a.files import write_atomically
+from pytest_s1a.analysis import timing
+from pytest_s1a.analysis.margins import Margin
+from pytest_s1a.analysis.rows import Row, model_name, task_name
+from pytest_s1a.core.files import write_atomically
 from pytest_s1a.plugin.baseline import Baseline
-from pytest_s1a.results import provenance, report, saved, timing
-from pytest_s1a.results.margins import Margin
-from pytest_s1a.results.rows import Row, model_name, task_name
+from pytest_s1a.report import report
+from pytest_s1a.storage import provenance, saved
 
 _PREFIX = "s1a::"
 _DEPTH = 6  # down to the list of a row's episodes, which then take one line each

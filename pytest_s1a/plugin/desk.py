@@ -11,26 +11,26 @@ from typing import Any, cast
 
 import pytest
 
-from pytest_s1a.cassettes.shelf import Folder
-from pytest_s1a.errors import CassetteError, SetupError
-from pytest_s1a.models.spending import Purse
+from pytest_s1a.core.errors import CassetteError, SetupError
+from pytest_s1a.core.text import printable
 from pytest_s1a.plugin.names import DESK_CHANNEL
 from pytest_s1a.plugin.options import run_options
-from pytest_s1a.text import printable
+from pytest_s1a.transport.cassettes.store import CassetteFolder
+from pytest_s1a.transport.cost_limit import CostLimit
 
 _key = pytest.StashKey["Desk"]()
 _creation = threading.Lock()
 
 
-class Desk(Folder, Purse):
+class Desk(CassetteFolder, CostLimit):
     def __init__(self, config: pytest.Config) -> None:
         options = run_options(config)
         ignored = [options.results, options.cassettes] if options.cassettes.is_relative_to(options.results) else []
-        Folder.__init__(self, options.cassettes, shown_from=config.invocation_params.dir, ignored=ignored)
+        CassetteFolder.__init__(self, options.cassettes, shown_from=config.invocation_params.dir, ignored=ignored)
         # The other modes would pay for the finished episodes again.
         way_on = "run the command again" if options.http == "auto" else "give the next seed in --s1a-seed"
         advice = f"What was finished is kept. To go on, {way_on}."
-        Purse.__init__(self, options.max_cost, flag="--s1a-max-cost", advice=advice, tell=self._print)
+        CostLimit.__init__(self, options.max_cost, flag="--s1a-max-cost", advice=advice, tell=self._print)
         self._config = config
         self._stop: str | None = None
 

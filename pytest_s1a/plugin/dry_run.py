@@ -6,24 +6,24 @@ from collections import Counter
 
 import pytest
 
-from pytest_s1a.cassettes.tape import Live, Replay
-from pytest_s1a.errors import NotApplicable, S1AError
+from pytest_s1a.analysis.rows import task_name
+from pytest_s1a.core.errors import NotApplicable, S1AError
+from pytest_s1a.core.scenario import turn_budget
+from pytest_s1a.core.text import printable
+from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.models.team import Team
+from pytest_s1a.plugin.episode_runner import EpisodeRunner
 from pytest_s1a.plugin.options import RunOptions
-from pytest_s1a.plugin.player import Player
 from pytest_s1a.plugin.selection import Planned, by_row
-from pytest_s1a.results.notes import plural
-from pytest_s1a.results.rows import task_name
-from pytest_s1a.scenario import turn_budget
-from pytest_s1a.text import printable
+from pytest_s1a.report.notes import plural
+from pytest_s1a.transport.cassettes.traffic import Passthrough, Replayer
 
 
 def show(session: pytest.Session, options: RunOptions, registry: Registry, plan: list[Planned]) -> None:
     lines = []
     for row, episodes in by_row(plan).items():
         try:
-            account = _account([Player(session.config, options, registry, episode) for episode in episodes])
+            account = _account([EpisodeRunner(session.config, options, registry, episode) for episode in episodes])
         except NotApplicable as reason:
             account = f"would be skipped: {reason}"
         except S1AError as error:
@@ -37,26 +37,26 @@ def show(session: pytest.Session, options: RunOptions, registry: Registry, plan:
             terminal.write_line(printable(line))
 
 
-def _account(players: list[Player]) -> str:
+def _account(runners: list[EpisodeRunner]) -> str:
     ways: Counter[str] = Counter()
-    live: Team | None = None
-    for player in players:
-        tape = player.team.line.tape
-        if isinstance(tape, Replay):
-            ways[f"replayed from the stand-in {tape.stand_in}" if tape.stand_in else "replayed"] += 1
-        elif _goes_live(player, tape):
-            live = player.team
+    live: ModelClient | None = None
+    for runner in runners:
+        traffic = runner.client.line.traffic
+        if isinstance(traffic, Replayer):
+            ways[f"replayed from the stand-in {traffic.stand_in}" if traffic.stand_in else "replayed"] += 1
+        elif _goes_live(runner, traffic):
+            live = runner.client
             ways["live"] += 1
         else:
             ways["in process"] += 1
-        del player.team
+        del runner.client
     account = ", ".join(f"{count} {way}" for way, count in ways.items())
     if live is None:
         return f"{account}; no live call"
-    planned = players[0].planned
+    planned = runners[0].planned
     calls = _calls_per_episode(planned)
     parts = []
-    for role, speaker in live.line.tape.speakers.items():
+    for role, model in live.line.traffic.models.items():
         if role == "chat" and not _may_chat(planned, live):
             continue
         # Beside the agent's own turns, the chat model may be asked for one plan or value a turn.
@@ -68,19 +68,19 @@ def _account(players: list[Player]) -> str:
         tries = live.line.settings[role].retries + 1
         bound = "a call a case" if calls is None else f"at most {calls * per_turn * ways['live']:,} calls"
         price = "" if live.line.price(role).known else ", price unknown"
-        parts.append(f"{bound} to {speaker.asked} at {speaker.origin} (up to {tries} tries each{price})")
+        parts.append(f"{bound} to {model.asked} at {model.origin} (up to {tries} tries each{price})")
     return f"{account}; {' and '.join(parts)}"
 
 
-def _goes_live(player: Player, tape: Live) -> bool:
-    return "decision" in tape.speakers or ("chat" in tape.speakers and _may_chat(player.planned, player.team))
+def _goes_live(runner: EpisodeRunner, traffic: Passthrough) -> bool:
+    return "decision" in traffic.models or ("chat" in traffic.models and _may_chat(runner.planned, runner.client))
 
 
-def _may_chat(planned: Planned, team: Team) -> bool:
+def _may_chat(planned: Planned, client: ModelClient) -> bool:
     has_other_turns = bool(
         {"browse", "run_agent"} & set(planned.benchmark.verbs) or planned.setup.settings.get("rethink")
     )
-    return not team.decides or team.escalate_below is not None or has_other_turns
+    return not client.decides or client.escalate_below is not None or has_other_turns
 
 
 def _calls_per_episode(planned: Planned) -> int | None:
@@ -88,6 +88,6 @@ def _calls_per_episode(planned: Planned) -> int | None:
     setup = planned.setup
     if "evaluate" not in planned.benchmark.verbs:
         return turn_budget(setup.scenario)
-    from pytest_s1a.cases.protocol import planned_calls
+    from pytest_s1a.runners.case_protocol import planned_calls
 
     return None if setup.data is None else planned_calls(setup.data, setup.settings)

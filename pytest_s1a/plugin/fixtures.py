@@ -10,57 +10,57 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from pytest_s1a.agent.slot import SlotModel
-    from pytest_s1a.episode import Episode
-    from pytest_s1a.plugin.player import Player
+    from pytest_s1a.core.episode import Episode
+    from pytest_s1a.integrations.openjiuwen.slot import SlotModel
+    from pytest_s1a.plugin.episode_runner import EpisodeRunner
 
 
-def _player(request: pytest.FixtureRequest) -> Player:
+def _runner(request: pytest.FixtureRequest) -> EpisodeRunner:
     from pytest_s1a.plugin.session import session_of
 
     if request.node.get_closest_marker("s1a") is None:
         pytest.fail(f"{request.fixturename} needs a test with @pytest.mark.s1a(Scenario(...)).", pytrace=False)
-    return session_of(request.config).player(request.node)
+    return session_of(request.config).runner(request.node)
 
 
 @pytest.fixture
 def slot_model(request: pytest.FixtureRequest) -> SlotModel:
     """The openJiuwen Model of this episode."""
-    return _player(request).slot
+    return _runner(request).slot
 
 
 @pytest.fixture
 def play(request: pytest.FixtureRequest) -> Callable[..., Episode]:
     """play(slot_model, environment, *, rails=()): an agent with the tools observe and act."""
-    return partial(_player(request).run, "play")
+    return partial(_runner(request).run, "play")
 
 
 @pytest.fixture
 def browse(request: pytest.FixtureRequest) -> Callable[..., Episode]:
     """browse(slot_model, WebTask(...), *, rails=()): an agent in a real browser."""
-    return partial(_player(request).run, "browse")
+    return partial(_runner(request).run, "browse")
 
 
 @pytest.fixture
 def evaluate(request: pytest.FixtureRequest) -> Callable[..., Episode]:
     """evaluate(slot_model, cases): labelled questions."""
-    return partial(_player(request).run, "evaluate")
+    return partial(_runner(request).run, "evaluate")
 
 
 @pytest.fixture
 def run_agent(request: pytest.FixtureRequest) -> Callable[..., Episode]:
     """run_agent(slot_model, build, query, *, score): your own agent."""
-    return partial(_player(request).run, "run_agent")
+    return partial(_runner(request).run, "run_agent")
 
 
 @pytest.fixture
 def s1a_settings(request: pytest.FixtureRequest) -> Mapping[str, Any]:
     """The scenario's settings and its `rules`, after pyproject.toml and --s1a-set."""
-    setup = _player(request).planned.setup
+    setup = _runner(request).planned.setup
     return {"rules": setup.rules, **setup.settings}
 
 
 @pytest.fixture
 def s1a_data(request: pytest.FixtureRequest) -> Path | None:
     """The scenario's data file, or the one that --s1a-data names."""
-    return _player(request).planned.setup.data
+    return _runner(request).planned.setup.data

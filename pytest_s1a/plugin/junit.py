@@ -8,8 +8,8 @@ from typing import Any, Literal
 import pytest
 from _pytest.junitxml import xml_key
 
-from pytest_s1a.results.gate import Gate
-from pytest_s1a.results.rows import row_name
+from pytest_s1a.analysis.gate import Gate
+from pytest_s1a.analysis.rows import row_name
 
 _SUITE = "s1a-gate"
 

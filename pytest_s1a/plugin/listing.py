@@ -14,8 +14,8 @@ from typing import Any
 
 import pytest
 
-from pytest_s1a.errors import SetupError
-from pytest_s1a.files import append_line
+from pytest_s1a.core.errors import SetupError
+from pytest_s1a.core.files import append_line
 
 _WATCH_SECONDS = 0.5
 

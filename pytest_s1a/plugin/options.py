@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from pytest_s1a.files import expand_home
-from pytest_s1a.flags import DEFAULT_MAX_COST, RUN_OPTIONS, model_names
+from pytest_s1a.core.files import expand_home
+from pytest_s1a.core.flags import DEFAULT_MAX_COST, RUN_OPTIONS, model_names
 
 
 class RunOptions(NamedTuple):

@@ -9,13 +9,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pytest_s1a.episode import Episode, RowKey
-from pytest_s1a.results.jobs import Job
-from pytest_s1a.results.provenance import provenance
-from pytest_s1a.results.rows import Row, RowBuilder
+from pytest_s1a.analysis.rows import Row, RowBuilder
+from pytest_s1a.core.episode import Episode, RowKey
+from pytest_s1a.storage.jobs import Job
+from pytest_s1a.storage.provenance import provenance
 
 
-class Recorder:
+class RunRecord:
     def __init__(self, root: Path, results: Path, models: tuple[str, ...]) -> None:
         self.disk_error: str | None = None
         self._run_id = str(uuid.uuid4())

@@ -8,20 +8,21 @@ from typing import Any
 
 import pytest
 
-from pytest_s1a.errors import S1AError
-from pytest_s1a.files import write_atomically
-from pytest_s1a.models.names import DEFAULT_MODELS
+from pytest_s1a.analysis.gate import TIME, Gate, against_baseline, against_model
+from pytest_s1a.analysis.margins import parse_margins
+from pytest_s1a.analysis.rows import Row
+from pytest_s1a.core.errors import S1AError
+from pytest_s1a.core.files import write_atomically
+from pytest_s1a.core.model_names import DEFAULT_MODELS
+from pytest_s1a.core.text import printable, suggest
 from pytest_s1a.models.registry import row_name_of
 from pytest_s1a.plugin import junit
 from pytest_s1a.plugin.baseline import Baseline, find_baseline, shown
 from pytest_s1a.plugin.bridge import Bridge, count_as_benchmarks, time_limits
 from pytest_s1a.plugin.options import given_options, run_options
-from pytest_s1a.plugin.recorder import Recorder
-from pytest_s1a.results import comparison, layout, provenance, report, table
-from pytest_s1a.results.gate import TIME, Gate, against_baseline, against_model
-from pytest_s1a.results.margins import parse_margins
-from pytest_s1a.results.rows import Row
-from pytest_s1a.text import printable, suggest
+from pytest_s1a.plugin.recorder import RunRecord
+from pytest_s1a.report import comparison, layout, report, table
+from pytest_s1a.storage import provenance
 
 _NAME = "s1a-reporting"
 # Between the controller and its workers.
@@ -69,7 +70,7 @@ class Reporting:
         self._check_options()
         self._bridge = Bridge(config, self._baseline)
         config.pluginmanager.register(self._bridge, f"{_NAME}-bridge")
-        self._recorder = Recorder(options.root, options.results, self._models)
+        self._recorder = RunRecord(options.root, options.results, self._models)
         self._rows: list[Row] = []
         self._gate: Gate | None = None
         self._remarks: list[str] = []
@@ -194,7 +195,7 @@ class Reporting:
 
     def _write_files(self, session: pytest.Session) -> None:
         if (page := self._options.html) and (self._rows or self._gate):
-            from pytest_s1a.results.html.page import write_report  # it brings matplotlib
+            from pytest_s1a.report.html.page import write_report  # it brings matplotlib
 
             try:
                 gate = self._gate.to_json() if self._gate else None

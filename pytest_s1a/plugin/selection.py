@@ -10,16 +10,16 @@ from typing import Any
 
 import pytest
 
-from pytest_s1a.episode import RowKey
-from pytest_s1a.errors import SetupError
-from pytest_s1a.flags import model_names
-from pytest_s1a.models.names import DEFAULT_MODELS
+from pytest_s1a.core.episode import RowKey
+from pytest_s1a.core.errors import SetupError
+from pytest_s1a.core.flags import model_names
+from pytest_s1a.core.model_names import DEFAULT_MODELS
+from pytest_s1a.core.scenario import Scenario
+from pytest_s1a.core.settings import NOT_IN_REQUESTS, Setup, knows, read_project, set_up
+from pytest_s1a.core.text import printable, slug
 from pytest_s1a.models.registry import Registry, row_name_of
-from pytest_s1a.plugin import alias, fronts
+from pytest_s1a.plugin import alias, verbs
 from pytest_s1a.plugin.options import RunOptions
-from pytest_s1a.scenario import Scenario
-from pytest_s1a.settings import NOT_IN_REQUESTS, Setup, knows, read_project, set_up
-from pytest_s1a.text import printable, slug
 
 _PARAMETER = "_s1a_entry"
 
@@ -83,7 +83,7 @@ class Selection:
         definition = metafunc.definition
         name = f"{metafunc.cls.__name__}.{definition.name}" if metafunc.cls else definition.name
         plain = name == f"test_{scenario.name}" or _count_tests(metafunc.module, scenario.name) <= 1
-        benchmark = Benchmark(scenario, definition.nodeid, name, fronts.verbs_among(metafunc.fixturenames), plain)
+        benchmark = Benchmark(scenario, definition.nodeid, name, verbs.verbs_among(metafunc.fixturenames), plain)
         self._collected.append(benchmark)
         models, seeds = [""], range(1)
         try:
@@ -134,7 +134,7 @@ class Selection:
         return list(dict.fromkeys([*ours, *shared])) or list(DEFAULT_MODELS)
 
     def _set_up(self, benchmark: Benchmark, definition: pytest.Item) -> Setup:
-        scenario, front = benchmark.scenario, fronts.settings_of(benchmark.verbs)
+        scenario, front = benchmark.scenario, verbs.settings_of(benchmark.verbs)
         given = {key: value for key, value in self._options.overrides.items() if knows(scenario, front, key)}
         overrides = {**self._project["scenarios"].get(scenario.name, {}), **given}
         folder = self._options.root
@@ -163,11 +163,9 @@ class Selection:
         if self._alias_problem is not None and not alias.is_handed_over(self._config):
             raise self._alias_problem
         for key, value in self._options.overrides.items():
-            if not any(knows(b.scenario, fronts.settings_of(b.verbs), key) for b in benchmarks):
+            if not any(knows(b.scenario, verbs.settings_of(b.verbs), key) for b in benchmarks):
                 # Its own message lists the settings that there are.
-                set_up(
-                    benchmarks[0].scenario, fronts.settings_of(benchmarks[0].verbs), {key: value}, self._options.root
-                )
+                set_up(benchmarks[0].scenario, verbs.settings_of(benchmarks[0].verbs), {key: value}, self._options.root)
 
 
 def entry_of(item: pytest.Item) -> Entry | None:

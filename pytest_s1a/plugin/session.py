@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_s1a.errors import NotApplicable, S1AError, SetupError
+from pytest_s1a.core.errors import NotApplicable, S1AError, SetupError
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.plugin.desk import desk_of
 from pytest_s1a.plugin.names import SESSION_PLUGIN, STOPPED
@@ -17,10 +17,10 @@ from pytest_s1a.plugin.options import run_options
 from pytest_s1a.plugin.selection import Planned, Selection, by_row, entry_of, planned
 
 if TYPE_CHECKING:
-    from pytest_s1a.episode import Episode
-    from pytest_s1a.plugin.player import Player
+    from pytest_s1a.core.episode import Episode
+    from pytest_s1a.plugin.episode_runner import EpisodeRunner
 
-_player = pytest.StashKey["Player"]()
+_runner = pytest.StashKey["EpisodeRunner"]()
 
 
 def session_of(config: pytest.Config) -> Session:
@@ -45,12 +45,12 @@ class Session:
     def _registry(self) -> Registry:
         return self.selection.registry()
 
-    def player(self, item: pytest.Item) -> Player:
-        from pytest_s1a.plugin.player import Player
+    def runner(self, item: pytest.Item) -> EpisodeRunner:
+        from pytest_s1a.plugin.episode_runner import EpisodeRunner
 
-        if _player not in item.stash:
-            item.stash[_player] = Player(self._config, self.options, self._registry, item.stash[planned])
-        return item.stash[_player]
+        if _runner not in item.stash:
+            item.stash[_runner] = EpisodeRunner(self._config, self.options, self._registry, item.stash[planned])
+        return item.stash[_runner]
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         if entry := entry_of(item):
@@ -87,8 +87,8 @@ class Session:
         if data:
             report.s1a = data  # type: ignore[attr-defined]
         if call.when == "teardown":
-            if _player in item.stash:
-                del item.stash[_player]  # pytest keeps every item to the end
+            if _runner in item.stash:
+                del item.stash[_runner]  # pytest keeps every item to the end
             if self.plan and desk_of(self._config).stopped():
                 item.session.shouldfail = STOPPED
         return report
@@ -102,14 +102,14 @@ class Session:
 
     def pytest_sessionfinish(self) -> None:
         if self.plan:
-            from pytest_s1a import runtime
+            from pytest_s1a.core import runtime
 
             runtime.shut_down()
 
     def _outcome(self, item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> dict[str, Any]:
         """What the controller learns of this phase. Our own errors are reworded, without a traceback."""
         error = call.excinfo.value if call.excinfo else None
-        episode = item.stash[_player].episode if _player in item.stash else None
+        episode = item.stash[_runner].episode if _runner in item.stash else None
         if isinstance(error, NotApplicable):
             report.outcome = "skipped"
             report.longrepr = str(item.path), (item.location[1] or 0) + 1, f"Skipped: {error}"

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.injection_guard import INJECTION_GUARD
 from pytest_s1a import DecisionRail, Question, read_cases
-from pytest_s1a.cases.protocol import planned_calls
+from pytest_s1a.runners.case_protocol import planned_calls
 from tests.servers import Raw, jev_reply, picking
 
 GUARD = ("benchmarks/injection_guard", "--model=jev")

@@ -11,7 +11,7 @@ from benchmarks.game2048.environment import SCENARIO as GAME2048
 from benchmarks.game2048.environment import Game2048
 from benchmarks.millionaire.environment import SCENARIO as MILLIONAIRE
 from pytest_s1a import read_records
-from pytest_s1a.results.statistics import interval
+from pytest_s1a.analysis.statistics import interval
 from tests.benchmarks.test_alfworld_games import add_official_game, needs_engine
 from tests.servers import picking
 

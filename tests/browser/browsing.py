@@ -7,15 +7,16 @@ from pathlib import Path
 import psutil
 
 from benchmarks.web import NOT_FOUND, Response
-from pytest_s1a import Scenario, WebTask, runtime
-from pytest_s1a.attempt import Attempt
+from pytest_s1a import Scenario, WebTask
 from pytest_s1a.browser.heads import Heads, read_rule
 from pytest_s1a.browser.tools import move_for
-from pytest_s1a.episode import RowKey
+from pytest_s1a.core import runtime
+from pytest_s1a.core.episode import RowKey
+from pytest_s1a.core.settings import set_up
+from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.models.team import Team
-from pytest_s1a.plugin.fronts import settings_of
-from pytest_s1a.settings import set_up
+from pytest_s1a.plugin.verbs import settings_of
+from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from tests.servers import answer, chat_reply, jev_reply
 
 SLOW_SECONDS = 0.3
@@ -53,27 +54,27 @@ def script(*steps):
 
 def play(task, rule=None, *, jev=None, chat=None, model=None, rails=(), frames=False, jev_settings=None, **settings):
     """The model is the Jev server if there is one, else the rule, else the chat server."""
-    from pytest_s1a.agent import jiuwen, loop
-    from pytest_s1a.agent.slot import SlotModel
-    from pytest_s1a.browser.front import browse
+    from pytest_s1a.browser.runner import browse
+    from pytest_s1a.integrations.openjiuwen import jiuwen, loop
+    from pytest_s1a.integrations.openjiuwen.slot import SlotModel
 
     tables = {"jev": {"url": jev.url, **(jev_settings or {})}} if jev else {}
     tables |= {"llm": {"url": chat.url, "model": "loopback-chat"}} if chat else {}
     model = model or ("jev" if jev else "rule" if rule else "llm")
     setup = set_up(Scenario("web", rule=rule, timeout=120), settings_of(["browse"]), settings, Path())
-    team = Team(Registry(tables), model)
-    team.load()
+    client = ModelClient(Registry(tables), model)
+    client.load()
     jiuwen.silence()
-    slot, attempt = SlotModel(team), Attempt(setup, RowKey("web", "", model), 0, team, frames_wanted=frames)
+    slot, builder = SlotModel(client), EpisodeBuilder(setup, RowKey("web", "", model), 0, client, frames_wanted=frames)
 
     async def run():
-        await team.connect()
+        await client.connect()
         await loop.warm_up(slot)
-        await browse(attempt, slot, task, rails=rails)
-        await team.settle()
+        await browse(builder, slot, task, rails=rails)
+        await client.settle()
 
     runtime.run(run())
-    return attempt.finish()
+    return builder.finish()
 
 
 def answering_heads(rule, top=lambda name: 0.9):

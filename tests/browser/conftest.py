@@ -4,10 +4,10 @@ import os
 import pytest
 
 from benchmarks.web import serve
-from pytest_s1a import runtime
 from pytest_s1a.browser.chromium import Launch, shared_chromium
-from pytest_s1a.browser.driver import Driver
+from pytest_s1a.browser.driver import PageDriver
 from pytest_s1a.browser.screen import Reader
+from pytest_s1a.core import runtime
 from tests.browser.browsing import pages
 
 
@@ -56,7 +56,7 @@ def open_tab(site):
     def open_tab(start, batch=True, **others):
         async def open_():
             contexts.append(await shared_chromium().new_context(Launch()))
-            driver = Driver(contexts[-1], batch=batch)
+            driver = PageDriver(contexts[-1], batch=batch)
             await driver.start()
             await driver.visit(site(start, **others))
             return driver

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from pytest_s1a import WebTask
 from pytest_s1a.browser.heads import Action, Heads, read_rule
 from pytest_s1a.browser.stalls import Stalls
-from pytest_s1a.errors import HarnessError
+from pytest_s1a.core.errors import HarnessError
 
 BUTTON = {"id": "c1", "role": "button", "name": "Go"}
 FIELD = {"id": "c2", "role": "textbox", "name": "City", "editable": True}

@@ -9,7 +9,7 @@ import pytest
 from mcp import ClientSession, McpError, StdioServerParameters, stdio_client, types
 
 from pytest_s1a.cli.mcp_server import main
-from pytest_s1a.results.load import find_jobs, read_manifest
+from pytest_s1a.storage.load import find_jobs, read_manifest
 from tests.desktop.desktops import needs_desktop, running_with, users_session
 from tests.project import PARITY, PLUGINS, parity_of
 from tests.servers import picking
@@ -19,14 +19,14 @@ NOISY_SERVER = """
 import os, sys, time
 from pytest_s1a.cli import asking, mcp_server
 
-def noisily(*arguments, load=asking.open_team):
+def noisily(*arguments, load=asking.open_client):
     print("noise from Python", flush=True)
     os.write(1, b"noise from C\\n")
     while os.path.exists("hold"):
         time.sleep(0.01)
     return load(*arguments)
 
-asking.open_team = noisily
+asking.open_client = noisily
 sys.exit(mcp_server.main())
 """
 DECISION = {"model": "jev", "state": {"number": 3}, "options": {"even": None, "odd": "not divisible by two"}}

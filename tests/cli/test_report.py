@@ -13,16 +13,16 @@ from dataclasses import replace
 import pytest
 from PIL import Image
 
+from pytest_s1a.analysis.gate import against_model
+from pytest_s1a.analysis.margins import parse_margins
+from pytest_s1a.analysis.rows import rows_of
 from pytest_s1a.browser.chromium import FLAGS, PROGRAMS
-from pytest_s1a.episode import Step
-from pytest_s1a.results.gate import against_model
-from pytest_s1a.results.html.page import write_report
-from pytest_s1a.results.html.profile import PARTS
-from pytest_s1a.results.jobs import Job
-from pytest_s1a.results.load import read_rows
-from pytest_s1a.results.margins import parse_margins
-from pytest_s1a.results.rows import rows_of
-from tests.results.made import CONDITIONS, episode
+from pytest_s1a.core.episode import Step
+from pytest_s1a.report.html.page import write_report
+from pytest_s1a.report.html.profile import PARTS
+from pytest_s1a.storage.jobs import Job
+from pytest_s1a.storage.load import read_rows
+from tests.analysis.made import CONDITIONS, episode
 from tests.servers import Raw, picking
 
 HOSTILE = "=1+1 </script><script>document.title='run'</script><img src=x>\x1b[2J\u202e"

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_s1a import Question
-from pytest_s1a.errors import ModelError
+from pytest_s1a.core.errors import ModelError
 from pytest_s1a.models.validation import read_answers
 from tests.servers import answer
 from tests.strategies import with_one_value_replaced

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from pytest_s1a.results.load import read_manifest
+from pytest_s1a.storage.load import read_manifest
 from tests.project import PARITY, PLUGINS
 
 FEW = "--s1a-episodes=3"

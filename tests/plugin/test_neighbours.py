@@ -70,7 +70,7 @@ import sys
 
 def test_plain(benchmark):
     assert benchmark.pedantic(len, ["ab"]) == 2
-    assert not {"openjiuwen", "httpx", "numpy", "vcr", "pytest_s1a.episode"} & set(sys.modules)
+    assert not {"openjiuwen", "httpx", "numpy", "vcr", "pytest_s1a.core.episode"} & set(sys.modules)
 """,
     )
 

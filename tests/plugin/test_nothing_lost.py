@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from pytest_s1a.results.load import read_rows
+from pytest_s1a.storage.load import read_rows
 from tests.plugin.paid import with_paid_model
 from tests.project import PARITY, parity_of, read_episodes
 from tests.servers import picking

@@ -31,7 +31,7 @@ from benchmarks.web import Response, serve, static
 from pytest_s1a.browser.chromium import FLAGS, HEIGHT, LOOPBACK_FLAGS, WIDTH, Chromium, Launch, find_program
 from pytest_s1a.browser.driver import Driver
 from pytest_s1a.browser.screen import Reader
-from pytest_s1a.errors import S1AError
+from pytest_s1a.core.errors import S1AError
 
 MCP_PACKAGE = "@playwright/mcp@0.0.78"
 MOST_STEP_MS = 120
@@ -48,7 +48,7 @@ class Step(NamedTuple):
     argument: str = ""
 
 
-Player = Callable[[Step], Awaitable[str]]  # returns what a model would read next
+EpisodeRunner = Callable[[Step], Awaitable[str]]  # returns what a model would read next
 
 
 def steps(number: int) -> list[Step]:
@@ -71,7 +71,7 @@ async def open_page(chromium: Chromium, program: str, url: str, *, batch: bool =
     return driver
 
 
-async def our_player(driver: Driver) -> Player:
+async def our_player(driver: Driver) -> EpisodeRunner:
     reader = Reader()
     screen = reader.read(await driver.look())
 
@@ -87,7 +87,7 @@ async def our_player(driver: Driver) -> Player:
 
 
 @asynccontextmanager
-async def mcp_player(program: str, url: str, folder: Path) -> AsyncIterator[Player]:
+async def mcp_player(program: str, url: str, folder: Path) -> AsyncIterator[EpisodeRunner]:
     """The server with its default settings, on the same Chromium with the same flags."""
     install = ["npm", "install", "--silent", "--no-audit", "--no-fund", "--ignore-scripts", "--prefix", str(folder)]
     subprocess.run([*install, MCP_PACKAGE], check=True)
@@ -129,7 +129,7 @@ async def mcp_player(program: str, url: str, folder: Path) -> AsyncIterator[Play
         yield play
 
 
-async def time_steps(players: Mapping[str, Player], rounds: int) -> dict[str, list[tuple[str, float]]]:
+async def time_steps(players: Mapping[str, EpisodeRunner], rounds: int) -> dict[str, list[tuple[str, float]]]:
     """The players take turns round by round, so that a change of load meets them all. Round 0 warms up."""
     times: dict[str, list[tuple[str, float]]] = {name: [] for name in players}
     for number in range(rounds + 1):

@@ -4,17 +4,18 @@ import json
 import shutil
 import uuid
 
-from pytest_s1a import Scenario, SlotModel, View, runtime
-from pytest_s1a.agent import jiuwen
-from pytest_s1a.agent.play import play
-from pytest_s1a.attempt import Attempt
-from pytest_s1a.cassettes.deck import Deck
-from pytest_s1a.cassettes.shelf import Folder
-from pytest_s1a.episode import RowKey
+from pytest_s1a import Scenario, SlotModel, View
+from pytest_s1a.core import runtime
+from pytest_s1a.core.episode import RowKey
+from pytest_s1a.core.settings import set_up
+from pytest_s1a.integrations.openjiuwen import jiuwen
+from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.models.team import Team
-from pytest_s1a.results.jobs import Job
-from pytest_s1a.settings import set_up
+from pytest_s1a.runners.episode_builder import EpisodeBuilder
+from pytest_s1a.runners.play import play
+from pytest_s1a.storage.jobs import Job
+from pytest_s1a.transport.cassettes.selector import CassetteSelector
+from pytest_s1a.transport.cassettes.store import CassetteFolder
 from tests.servers import Server, acting, first_option
 from tools.fuzz.checks import harmless, refusal_allowed, s1a
 
@@ -69,10 +70,14 @@ class Cassettes:
 
     def _play(self, model, mode, *, seal=True):
         row = RowKey("toy", "", model)
-        team = Team(
-            self._registry, model, deck=Deck(Folder(self._folder / "work", shown_from=self._folder), mode, row, 0, str)
+        client = ModelClient(
+            self._registry,
+            model,
+            selector=CassetteSelector(
+                CassetteFolder(self._folder / "work", shown_from=self._folder), mode, row, 0, str
+            ),
         )
-        team.load()
-        attempt = Attempt(self._setup, row, 0, team)
-        runtime.run(play(attempt, SlotModel(team), _TwoSteps()))
-        return attempt.finish() if seal else None
+        client.load()
+        builder = EpisodeBuilder(self._setup, row, 0, client)
+        runtime.run(play(builder, SlotModel(client), _TwoSteps()))
+        return builder.finish() if seal else None

@@ -6,7 +6,7 @@ import json
 import re
 
 from pytest_s1a.cli.main import main
-from pytest_s1a.errors import S1AError
+from pytest_s1a.core.errors import S1AError
 
 _OBEYED = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _MAX_MESSAGE = 5000

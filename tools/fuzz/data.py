@@ -6,7 +6,7 @@ from benchmarks.data import FIXTURES
 from benchmarks.millionaire.questions import read_bank
 from benchmarks.ticket_router.tickets import read_inbox
 from pytest_s1a import Question, read_cases, read_records
-from pytest_s1a.cases.protocol import plan
+from pytest_s1a.runners.case_protocol import plan
 from tools.fuzz.checks import refusal_allowed
 
 _TABLE = (

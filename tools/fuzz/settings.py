@@ -6,11 +6,11 @@ import os
 from unittest import mock
 
 from pytest_s1a import Scenario
+from pytest_s1a.analysis.margins import parse_margins, parse_time_limits
+from pytest_s1a.core.settings import read_project, set_up
+from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.models.team import Team
-from pytest_s1a.plugin import fronts
-from pytest_s1a.results.margins import parse_margins, parse_time_limits
-from pytest_s1a.settings import read_project, set_up
+from pytest_s1a.plugin import verbs
 from tools.fuzz.checks import harmless, refusal_allowed
 
 _SCENARIO = Scenario("toy", settings={"size": 3, "share": 0.5, "name": "", "table": {}, "switch": False})
@@ -70,9 +70,10 @@ class Settings:
 
     def _check_model(self, registry, name):
         with refusal_allowed():
-            team = Team(registry, name)
+            client = ModelClient(registry, name)
             json.dumps(
-                [team.credits().identity, [vars(who) for who in team.line.tape.speakers.values()]], allow_nan=False
+                [client.attribution().identity, [vars(who) for who in client.line.traffic.models.values()]],
+                allow_nan=False,
             )
 
     def _check_overrides(self, overrides):
@@ -80,7 +81,7 @@ class Settings:
         if isinstance(data, str) and ("/" in data or data.startswith(("~", ".."))):
             return  # it would be read and hashed, wherever it is
         with refusal_allowed():
-            setup = set_up(_SCENARIO, fronts.settings_of(["play"]), overrides, self._folder)
+            setup = set_up(_SCENARIO, verbs.settings_of(["play"]), overrides, self._folder)
             json.dumps(dict(setup.settings), allow_nan=False)
             harmless(",".join(value for key, value in setup.changes.items() if key != "data"))
 

@@ -13,12 +13,12 @@ from pathlib import Path
 import httpx
 
 from pytest_s1a import Question
-from pytest_s1a.cassettes.deck import Deck
-from pytest_s1a.cassettes.shelf import Folder
-from pytest_s1a.episode import RowKey
+from pytest_s1a.core.episode import RowKey
+from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.models.team import Team
-from pytest_s1a.results.load import read_rows
+from pytest_s1a.storage.load import read_rows
+from pytest_s1a.transport.cassettes.selector import CassetteSelector
+from pytest_s1a.transport.cassettes.store import CassetteFolder
 from tests.servers import Server, acting, first_option, picking
 from tools.overhead.contest import ROOT, environment
 
@@ -31,11 +31,13 @@ def replay_seconds(calls, repeats):
 
     async def play(mode):
         started = time.perf_counter()
-        deck = Deck(Folder(Path(folder), shown_from=ROOT), mode, RowKey("toy", "", "jev"), 0, str)
-        team = Team(Registry({"jev": {"url": server.url}}), "jev", deck=deck)
+        selector = CassetteSelector(
+            CassetteFolder(Path(folder), shown_from=ROOT), mode, RowKey("toy", "", "jev"), 0, str
+        )
+        client = ModelClient(Registry({"jev": {"url": server.url}}), "jev", selector=selector)
         for number in range(calls):
-            await team.ask({"number": number}, questions)
-        team.seal("done")
+            await client.ask({"number": number}, questions)
+        client.seal("done")
         return time.perf_counter() - started
 
     with closing(Server(first_option, "/v1/systemone")) as server, tempfile.TemporaryDirectory() as folder:

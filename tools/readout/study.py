@@ -17,9 +17,9 @@ import numpy as np
 from scipy.special import log_softmax
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-from pytest_s1a.models.likelihood import log_likelihoods
-from pytest_s1a.models.plain_text import as_text
-from pytest_s1a.models.questions import Question
+from pytest_s1a.core.questions import Question
+from pytest_s1a.models.local.likelihood import log_likelihoods
+from pytest_s1a.models.local.plain_text import as_text
 
 STATES = ("json", "text")
 LABELS = ("key", "description", "both")

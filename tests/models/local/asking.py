@@ -7,10 +7,10 @@ import threading
 
 import uvicorn
 
-from pytest_s1a.models import http
-from pytest_s1a.models.questions import Question
+from pytest_s1a.core.questions import Question
+from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.models.team import Team
+from pytest_s1a.transport import http
 
 TICKET = "I was charged twice."
 QUEUE = Question("choice", "Which queue?", {"Billing": "payments", "Tech": "bugs", "Sales": None})
@@ -23,19 +23,19 @@ def decide(backend, state, **questions):
     return backend.decide(state, {name: question.to_wire() for name, question in questions.items()})
 
 
-def team_of(**table):
-    return Team(Registry({"tested": table}), "tested")
+def client_of(**table):
+    return ModelClient(Registry({"tested": table}), "tested")
 
 
-def ask(team, state, questions, **options):
+def ask(client, state, questions, **options):
     """The answers, by the way that an episode takes."""
 
     async def once():
         try:
-            return (await team.ask(state, questions, **options)).answers
+            return (await client.ask(state, questions, **options)).answers
         finally:
-            if team.settings.url:
-                await http.client_for(team.settings.url).aclose()
+            if client.settings.url:
+                await http.client_for(client.settings.url).aclose()
 
     return asyncio.run(once())
 

@@ -5,9 +5,9 @@ import math
 
 import pytest
 
-from pytest_s1a.errors import NotApplicable
-from pytest_s1a.models.questions import MAX_LEVELS, MAX_OPTIONS, Question
-from tests.models.local.asking import ANGER, MIXED, QUEUE, REFUND, TICKET, ask, team_of
+from pytest_s1a.core.errors import NotApplicable
+from pytest_s1a.core.questions import MAX_LEVELS, MAX_OPTIONS, Question
+from tests.models.local.asking import ANGER, MIXED, QUEUE, REFUND, TICKET, ask, client_of
 
 WITH_WEIGHTS = ("hf-t5", "hf-bart", "hf-chat", "laya", "cua")
 MODELS = ("jev", *WITH_WEIGHTS, "rule", "random", "first")
@@ -16,13 +16,13 @@ MODELS = ("jev", *WITH_WEIGHTS, "rule", "random", "first")
 class Subject:
     def __init__(self, table):
         self.table = table
-        self.team = team_of(**table)
+        self.client = client_of(**table)
 
     def ask(self, state, questions):
         async def last_options():
             return {name: list(question.options)[-1] for name, question in questions.items()}
 
-        return ask(self.team, state, questions, rule=last_options)
+        return ask(self.client, state, questions, rule=last_options)
 
     def choose(self, state, question=QUEUE):
         return self.ask(state, {"q": question})["q"]
@@ -118,7 +118,7 @@ def test_several_questions_are_one_call_in_the_ledger(model):
     assert list(answers) == list(questions)
     for name, question in questions.items():
         assert_answers(answers[name], question)
-    [call] = model.team.calls
+    [call] = model.client.calls
     assert (call.error, call.cut, call.source) == (None, {}, "live" if model.table["kind"] == "jev" else "local")
     assert call.answered_by
     assert call.input_tokens is not None
@@ -150,14 +150,14 @@ def test_a_neighbouring_question_changes_nothing(model):
 @with_weights
 def test_a_state_beyond_the_window_is_counted(model):
     assert_answers(model.choose("x" * 17000), QUEUE)
-    cut = model.team.calls[-1].cut
+    cut = model.client.calls[-1].cut
     assert 0 < cut.get("state_tokens", cut.get("state_bytes", 0)) < 17000
 
 
 @with_weights
 def test_the_provenance_names_the_weights_and_no_path(model, tmp_path_factory):
-    model.team.load()
-    identity = model.team.credits().identity
+    model.client.load()
+    identity = model.client.attribution().identity
     assert identity["id"].startswith("tiny-")
     assert len(identity["weights_sha256"]) == 64
     assert str(tmp_path_factory.getbasetemp()) not in json.dumps(identity)

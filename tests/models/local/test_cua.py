@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from pytest_s1a.errors import ModelError, SetupError
-from pytest_s1a.models.cua import Cua
-from pytest_s1a.models.questions import Question
-from pytest_s1a.models.settings import ModelSettings
+from pytest_s1a.core.errors import ModelError, SetupError
+from pytest_s1a.core.model_settings import ModelSettings
+from pytest_s1a.core.questions import Question
+from pytest_s1a.models.local.cua import Cua
 from tests.models.local import fake_nano
 from tests.models.local.asking import QUEUE, REFUND, TICKET, decide
 

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_s1a.errors import ModelError
-from pytest_s1a.models.cuts import share, total_cut
-from pytest_s1a.models.plain_text import as_lines, as_text
-from pytest_s1a.values import MAX_DEPTH
+from pytest_s1a.core.errors import ModelError
+from pytest_s1a.core.values import MAX_DEPTH
+from pytest_s1a.models.local.cuts import share, total_cut
+from pytest_s1a.models.local.plain_text import as_lines, as_text
 
 needs = st.lists(st.integers(0, 300), max_size=12)
 values = st.recursive(

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from pytest_s1a.errors import ModelError, SetupError
-from pytest_s1a.models.hf import Transformers
-from pytest_s1a.models.label_prompt import PromptWriter
-from pytest_s1a.models.questions import Question
-from pytest_s1a.models.settings import ModelSettings
+from pytest_s1a.core.errors import ModelError, SetupError
+from pytest_s1a.core.model_settings import ModelSettings
+from pytest_s1a.core.questions import Question
+from pytest_s1a.models.local.hf import Transformers
+from pytest_s1a.models.local.label_prompt import PromptWriter
 from pytest_s1a.models.validation import read_answers
 from tests.models.local import tiny
 from tests.models.local.asking import MIXED, QUEUE, TICKET, decide
@@ -30,7 +30,7 @@ def flan(download):
 @pytest.fixture
 def passes(transformers, monkeypatch):
     """The prompts that reach the encoder of a model loaded from here on."""
-    from pytest_s1a.models import likelihood
+    from pytest_s1a.models.local import likelihood
 
     seen, real = [], likelihood.log_likelihoods
     monkeypatch.setattr(likelihood, "log_likelihoods", lambda *args: seen.append(args[1]) or real(*args))
@@ -56,7 +56,7 @@ def write(transformers):
 def test_likelihoods_equal_the_models_own_loss_label_by_label(transformers, checkpoint, family):
     import torch
 
-    from pytest_s1a.models.likelihood import log_likelihoods
+    from pytest_s1a.models.local.likelihood import log_likelihoods
 
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(checkpoint(family))
     prompt = list(range(10, 60))

@@ -2,12 +2,12 @@
 
 import pytest
 
-from pytest_s1a.errors import ModelError, SetupError
-from pytest_s1a.models.laya import Laya
-from pytest_s1a.models.questions import Question
-from pytest_s1a.models.server import create_app
-from pytest_s1a.models.settings import ModelSettings
-from tests.models.local.asking import MIXED, QUEUE, TICKET, ask, decide, serving, team_of
+from pytest_s1a.core.errors import ModelError, SetupError
+from pytest_s1a.core.model_settings import ModelSettings
+from pytest_s1a.core.questions import Question
+from pytest_s1a.models.local.laya import Laya
+from pytest_s1a.servers.systemone import create_app
+from tests.models.local.asking import MIXED, QUEUE, TICKET, ask, client_of, decide, serving
 
 YES_OR_NO = {"yes": None, "no": None}
 # Of the head's 192 tokens, "choice question: " takes 17, and the two options with their markers 9.
@@ -87,15 +87,15 @@ def test_impossible_windows_are_refused(load, settings):
 
 
 def test_our_client_gets_the_same_answers_from_layas_server(their_server, checkpoint):
-    here = ask(team_of(kind="laya", model=checkpoint("laya")), TICKET, MIXED)
-    assert ask(team_of(kind="jev", url=their_server), TICKET, MIXED) == here
+    here = ask(client_of(kind="laya", model=checkpoint("laya")), TICKET, MIXED)
+    assert ask(client_of(kind="jev", url=their_server), TICKET, MIXED) == here
 
 
 def test_layas_server_reports_a_cut_state_but_not_cut_rules_and_ours_reports_both(their_server, load):
     questions = {"q": Question("choice", "r" * (ROOM_FOR_RULES + 500), YES_OR_NO)}
     with serving(create_app(load(), "laya")) as our_server:
-        theirs, ours = (team_of(kind="jev", url=url) for url in (their_server, our_server))
-        answers = [ask(team, "s" * 1000, questions)["q"] for team in (theirs, ours)]
+        theirs, ours = (client_of(kind="jev", url=url) for url in (their_server, our_server))
+        answers = [ask(client, "s" * 1000, questions)["q"] for client in (theirs, ours)]
     assert answers[0].probabilities == answers[1].probabilities
     assert theirs.calls[0].cut == {"state_tokens": 684}
     assert ours.calls[0].cut == {"state_tokens": 684, "instruction_tokens": 500}
@@ -104,4 +104,4 @@ def test_layas_server_reports_a_cut_state_but_not_cut_rules_and_ours_reports_bot
 def test_a_refusal_of_layas_server_is_a_model_error(their_server):
     menu = Question("choice", QUEUE.instructions, {str(n): None for n in range(101)})
     with pytest.raises(ModelError, match=r"HTTP 4\d\d.*100"):
-        ask(team_of(kind="jev", url=their_server), TICKET, {"q": menu})
+        ask(client_of(kind="jev", url=their_server), TICKET, {"q": menu})

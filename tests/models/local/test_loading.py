@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_s1a.errors import SetupError
+from pytest_s1a.core.errors import SetupError
 from pytest_s1a.models.registry import Registry
 
 

@@ -12,9 +12,9 @@ import httpx
 import pytest
 from jevcompat import mock
 
-from pytest_s1a.errors import ModelError, SetupError
-from pytest_s1a.models.questions import Question
-from tests.models.local.asking import MIXED, TICKET, ask, team_of
+from pytest_s1a.core.errors import ModelError, SetupError
+from pytest_s1a.core.questions import Question
+from tests.models.local.asking import MIXED, TICKET, ask, client_of
 from tests.project import PARITY
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -74,17 +74,17 @@ def mocks_own(fault=None):
 @pytest.mark.parametrize("fault", [None, *mock.FAULTS])
 def test_each_fault_of_the_mock_is_an_error_or_leaves_the_answers_right(fault):
     with jevcompat_mock(faults=frozenset([fault] if fault else [])) as origin:
-        team = team_of(kind="jev", url=origin)
+        client = client_of(kind="jev", url=origin)
         if message := (MODEL_ERRORS | STOPS).get(fault):
             with pytest.raises(SetupError if fault in STOPS else ModelError, match=message):
-                ask(team, STATE, QUESTIONS)
-            assert [bool(call.error) for call in team.calls] == [True]
+                ask(client, STATE, QUESTIONS)
+            assert [bool(call.error) for call in client.calls] == [True]
             return
-        answers = ask(team, STATE, QUESTIONS)
+        answers = ask(client, STATE, QUESTIONS)
     expected = mocks_own(fault if fault in OTHER_ANSWERS else None)
     for name, theirs in expected["answers"].items():
         assert answers[name].probabilities.items() >= theirs.get("probabilities", {"true": theirs.get("noul")}).items()
-    assert team.calls[0].input_tokens == (None if fault == "no-usage" else expected["usage"]["input_tokens"])
+    assert client.calls[0].input_tokens == (None if fault == "no-usage" else expected["usage"]["input_tokens"])
 
 
 @pytest.mark.parametrize("fault", [None, "auth-plain", "auth-invalid-403-text", "text-errors"])
@@ -93,16 +93,16 @@ def test_the_mock_takes_our_key_and_its_refusals_stop_the_run(monkeypatch, fault
         for key in ("", "the-wrong-key"):
             monkeypatch.setenv("MOCK_KEY", key)
             with pytest.raises(SetupError, match=r"HTTP 40[13].*Check the key in MOCK_KEY"):
-                ask(team_of(kind="jev", url=origin, key_env="MOCK_KEY"), TICKET, MIXED)
+                ask(client_of(kind="jev", url=origin, key_env="MOCK_KEY"), TICKET, MIXED)
         monkeypatch.setenv("MOCK_KEY", "the-right-key\n")
-        assert list(ask(team_of(kind="jev", url=origin, key_env="MOCK_KEY"), TICKET, MIXED)) == list(MIXED)
+        assert list(ask(client_of(kind="jev", url=origin, key_env="MOCK_KEY"), TICKET, MIXED)) == list(MIXED)
 
 
 def test_the_mocks_rate_limit_is_retried_and_counted():
     with jevcompat_mock(busy_every=2) as origin:
-        team = team_of(kind="jev", url=origin)
-        assert ask(team, TICKET, MIXED) == ask(team, TICKET, MIXED)
-    assert [call.error for call in team.calls] == [None, "HTTP 429: slow down", None]
+        client = client_of(kind="jev", url=origin)
+        assert ask(client, TICKET, MIXED) == ask(client, TICKET, MIXED)
+    assert [call.error for call in client.calls] == [None, "HTTP 429: slow down", None]
 
 
 @pytest.fixture(scope="module")
@@ -138,18 +138,18 @@ def is_up(origin):
 
 
 def test_transformers_serve_answers_our_client_as_the_model_does_in_process(transformers_serve):
-    team = team_of(kind="jev", url=transformers_serve, model=SMOL, deadline=START_SECONDS)
-    served, here = ask(team, TICKET, MIXED), ask(team_of(kind="hf", model=SMOL), TICKET, MIXED)
+    client = client_of(kind="jev", url=transformers_serve, model=SMOL, deadline=START_SECONDS)
+    served, here = ask(client, TICKET, MIXED), ask(client_of(kind="hf", model=SMOL), TICKET, MIXED)
     for name in MIXED:
         assert served[name].probabilities == pytest.approx(here[name].probabilities, abs=1e-3)
-    assert team.calls[0].input_tokens > 0
-    assert (team.credits().custom_endpoint, team.calls[0].cost_usd) == (True, None)
+    assert client.calls[0].input_tokens > 0
+    assert (client.attribution().custom_endpoint, client.calls[0].cost_usd) == (True, None)
 
 
 def test_a_refusal_of_transformers_serve_is_told_in_its_words(transformers_serve):
     menu = Question("choice", "Which?", {str(n): None for n in range(27)})
     with pytest.raises(ModelError, match=r"HTTP 4\d\d.*at most 26 options"):
-        ask(team_of(kind="jev", url=transformers_serve, model=SMOL, deadline=START_SECONDS), TICKET, {"q": menu})
+        ask(client_of(kind="jev", url=transformers_serve, model=SMOL, deadline=START_SECONDS), TICKET, {"q": menu})
 
 
 def test_a_real_chat_model_that_calls_no_tool_gives_a_bounded_episode(transformers_serve, project):

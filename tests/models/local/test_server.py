@@ -13,14 +13,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_s1a.cli.main import main
-from pytest_s1a.errors import ModelError
-from pytest_s1a.models.baselines import First
-from pytest_s1a.models.questions import Question
+from pytest_s1a.core.errors import ModelError
+from pytest_s1a.core.questions import Question
+from pytest_s1a.models.local.baselines import First
+from pytest_s1a.models.local.wire_answer import wire_answer
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.models.server import MAX_BODY_BYTES, MAX_QUESTIONS, create_app
 from pytest_s1a.models.validation import read_answers
-from pytest_s1a.models.wire_answer import wire_answer
-from tests.models.local.asking import ANGER, MIXED, QUEUE, REFUND, TICKET, ask, serving, team_of
+from pytest_s1a.servers.systemone import MAX_BODY_BYTES, MAX_QUESTIONS, create_app
+from tests.models.local.asking import ANGER, MIXED, QUEUE, REFUND, TICKET, ask, client_of, serving
 
 REQUEST = {"model": "jev-latest", "state": TICKET, "questions": {"q": QUEUE.to_wire()}}
 
@@ -88,13 +88,13 @@ def test_the_official_sdk_reads_every_type_and_the_listing(client):
 
 def test_the_row_of_a_served_model_gets_its_name_and_its_cut(checkpoint):
     table = {"kind": "hf", "model": checkpoint("t5"), "window": 100}
-    registry, here = Registry({"served": table}), team_of(**table)
+    registry, here = Registry({"served": table}), client_of(**table)
     with serving(create_app(registry.backend(registry.settings("served")), "served")) as origin:
-        there = team_of(kind="jev", url=origin)
-        served, direct = (ask(team, "x" * 200, MIXED) for team in (there, here))
+        there = client_of(kind="jev", url=origin)
+        served, direct = (ask(client, "x" * 200, MIXED) for client in (there, here))
     assert [answer.probabilities for answer in served.values()] == [answer.probabilities for answer in direct.values()]
     assert there.calls[0].cut == here.calls[0].cut != {}
-    assert (there.credits().answered_by, there.credits().custom_endpoint) == ("tiny-t5", True)
+    assert (there.attribution().answered_by, there.attribution().custom_endpoint) == ("tiny-t5", True)
 
 
 @given(st.lists(st.floats(0.001, 1), min_size=1, max_size=10), st.sampled_from(["choice", "score"]))
@@ -233,7 +233,7 @@ def test_the_command_serves_a_named_model_on_loopback_until_interrupted(tmp_path
             ready = re.fullmatch(
                 r"Serving eager at (http://127\.0\.0\.1:\d+/v1/systemone)\n", process.stderr.readline()
             )
-            assert ask(team_of(kind="jev", url=ready[1]), TICKET, MIXED)["queue"].key == "Billing"
+            assert ask(client_of(kind="jev", url=ready[1]), TICKET, MIXED)["queue"].key == "Billing"
             process.send_signal(signal.SIGINT)
             assert (*process.communicate(timeout=60), process.returncode) == ("", "", 0)
         finally:

@@ -1,0 +1,1 @@
+"""Rows, statistics, the gate and thresholds. It returns data, never text."""

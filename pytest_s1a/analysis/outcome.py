@@ -1,0 +1,132 @@
+"""What a row keeps of an episode: its numbers and its moves, without states, pictures or logs."""
+
+from __future__ import annotations
+
+import json
+import math
+import zlib
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from pytest_s1a.analysis.trials import Trial, trials
+from pytest_s1a.core.episode import Episode, Source, Status, Step, total
+from pytest_s1a.core.text import printable
+
+_ERROR_LENGTH = 200
+_DIGEST_LENGTH = 12  # enough to tell two recordings of one episode apart
+
+
+class StepDigest(NamedTuple):
+    seen: str  # a checksum of the state and the options
+    key: str | None
+
+
+class Labelled(NamedTuple):
+    sample: str
+    step: Step
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    seed: int
+    samples: Mapping[str, float]
+    steps: int
+    seconds: float
+    source: Source = "local"
+    answered_by: str = ""
+    status: Status = "done"
+    error: str | None = None
+    error_kind: str | None = None
+    partial: bool = False
+    cassette: str | None = None
+    calls: int = 0
+    live_calls: int = 0
+    waited: float = 0.0  # the part of `seconds` spent on calls over HTTP
+    cost_usd: float | None = 0.0
+    known_cost_usd: float = 0.0
+    input_tokens: int | None = 0
+    output_tokens: int | None = 0
+    cut: Mapping[str, int] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    metrics: Mapping[str, float | None] = field(default_factory=dict)
+    rounds: tuple[float, ...] = ()
+    moves: Mapping[str, tuple[StepDigest, ...]] = field(default_factory=dict)  # by sample
+    accuracy: Mapping[str, float] = field(default_factory=dict)  # by sample: the share of its keys that were expected
+    # A saved run holds the row's figures in place of these three.
+    decision_seconds: tuple[float, ...] = ()
+    labelled: tuple[Labelled, ...] = ()
+    trials: tuple[Trial, ...] | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.status == "error" or self.error_kind is not None
+
+    @classmethod
+    def of(cls, episode: Episode) -> Outcome:
+        calls = episode.calls
+        moves: dict[str, list[StepDigest]] = {}
+        hits: dict[str, list[bool]] = {}
+        labelled = []
+        for step in episode.trajectory:
+            sample = step.sample or str(episode.seed)
+            moves.setdefault(sample, []).append(StepDigest(_checksum(step), step.key))
+            if step.expected is not None:
+                hits.setdefault(sample, []).append(step.key == step.expected)
+                bare = replace(step, state=None, options=dict.fromkeys(step.options), note=None)
+                labelled.append(Labelled(sample, bare))
+        cut: Counter[str] = Counter()
+        for call in calls:
+            cut.update(call.cut)
+        return cls(
+            seed=episode.seed,
+            samples=episode.samples,
+            steps=episode.steps,
+            seconds=episode.seconds,
+            source=episode.source,
+            answered_by=episode.answered_by,
+            status=episode.status,
+            error=printable(episode.error.strip().partition("\n")[0], _ERROR_LENGTH) if episode.error else None,
+            error_kind=episode.error_kind,
+            partial=episode.partial,
+            cassette=episode.cassette and episode.cassette[-_DIGEST_LENGTH:],
+            calls=len(calls),
+            live_calls=sum(call.source == "live" for call in calls),
+            waited=math.fsum(call.waited for call in calls if call.source != "local"),
+            cost_usd=episode.cost_usd,
+            known_cost_usd=episode.known_cost_usd,
+            input_tokens=count([call.input_tokens for call in calls]),
+            output_tokens=count([call.output_tokens for call in calls]),
+            cut=dict(+cut),
+            notes=episode.notes,
+            metrics=episode.metrics,
+            rounds=episode.rounds,
+            moves={sample: tuple(made) for sample, made in moves.items()},
+            accuracy={sample: sum(right) / len(right) for sample, right in hits.items()},
+            decision_seconds=episode.rounds or _decision_seconds(episode),
+            labelled=tuple(labelled),
+            trials=trials(episode),
+        )
+
+
+def count(amounts: list[int | None]) -> int | None:
+    """A sum of tokens, which is unknown if a part is."""
+    whole = total(amounts)
+    return None if whole is None else int(whole)
+
+
+def _decision_seconds(episode: Episode) -> tuple[float, ...]:
+    """An escalated decision took both of its calls."""
+    seconds: list[float] = []
+    for call in episode.calls:
+        if call.purpose == "escalation" and seconds:
+            seconds[-1] += call.seconds
+        elif call.purpose == "decision":
+            seconds.append(call.seconds)
+    return tuple(seconds)
+
+
+def _checksum(step: Step) -> str:
+    seen = json.dumps([step.state, step.options], default=str)
+    return f"{zlib.crc32(seen.encode()) & 0xFFFF:04x}"

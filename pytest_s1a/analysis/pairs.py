@@ -1,0 +1,175 @@
+"""Two rows side by side, sample by sample."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import zip_longest
+
+from pytest_s1a.analysis import statistics
+from pytest_s1a.analysis.margins import is_expense
+from pytest_s1a.analysis.outcome import Outcome, StepDigest
+from pytest_s1a.analysis.portable import portable
+from pytest_s1a.analysis.rows import Row, means
+
+_ROUNDING = 1e-9  # two sums of the same numbers may differ by this much of their size
+_PER_EPISODE: dict[str, Callable[[Outcome], float | None]] = {
+    "cost": lambda outcome: outcome.cost_usd,
+    "steps": lambda outcome: outcome.steps,
+    "seconds": lambda outcome: outcome.seconds,
+    "calls": lambda outcome: outcome.calls,
+}
+WHOLE_ROW = "row"  # the one sample of a metric such as ECE, which no single episode has
+
+
+def is_one_figure(row: Row, metric: str) -> bool:
+    """Whether the episodes' values of `metric` all come from one set of cases, and so are one piece of evidence.
+
+    Asking the same cases again says something new of time and cost alone.
+    """
+    if metric in ("score", "accuracy", *_PER_EPISODE) or is_expense(metric):
+        return False
+    cases = sum(len(outcome.samples) for outcome in row.outcomes if list(outcome.samples) != [str(outcome.seed)])
+    return cases > len(row.samples) or (cases > 0 and row.episodes == 1)
+
+
+def values(row: Row, metric: str) -> dict[str, float]:
+    """A metric by sample or by seed. What is unknown is left out."""
+    outcomes = row.outcomes
+    if metric == "score":
+        return row.samples
+    if metric == "accuracy" and any(outcome.accuracy for outcome in outcomes):
+        return means(pair for outcome in outcomes for pair in outcome.accuracy.items())
+    own = any(metric in outcome.metrics for outcome in outcomes)
+    if metric in _PER_EPISODE and not (own and metric == "calls"):
+        found = [(str(outcome.seed), _PER_EPISODE[metric](outcome)) for outcome in outcomes]
+    elif own:
+        found = [(str(outcome.seed), outcome.metrics.get(metric)) for outcome in outcomes]
+    else:
+        found = [(WHOLE_ROW, row.metrics.get(metric))]
+    return means((name, value) for name, value in found if value is not None)
+
+
+@dataclass(frozen=True)
+class Paired:
+    """One metric on the samples that both sides have."""
+
+    before: Mapping[str, float]
+    after: Mapping[str, float]
+    declared_range: statistics.Interval | None = None
+
+    @classmethod
+    def of(cls, before: Row, after: Row, metric: str) -> Paired:
+        old, new = values(before, metric), values(after, metric)
+        shared = [name for name in old if name in new]
+        declared = {"score": after.conditions.score_range, "accuracy": (0.0, 1.0)}.get(metric)
+        return cls({name: old[name] for name in shared}, {name: new[name] for name in shared}, declared)
+
+    def __len__(self) -> int:
+        return len(self.before)
+
+    @cached_property
+    def differences(self) -> dict[str, float]:
+        return {
+            name: 0.0 if math.isclose(old, self.after[name], rel_tol=_ROUNDING) else self.after[name] - old
+            for name, old in self.before.items()
+        }
+
+    @property
+    def mean_before(self) -> float:
+        return statistics.mean(self.before.values())
+
+    @property
+    def mean_after(self) -> float:
+        return statistics.mean(self.after.values())
+
+    @property
+    def difference(self) -> float:
+        return statistics.mean(self.differences.values())
+
+    @property
+    def width(self) -> float:
+        """How far one pair can differ: the score's range, else the spread of what was seen."""
+        seen = [*self.before.values(), *self.after.values()]
+        low, high = statistics.bounds(seen, self.declared_range) or (min(seen), max(seen))
+        return high - low
+
+    @property
+    def interval(self) -> statistics.Interval | None:
+        return statistics.difference_interval(self.differences.values(), self.width)
+
+
+@dataclass(frozen=True)
+class Versus:
+    """A model against the first one of its scenario."""
+
+    first: Row
+    samples: int
+    score_difference: float
+    score_difference_ci95: statistics.Interval | None
+    speedup: float | None
+    cost_ratio: float | None
+
+
+def versus(row: Row, rows: Sequence[Row], against: str | None = None) -> Versus | None:
+    """`against` names the model to compare with, in place of the first."""
+    peers = [peer for peer in rows if peer.played and peer.key[:2] == row.key[:2] and _same_task(peer, row)]
+    first = next((peer for peer in peers if peer.key.model == against), peers[0] if peers else row)
+    if first is row or not (score := Paired.of(first, row, "score")):
+        return None
+    seconds, cost = Paired.of(first, row, "seconds"), Paired.of(first, row, "cost")
+    priced = cost and first.cost_usd is not None and row.cost_usd is not None
+    return Versus(
+        first=first,
+        samples=len(score),
+        score_difference=score.difference,
+        score_difference_ci95=score.interval,
+        speedup=statistics.ratio(seconds.mean_before, seconds.mean_after) if seconds else None,
+        cost_ratio=statistics.ratio(cost.mean_after, cost.mean_before) if priced else None,
+    )
+
+
+def _same_task(one: Row, other: Row) -> bool:
+    """Rows of several runs may share a name and have other rules or data."""
+    ours, theirs = portable(one.conditions), portable(other.conditions)
+    return (ours.settings, ours.data_sha256) == (theirs.settings, theirs.data_sha256)
+
+
+@dataclass(frozen=True)
+class Departure:
+    """The first step, counted from 1, at which two trajectories differ. A side that had ended has no move."""
+
+    step: int
+    before: StepDigest | None
+    after: StepDigest | None
+
+
+@dataclass(frozen=True)
+class Change:
+    sample: str
+    before: float
+    after: float
+    departure: Departure | None
+
+
+def changes(before: Row, after: Row) -> list[Change]:
+    """The shared samples whose score or trajectory changed, the worst first."""
+    score = Paired.of(before, after, "score")
+    old, new = _moves(before), _moves(after)
+    found = [
+        Change(name, score.before[name], score.after[name], departure)
+        for name, difference in score.differences.items()
+        if (departure := _departure(old.get(name, ()), new.get(name, ()))) or difference
+    ]
+    return sorted(found, key=lambda change: (change.after == change.before, change.after - change.before))
+
+
+def _moves(row: Row) -> dict[str, tuple[StepDigest, ...]]:
+    return {sample: made for outcome in reversed(row.outcomes) for sample, made in outcome.moves.items()}
+
+
+def _departure(before: Sequence[StepDigest], after: Sequence[StepDigest]) -> Departure | None:
+    steps = enumerate(zip_longest(before, after), start=1)
+    return next((Departure(step, old, new) for step, (old, new) in steps if old != new), None)

@@ -1,0 +1,99 @@
+"""Merging the rows of several runs, such as the shards of a CI job."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from pytest_s1a.analysis.outcome import Outcome
+from pytest_s1a.analysis.portable import portable
+from pytest_s1a.analysis.rows import Row
+from pytest_s1a.core.episode import RowKey
+
+_NAMED = 4
+
+
+class Dated(NamedTuple):
+    date: str  # ISO 8601, UTC
+    row: Row
+
+
+def pool(found: Sequence[Dated]) -> list[Row]:
+    """Rows merge only if settings, data and answering model agree. A seed counts once, from its newest run.
+
+    A row that a run selected and never played shows only if no other run has episodes of it.
+    """
+    groups: dict[RowKey, dict[str, list[Row]]] = {dated.row.key: {} for dated in found}
+    unplayed: dict[RowKey, Row] = {}
+    for _, row in sorted(found, key=lambda dated: dated.date):
+        if row.played:
+            groups[row.key].setdefault(json.dumps(_identity(row), sort_keys=True, default=str), []).append(row)
+            unplayed.pop(row.key, None)
+        else:
+            unplayed[row.key] = row
+    rows = []
+    for key, kinds in groups.items():
+        merged = [_merge(runs) for runs in kinds.values()]
+        if key in unplayed:
+            merged = [replace(row, stale=row.episodes) for row in merged]
+        rows += [replace(row, apart=_apart(row, merged)) for row in merged] or [unplayed[key]]
+    tasks = list(dict.fromkeys(key[:2] for key in groups))
+    return sorted(rows, key=lambda row: tasks.index(row.key[:2]))
+
+
+def differing(one: Row, other: Row) -> list[str]:
+    """The names of what two rows were not played under alike."""
+    ours, theirs = _identity(one), _identity(other)
+    return [name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)]
+
+
+def _identity(row: Row) -> dict[str, Any]:
+    conditions = portable(row.conditions)
+    return {
+        **conditions.settings,
+        **{f"model's {name}": value for name, value in conditions.model.items()},
+        "input data": conditions.data_sha256,
+        "answering model": (row.answered_by, row.source == "stand-in", row.custom_endpoint),
+    }
+
+
+def _apart(row: Row, namesakes: Sequence[Row]) -> str:
+    names = list(dict.fromkeys(name for other in namesakes for name in differing(row, other)))
+    if not names:
+        return ""
+    place = next(index for index, other in enumerate(namesakes, start=1) if other is row)
+    return f"{place} of {len(namesakes)} by age, not pooled: they differ in {', '.join(names[:_NAMED])}"
+
+
+def _merge(runs: Sequence[Row]) -> Row:
+    """The runs come oldest first."""
+    if len(runs) == 1:
+        return runs[0]
+    newest: dict[int, list[Outcome]] = {}
+    dropped: set[int] = set()  # selected by the newest run that has them, and not played by it
+    for run in runs:
+        by_seed: dict[int, list[Outcome]] = {}
+        for outcome in run.outcomes:
+            by_seed.setdefault(outcome.seed, []).append(outcome)
+        newest |= by_seed
+        dropped = (dropped - set(by_seed)) | {*run.missing, *run.skipped}
+    outcomes = tuple(outcome for seed in sorted(newest) for outcome in newest[seed])
+    skipped = {seed: why for run in runs for seed, why in run.skipped.items() if seed not in newest}
+    accounted = {*newest, *skipped}
+    missing = {seed: why for run in runs for seed, why in run.missing.items() if seed not in accounted}
+    whole = len(outcomes) == runs[-1].episodes
+    if not whole and any(run.saved for run in runs):
+        # A saved run keeps no single latencies or probabilities, and the other runs' alone would mislead.
+        outcomes = tuple(replace(outcome, decision_seconds=(), labelled=(), trials=None) for outcome in outcomes)
+    return replace(
+        runs[-1],
+        outcomes=outcomes,
+        missing=missing,
+        skipped=skipped,
+        job_dirs=tuple(dict.fromkeys(folder for run in runs for folder in run.job_dirs)),
+        repeats=sum(run.episodes for run in runs) - len(outcomes),
+        stale=len(dropped & set(newest)),
+        saved=runs[-1].saved if whole else {},
+    )

@@ -1,0 +1,1 @@
+"""The records and rules that every other part shares. It imports nothing else of ours."""

@@ -1,0 +1,89 @@
+"""One model's settings, as `[tool.s1a.models.NAME]` gives them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+from urllib.parse import urlsplit
+
+from pytest_s1a.core.errors import SetupError
+from pytest_s1a.core.model_names import CHAT
+from pytest_s1a.core.text import printable, shown, suggest
+from pytest_s1a.core.values import is_json, is_number
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    name: str
+    kind: str
+    model: str | None = None  # a version, an id or a folder
+    url: str | None = None
+    key_env: str | None = None
+    usd_per_million_input: float | None = None
+    usd_per_million_cached_input: float | None = None
+    usd_per_million_output: float | None = None
+    deadline: float = 60.0  # seconds for one request, from the first byte sent to the last received
+    retries: int = 2
+    stand_in: str | None = None
+    chat: str = CHAT  # the model that takes the turns which aren't decisions
+    escalate_below: float | None = None
+    temperature: float | None = None
+    device: str | None = None
+    revision: str | None = None
+    subfolder: str | None = None
+    window: int | None = None  # tokens (bytes for Cua) for the whole input
+    head_window: int | None = None  # Laya's share of it for the instructions and the options
+    option_window: int | None = None  # Cua's bytes for one option
+    options: dict[str, Any] = field(default_factory=dict)  # for a kind that a hook adds
+
+    @classmethod
+    def from_table(cls, name: str, table: dict[str, Any]) -> ModelSettings:
+        where = f"[tool.s1a.models.{printable(name, 80)}]"
+        for key, value in table.items():
+            if key not in _CHECKS:
+                raise SetupError(f'{where}: unknown key "{printable(key, 60)}". {suggest(key, _CHECKS)}')
+            holds, wanted = _CHECKS[key]
+            if not holds(value):
+                # What stands in these two by mistake is often a key.
+                found = "" if key in ("url", "key_env") else f", not {shown(value)}"
+                raise SetupError(f"{where}: {key} must be {wanted}{found}.")
+        return cls(name=name, **table)
+
+    def changed(self) -> dict[str, Any]:
+        """For the provenance: the settings that aren't at their default, and can't tell two machines apart."""
+        defaults = ModelSettings(self.name, "")
+        names = (f.name for f in fields(self) if f.name not in ("url", "key_env", "stand_in"))
+        return {name: getattr(self, name) for name in names if getattr(self, name) != getattr(defaults, name)}
+
+
+def is_plain_url(value: object) -> bool:
+    """HTTP or HTTPS, with a host, and with no credentials that would end up in cassettes and messages."""
+    if not isinstance(value, str) or not value.isprintable() or " " in value:
+        return False
+    try:
+        parts = urlsplit(value)
+        return (
+            parts.scheme in ("http", "https") and bool(parts.hostname) and "@" not in parts.netloc and parts.port != 0
+        )
+    except ValueError:
+        return False
+
+
+_TEXT = (lambda value: isinstance(value, str) and bool(value.strip()) and value.isprintable(), "one line of text")
+_AMOUNT = (lambda value: is_number(value) and value >= 0, "a number from 0")
+_SIZE = (lambda value: type(value) is int and value > 0, "a whole number from 1")
+_CHECKS: dict[str, tuple[Any, str]] = {
+    **dict.fromkeys(("kind", "model", "stand_in", "chat", "device", "revision", "subfolder"), _TEXT),
+    **dict.fromkeys(("usd_per_million_input", "usd_per_million_cached_input", "usd_per_million_output"), _AMOUNT),
+    **dict.fromkeys(("window", "head_window", "option_window"), _SIZE),
+    "url": (is_plain_url, "an http:// or https:// address without a password"),
+    "key_env": (
+        lambda value: isinstance(value, str) and value.isidentifier() and value.isupper(),
+        "the name of an environment variable in capitals, and not the key itself",
+    ),
+    "deadline": (lambda value: is_number(value) and value > 0, "a number of seconds above 0"),
+    "retries": (lambda value: type(value) is int and 0 <= value <= 10, "a whole number from 0 to 10"),
+    "escalate_below": (lambda value: is_number(value) and 0 <= value <= 1, "a probability from 0 to 1"),
+    "temperature": _AMOUNT,
+    "options": (lambda value: isinstance(value, dict) and is_json(value), "a table without dates, inf or nan"),
+}

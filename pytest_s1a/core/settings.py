@@ -1,0 +1,199 @@
+"""`[tool.s1a]` in pyproject.toml, and a scenario with its overrides applied."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import json
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from pytest_s1a.core.errors import DataError, SetupError
+from pytest_s1a.core.files import expand_home
+from pytest_s1a.core.scenario import OVERRIDABLE, Scenario, Settings
+from pytest_s1a.core.text import digest, printable, shown, suggest
+from pytest_s1a.core.values import is_json, is_number
+
+# Room for 100,000 tickets twice over. pytest keeps over 3 KB a test, in every worker, and each model has its own.
+MAX_EPISODES = 200_000
+_SWITCHES = {"on": True, "true": True, "yes": True, "1": True, "off": False, "false": False, "no": False, "0": False}
+# An example of each overridable field, which gives the type that its overrides are read as.
+_FIELD_TYPES = dict(zip(OVERRIDABLE, ("", "", 0, 0, 0.0, 0, (), ""), strict=True))
+_NOT_IN_VARIANT = ("episodes", "description", "data")
+_SHARES = ("precision", "margin")
+_NOT_IN_EPISODES = ("chromium", *_SHARES)  # of the runners' settings: they change nothing that is played
+NOT_IN_REQUESTS = ("max_steps", "timeout", "score_range")
+
+
+def read_project(root: Path) -> dict[str, dict[str, dict[str, Any]]]:
+    """The `models` and `scenarios` tables of the nearest pyproject.toml at or above `root`."""
+    tables: dict[str, dict[str, dict[str, Any]]] = {"models": {}, "scenarios": {}}
+    path = next((file for folder in (root, *root.parents) if (file := folder / "pyproject.toml").is_file()), None)
+    if path is None:
+        return tables
+    try:
+        tool = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {})
+    except (OSError, ValueError, RecursionError) as error:
+        raise SetupError(f"{path} can't be read: {printable(str(error), 200)}. Correct it.") from None
+    ours = tool.get("s1a", {}) if isinstance(tool, dict) else {}
+    if not isinstance(ours, dict):
+        raise SetupError(f"{path}: tool.s1a must be a table, such as [tool.s1a.models.NAME].")
+    for section, entries in ours.items():
+        if section not in tables:
+            raise SetupError(f'{path}: unknown key "{printable(section)}" in [tool.s1a]. {suggest(section, tables)}')
+        if not isinstance(entries, dict) or not all(isinstance(entry, dict) for entry in entries.values()):
+            raise SetupError(f"{path}: write each entry of {section} as a table, [tool.s1a.{section}.NAME].")
+        tables[section] = entries
+    return tables
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A scenario as this run plays it."""
+
+    scenario: Scenario
+    settings: Settings
+    rules: str
+    episodes: int
+    changes: Mapping[str, str]  # what differs from the scenario's defaults, as the variant names it
+    data: Path | None = None
+    data_sha256: str | None = None
+    data_size: int | None = None
+
+
+def knows(scenario: Scenario, runner_settings: Settings, key: str) -> bool:
+    return _locate(key, {**_FIELD_TYPES, **runner_settings, **scenario.settings}) is not None
+
+
+def set_up(scenario: Scenario, runner_settings: Settings, overrides: Mapping[str, Any], folder: Path) -> Setup:
+    """Apply `overrides`, which are typed or text. A relative data path is taken from `folder`."""
+    defaults = {**runner_settings, **scenario.settings}
+    values = _read_overrides(scenario.name, {**_FIELD_TYPES, **defaults}, overrides)
+    settings = MappingProxyType({key: values.get(key, default) for key, default in defaults.items()})
+    for key in _SHARES:
+        if key in runner_settings and not (is_number(settings[key]) and 0 <= settings[key] <= 1):
+            raise SetupError(
+                f"{scenario.name}: the setting {key} must be a share from 0 to 1, not {shown(settings[key])}."
+            )
+    try:
+        played = replace(scenario, **{key: values[key] for key in OVERRIDABLE if key in values})
+    except ValueError as error:
+        raise SetupError(str(error)) from None
+
+    before = {**{key: getattr(scenario, key) for key in OVERRIDABLE}, **defaults}
+    unnamed = {*_NOT_IN_VARIANT, *(key for key in _NOT_IN_EPISODES if key not in scenario.settings)}
+    changes = {
+        key: _name(value) for key, value in sorted(values.items()) if key not in unnamed and value != before[key]
+    }
+    source = played.data(settings) if callable(played.data) else played.data
+    data = folder / expand_home(source) if source else None
+    # A folder that a function finds, such as an official download, isn't the data that the scenario ships with.
+    if data is not None and ("data" in values or (callable(played.data) and data.is_dir())):
+        changes = {"data": data.name, **changes}
+    fingerprint = None if data is None else _fingerprint(data)
+    size = _count(scenario, data, settings)
+    episodes = played.episodes if not callable(played.episodes) else size or 0
+    if episodes > MAX_EPISODES:
+        raise SetupError(
+            f"{scenario.name}: {episodes:,} episodes are more than the limit of {MAX_EPISODES:,} a run. "
+            "Play a part with --s1a-episodes, and the next with --s1a-seed."
+        )
+    rules = played.rules(settings) if callable(played.rules) else played.rules
+    return Setup(played, settings, rules, episodes, changes, data, fingerprint, size)
+
+
+def _locate(key: str, examples: Settings) -> tuple[str, str | None] | None:
+    """The setting that `key` names, whichever of - and _ it has, and the entry if it is `table.entry`."""
+    head, dot, entry = key.partition(".")
+    for name, example in examples.items():
+        if name.replace("-", "_") == head.replace("-", "_") and (not dot or isinstance(example, dict)):
+            return name, entry if dot else None
+    return None
+
+
+def _read_overrides(scenario: str, examples: Settings, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, given in overrides.items():
+        place = _locate(key, examples)
+        if place is None:
+            raise SetupError(f'{scenario} has no setting "{printable(key, 60)}". {suggest(key, examples)}')
+        name, entry = place
+        if entry is not None:
+            table: Any = values.get(name, examples[name])
+            values[name] = {**table, entry: _convert(scenario, key, given, "")}
+        else:
+            values[name] = _convert(scenario, name, given, examples[name])
+    return values
+
+
+def _convert(scenario: str, key: str, given: Any, example: Any) -> Any:
+    value = given
+    try:
+        if isinstance(example, bool):
+            wanted = "on or off"
+            return _SWITCHES[str(given).strip().lower()]
+        if isinstance(example, int):
+            wanted = "a whole number"
+            return int(str(given))
+        if isinstance(example, float):
+            wanted = "a number"
+            if is_number(value := float(str(given))):
+                return value
+        elif isinstance(example, tuple):
+            wanted = "two numbers, such as -1,1"
+            low, high = given.strip("[]() ").split(",") if isinstance(given, str) else given
+            return float(low), float(high)
+        elif isinstance(example, dict):
+            wanted = f"a table (or give its entries one by one, as {key}.NAME=TEXT)"
+            if isinstance(value := json.loads(given) if isinstance(given, str) else given, dict) and is_json(value):
+                return value
+        else:
+            wanted = "text"
+            if isinstance(given, str):
+                return given
+    except (KeyError, ValueError, TypeError, OverflowError, RecursionError):
+        pass
+    raise SetupError(f"{scenario}: the setting {printable(key)} must be {wanted}, not {printable(repr(given), 60)}.")
+
+
+def _name(value: Any) -> str:
+    """A short form of a value for the variant. A long text, or a path, stands there as its digest."""
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if is_number(value):
+        return f"{value:.12g}"
+    if isinstance(value, str) and re.fullmatch(r"[\w.+-]{1,24}", value):
+        return value
+    return digest(json.dumps(value))[:8]
+
+
+def _count(scenario: Scenario, data: Path | None, settings: Settings) -> int | None:
+    count = scenario.episodes
+    if not callable(count):
+        return None
+    takes_settings = sum(p.default is p.empty for p in inspect.signature(count).parameters.values()) > 1
+    size = count(data, settings) if takes_settings else count(data)
+    if not isinstance(size, int) or size < 1:
+        raise DataError(
+            f"{data or scenario.name} gives {size!r} episodes. Give {scenario.name} data with at least one."
+        )
+    return size
+
+
+def _fingerprint(path: Path) -> str:
+    try:
+        if not path.is_dir():
+            if path.exists() and not path.is_file():
+                raise DataError(f"{printable(str(path))} is a pipe or a device. Save the data to a file.")
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        files = sorted((file.relative_to(path).as_posix(), file) for file in path.rglob("*") if file.is_file())
+        return digest(json.dumps([(name, _fingerprint(file)) for name, file in files]))
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise DataError(f"{printable(str(path))} can't be read: {cause}. Check the path of the data file.") from None

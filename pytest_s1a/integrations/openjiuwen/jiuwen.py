@@ -1,0 +1,204 @@
+"""openJiuwen's names, imported without its side effects, and the private details that we rely on.
+
+Import openJiuwen through this module. tests/agent/test_contract.py fails when one of these details changes.
+"""
+
+from __future__ import annotations
+
+import gc
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from pytest_s1a.integrations.openjiuwen import host
+
+_NO_DOTENV = "PYTHON_DOTENV_DISABLED"
+
+
+class _LogTap(logging.Filter):
+    """Takes each record for the episode, and keeps it from every handler, pytest's too."""
+
+    lines: list[str] | None = None
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        message = record.getMessage()
+        # Every agent reports that the optional redis is missing.
+        if self.lines is not None and "No module named 'redis'" not in message and len(self.lines) < _MAX_LOG_LINES:
+            self.lines.append(f"{record.levelname} {record.name}: {message[:_MAX_LOG_LINE]}")
+        return False
+
+
+_MAX_LOG_LINES = 200
+_MAX_LOG_LINE = 2000
+_tap = _LogTap()
+
+
+@cache
+def silence() -> None:
+    """Keep openJiuwen's log off the terminal and out of the working directory, for the rest of the process."""
+    from openjiuwen.core.common import logging as theirs
+    from openjiuwen.core.common.logging.log_config import configure_log_config
+
+    configure_log_config({"level": "WARNING", "output": [], "interface_output": [], "performance_output": []})
+    for lazy in [value for value in vars(theirs).values() if isinstance(value, theirs.LazyLogger)]:
+        lazy.logger().addFilter(_tap)
+
+
+@contextmanager
+def logging_to(lines: list[str]) -> Iterator[None]:
+    _tap.lines = lines
+    try:
+        yield
+    finally:
+        _tap.lines = None
+
+
+@contextmanager
+def _without_dotenv() -> Iterator[None]:
+    """One of its dependencies loads the project's .env when it is imported, which would switch real keys on."""
+    before = os.environ.get(_NO_DOTENV)
+    os.environ[_NO_DOTENV] = "1"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[_NO_DOTENV]
+        else:
+            os.environ[_NO_DOTENV] = before
+
+
+@contextmanager
+def _quick_and_quiet() -> Iterator[None]:
+    if not host.is_ours():
+        yield
+        return
+    # Four thousand modules are about to load, and stay. Searching them for garbage, now and in every later
+    # collection, would be a large part of the start-up and a pause in some episode's clock.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        silence()
+        yield
+    finally:
+        gc.freeze()
+        if collecting:
+            gc.enable()
+
+
+# Its import raises other libraries' deprecation warnings, which no user can act on.
+with _without_dotenv(), warnings.catch_warnings(action="ignore"), _quick_and_quiet():
+    from openjiuwen.core.context_engine import ContextEngineConfig
+    from openjiuwen.core.foundation.llm import (
+        AssistantMessage,
+        AssistantMessageChunk,
+        Model,
+        ModelClientConfig,
+        ModelRequestConfig,
+        ToolCall,
+        ToolMessage,
+    )
+    from openjiuwen.core.foundation.tool import LocalFunction, ToolCard
+    from openjiuwen.core.session.agent import create_agent_session
+    from openjiuwen.core.session.checkpointer import CheckpointerFactory
+    from openjiuwen.core.session.stream import BaseStreamMode, StreamEmitter, StreamWriterManager
+    from openjiuwen.core.single_agent.rail.base import AgentRail
+    from openjiuwen.harness import create_deep_agent
+    from openjiuwen.harness.image_modality_probe import probe_cache_key, set_cached_image_support
+
+__all__ = [
+    "AgentRail",
+    "AssistantMessage",
+    "AssistantMessageChunk",
+    "ContextEngineConfig",
+    "Model",
+    "ModelRequestConfig",
+    "ToolCall",
+    "ToolCard",
+    "ToolMessage",
+    "create_deep_agent",
+]
+
+
+class ClientlessModel(Model):
+    """A Model that answers by itself. The stock constructor demands a client's configuration."""
+
+    def __init__(self) -> None:
+        self.model_config = ModelRequestConfig(model="slot")
+        self.model_client_config = self._client = None
+
+
+class DirectFunction(LocalFunction):
+    """Passes the arguments on as one dict. The stock tool builds a pydantic class on every call, which takes 3 ms."""
+
+    async def invoke(self, inputs: Any, **kwargs: Any) -> Any:
+        return await self._func(inputs)
+
+
+def chat_model(model: str, temperature: float | None, transport: Any) -> Any:
+    """openJiuwen's own OpenAI model, sending through `transport`.
+
+    It is given neither the real address nor the key: its requests are the same for every provider, and its log can't
+    hold a secret.
+    """
+    import httpx
+    from openai import AsyncOpenAI
+
+    base = "http://chat.invalid/v1"
+    chat = Model(
+        ModelClientConfig(client_provider="OpenAI", api_key="none", api_base=base),
+        ModelRequestConfig(model=model, temperature=temperature),
+    )
+    http_client: Any = httpx.AsyncClient(transport=transport, trust_env=False)
+    client = AsyncOpenAI(api_key="none", base_url=base, max_retries=0, http_client=http_client)
+    chat._client._create_async_openai_client = lambda timeout=None: client
+    return chat
+
+
+def skip_image_probe(model: Any) -> None:
+    """A DeepAgent asks its model about a picture, in the background and once a process. That request would land in
+    whichever episode came first, and in its cassette."""
+    set_cached_image_support(probe_cache_key(model), False)
+
+
+def drop_telemetry(agent: Any) -> None:
+    """For a DeepAgent without rails of the user's. On every turn it copies its transcript for rails to look at, and
+    measures its context for a front end's gauge. Nobody reads either, and no model's request depends on them."""
+    react = agent.react_agent
+    make_context = react._init_context
+
+    async def init_context(session: Any) -> Any:
+        context = await make_context(session)
+        context.build_context_usage_report = None
+        return context
+
+    async def nothing(*args: Any, **kwargs: Any) -> None:
+        pass
+
+    react._init_context, react._emit_context_usage = init_context, nothing
+    react._build_preview_messages = lambda context: []
+    agent._build_online_training_rail_from_env = lambda: None  # an import that it would try again in every episode
+
+
+async def untraced_session(agent: Any, conversation: str) -> Any:
+    """A session that writes no trace. Being the caller's own, it is checkpointed only after an error."""
+    writers = StreamWriterManager(StreamEmitter(), [BaseStreamMode.OUTPUT])
+    session = create_agent_session(session_id=conversation, card=agent.card, stream_writer_manager=writers)
+    await session.pre_run()
+    return session
+
+
+async def forget(agent: Any, conversation: str) -> None:
+    """Drop what a DeepAgent keeps of one conversation."""
+    await CheckpointerFactory.get_checkpointer().release(conversation)
+    await agent.react_agent.context_engine.clear_context(session_id=conversation)
+
+
+async def dismantle(agent: Any) -> None:
+    """Take a DeepAgent's tools and rails out of openJiuwen's global registries."""
+    agent.ability_manager.teardown_tools()
+    await agent.agent_callback_manager.clear()
+    await agent.react_agent.agent_callback_manager.clear()

@@ -1,0 +1,1 @@
+"""Decision models that run in this process."""

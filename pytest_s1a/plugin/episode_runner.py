@@ -1,0 +1,128 @@
+"""Playing one item's episode."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TextIO, cast
+
+import pytest
+
+from pytest_s1a.core import runtime
+from pytest_s1a.core.episode import Episode
+from pytest_s1a.core.errors import CassetteError, HarnessError, NoCassette, NotApplicable, SetupError
+from pytest_s1a.models.client import ModelClient
+from pytest_s1a.models.registry import Registry
+from pytest_s1a.plugin import verbs
+from pytest_s1a.plugin.desk import desk_of
+from pytest_s1a.plugin.options import RunOptions
+from pytest_s1a.plugin.selection import Planned
+from pytest_s1a.runners.episode_builder import EpisodeBuilder
+from pytest_s1a.transport.cassettes.selector import CassetteSelector, Mode
+
+if TYPE_CHECKING:
+    from pytest_s1a.integrations.openjiuwen.slot import SlotModel
+
+_STDERR = 2
+_GRACE_SECONDS = 5.0  # past its timeout, for a cancelled episode to unwind
+
+
+class EpisodeRunner:
+    def __init__(self, config: pytest.Config, options: RunOptions, registry: Registry, planned: Planned) -> None:
+        self._config, self._options, self._registry, self.planned = config, options, registry, planned
+        self.episode: Episode | None = None
+        self._no_cassette: NoCassette | None = None
+
+    @cached_property
+    def client(self) -> ModelClient:
+        planned, desk = self.planned, desk_of(self._config)
+        mode = cast("Mode", self._options.http)
+        selector = CassetteSelector(
+            desk, mode, planned.row, planned.seed, self._command, self._normalize, planned.wider_variant
+        )
+        return ModelClient(self._registry, planned.model, seed=planned.seed, selector=selector, cost_limit=desk)
+
+    @cached_property
+    def slot(self) -> SlotModel:
+        try:
+            self.client.load()  # first, so that a missing key is reported without waiting for openJiuwen's import
+        except CassetteError as error:
+            self.client.fail(error)
+        except NoCassette as error:  # which a live task never has, and only the test knows its task
+            self._no_cassette = error
+        from pytest_s1a.integrations.openjiuwen import jiuwen
+        from pytest_s1a.integrations.openjiuwen.slot import SlotModel
+
+        jiuwen.silence()
+        return SlotModel(self.client)
+
+    def run(self, verb: str, slot: Any, *args: Any, **kwargs: Any) -> Episode:
+        if slot is not self.slot:
+            raise SetupError(
+                f"{self.planned.benchmark.nodeid}: pass the fixture slot_model to {verb}, as its first argument."
+            )
+        if self.episode is not None:
+            raise SetupError(
+                f"{self.planned.benchmark.nodeid} plays two episodes. Make it two tests, or parametrize it."
+            )
+        if self._no_cassette is not None:
+            if any(verbs.is_live(verb, task) for task in (*args, *kwargs.values())):
+                raise NotApplicable("this task is live, so there is nothing for --s1a-http=replay.")
+            raise self._no_cassette
+        planned, options = self.planned, self._options
+        builder = EpisodeBuilder(
+            planned.setup, planned.row, planned.seed, self.client, frames_wanted=options.frames, headed=options.headed
+        )
+        clock, front = builder.clock, verbs.load(verb)
+        if not self.client.faults:
+            try:
+                with self._terminal(wanted=verb == "evaluate") as builder.terminal:
+                    runtime.run(
+                        self._play(builder, lambda: front(builder, self.slot, *args, **kwargs)),
+                        overdue=lambda: clock.now() > clock.limit + _GRACE_SECONDS,
+                    )
+            except HarnessError as error:
+                builder.fail(error)
+        self.episode = builder.finish()
+        return self.episode
+
+    async def _play(self, builder: EpisodeBuilder, front: Callable[[], Awaitable[None]]) -> None:
+        from pytest_s1a.integrations.openjiuwen import jiuwen, loop
+
+        await self.client.connect()
+        await loop.warm_up(self.slot)
+        try:
+            with jiuwen.logging_to(builder.log):
+                await front()
+        except (SetupError, NotApplicable):
+            raise
+        except Exception as error:
+            builder.fail(error)
+        await self.client.settle()
+
+    def _terminal(self, *, wanted: bool) -> AbstractContextManager[TextIO | None]:
+        """Standard error as it is without pytest's capture, if it is a terminal that this process has to itself."""
+        capture = self._config.pluginmanager.get_plugin("capturemanager")
+        if not wanted or hasattr(self._config, "workerinput"):
+            return nullcontext()
+        with capture.global_and_fixture_disabled() if capture else nullcontext():
+            return os.fdopen(os.dup(_STDERR), "w", errors="replace") if os.isatty(_STDERR) else nullcontext()
+
+    def _normalize(self, body: str) -> str:
+        masked = self._config.hook.pytest_s1a_normalize_request(scenario=self.planned.row.scenario, body=body)
+        return body if masked is None else str(masked)
+
+    def _command(self, model: str) -> str:
+        """The command that records this test's cassettes of `model`."""
+        planned, option = self.planned, self._config.option
+        file, _, test = planned.benchmark.nodeid.partition("::")
+        words = ["pytest", f"{os.path.relpath(self._options.root / file, self._config.invocation_params.dir)}::{test}"]
+        words += [f"--s1a-model={planned.model if model == planned.row.model else model}", "--s1a-http=record"]
+        words += [f"--s1a-set={key}={value}" for key, value in option.s1a_set or ()]
+        for name in ("data", "episodes", "seed", "max_steps", "timeout", "cassettes"):
+            if (value := getattr(option, f"s1a_{name}")) is not None:
+                words.append(f"--s1a-{name.replace('_', '-')}={value}")
+        return shlex.join(words)

@@ -1,0 +1,1 @@
+"""Results for readers: the terminal, Markdown, JSON and HTML."""

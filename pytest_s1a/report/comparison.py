@@ -1,0 +1,178 @@
+"""What changed since a saved run, and the gate's verdicts, in words."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from pytest_s1a.analysis import timing
+from pytest_s1a.analysis.gate import Check, Gate
+from pytest_s1a.analysis.outcome import StepDigest
+from pytest_s1a.analysis.pairs import Change, Paired, changes
+from pytest_s1a.analysis.pooling import differing
+from pytest_s1a.analysis.rows import Row, model_name, row_name, task_name
+from pytest_s1a.core.text import printable
+from pytest_s1a.report import layout, notes
+from pytest_s1a.report.layout import markdown_text, number
+
+_METRICS = ("score", "steps", "cost", "seconds")
+_SHOWN = 5  # changed samples per row; the JSON has them all
+_KEY_LENGTH = 40
+_VERDICT_WIDTH = len("inconclusive") + 2
+
+
+def differences(rows: Sequence[Row], baseline: Sequence[Row], width: int) -> list[str]:
+    lines = []
+    for name, details in _described(rows, baseline):
+        lines += layout.wrap(f"{name}:", width)
+        lines += [line for text in details for line in layout.wrap(text, width, indent=2)]
+    return lines
+
+
+def differences_markdown(rows: Sequence[Row], baseline: Sequence[Row]) -> list[str]:
+    return [
+        line
+        for name, details in _described(rows, baseline)
+        for line in (f"- **{markdown_text(name)}**", *(f"  - {markdown_text(text)}" for text in details))
+    ]
+
+
+def differences_json(rows: Sequence[Row], baseline: Sequence[Row]) -> list[dict[str, Any]]:
+    return [
+        {
+            **after.key._asdict(),
+            **{metric: _paired_json(_paired(before, after, metric)) for metric in _METRICS},
+            "same_cassettes": timing.same_cassettes(before, after),
+            "conditions_changed": differing(before, after),
+            "changed": [_change_json(change) for change in changes(before, after)],
+        }
+        for before, after in _partners(rows, baseline)
+        if before
+    ]
+
+
+def verdicts(gate: Gate, width: int) -> list[str]:
+    """Failures come last, where a reader of a long log looks."""
+    lines = []
+    for check in sorted(gate.checks, key=gate.fails):
+        word = check.verdict.upper() if gate.fails(check) else check.verdict
+        first, *rest = layout.wrap(f"{row_name(check.row)}, {check.margin}: {check.reason}", width, _VERDICT_WIDTH)
+        lines += [word + first[len(word) :], *rest]
+    return lines + [line for text in _closing(gate) for line in layout.wrap(text, width)]
+
+
+def verdicts_markdown(gate: Gate) -> list[str]:
+    table = [["verdict", "scenario", "model", "margin", "why"], *(_verdict_cells(gate, c) for c in gate.checks)]
+    lines = [*layout.markdown_table(table, left=range(5)), ""] if gate.checks else []
+    return lines + [line for text in _closing(gate) for line in (markdown_text(text), "")]
+
+
+def _verdict_cells(gate: Gate, check: Check) -> list[str]:
+    word = check.verdict.upper() if gate.fails(check) else check.verdict
+    return [word, task_name(check.row.key), model_name(check.row), str(check.margin), check.reason]
+
+
+def _closing(gate: Gate) -> list[str]:
+    lines = list(gate.problems)
+    if gate.unselected:
+        rule = ", which fails a strict gate" if gate.strict else ""
+        lines.append(f"In the baseline and not selected{rule}: {', '.join(map(row_name, gate.unselected))}.")
+    tally = ", ".join(f"{count} {word}" for word, count in Counter(check.verdict for check in gate.checks).items())
+    if any(check.row.skipped for check in gate.checks):
+        lines.append("A skipped row never passes. If it isn't meant to run here, leave it out with -m or -k.")
+    if gate.failures:
+        return [*lines, f"The gate failed: {tally}." if tally else "The gate failed."]
+    if all(check.verdict == "pass" for check in gate.checks):
+        return [*lines, f"The gate passed: {tally}."]
+    return [*lines, f"The gate found no regression, but left some checks open: {tally}. --s1a-strict fails on those."]
+
+
+def _partners(rows: Sequence[Row], baseline: Sequence[Row]) -> list[tuple[Row | None, Row]]:
+    old = {row.key: row for row in baseline if row.played}
+    return [(old.get(row.key), row) for row in rows if row.played]
+
+
+def _described(rows: Sequence[Row], baseline: Sequence[Row]) -> list[tuple[str, list[str]]]:
+    return [
+        (row_name(after), _describe(before, after) if before else ["not in the baseline"])
+        for before, after in _partners(rows, baseline)
+    ]
+
+
+def _describe(before: Row, after: Row) -> list[str]:
+    shared = len(Paired.of(before, after, "score"))
+    found = []
+    if changed := differing(before, after):
+        found.append(printable(f"played under other conditions: {', '.join(changed)}"))
+    if "answering model" in changed:
+        found.append(f"answers were {notes.origin(before)}, and are {notes.origin(after)}")
+    if not shared:
+        return [*found, "no sample in common with the baseline"]
+    if not shared == len(before.samples) == len(after.samples):
+        found.append(
+            f"on the {shared} shared samples; the baseline has {len(before.samples)}, this run {len(after.samples)}"
+        )
+    found.append("; ".join(_movement(metric, _paired(before, after, metric)) for metric in _METRICS))
+    if before.errors != after.errors:
+        found.append(f"errors {before.errors} -> {after.errors}")
+    moved = changes(before, after)
+    if moved:
+        scored = sum(change.before != change.after for change in moved)
+        found.append(f"{len(moved)} of {shared} samples changed, {scored} in score:")
+        found += [_change_text(change) for change in moved[:_SHOWN]]
+        found += [f"and {len(moved) - _SHOWN} more"] if len(moved) > _SHOWN else []
+    else:
+        found.append("no sample changed")
+    if timing.same_cassettes(before, after):
+        found.append("both sides replay the same cassettes: the model itself was not exercised")
+    return found
+
+
+def _paired(before: Row, after: Row, metric: str) -> Paired | None:
+    if metric == "cost" and (before.cost_usd is None or after.cost_usd is None):
+        return None
+    return Paired.of(before, after, metric) or None
+
+
+def _movement(metric: str, paired: Paired | None) -> str:
+    if paired is None:
+        return f"{metric} {layout.UNKNOWN}"
+    if not any(paired.differences.values()):
+        return f"{metric} {number(paired.mean_after)}, unchanged"
+    interval = f" {layout.span(paired.interval, sign=True)}" if metric == "score" and paired.interval else ""
+    change = number(paired.difference, sign=True)
+    return f"{metric} {number(paired.mean_before)} -> {number(paired.mean_after)} ({change}{interval})"
+
+
+def _change_text(change: Change) -> str:
+    start = f"sample {printable(change.sample, _KEY_LENGTH)}: {number(change.before)} -> {number(change.after)}"
+    if change.departure is None:
+        return f"{start}, with the same moves"
+    step, old, new = change.departure.step, change.departure.before, change.departure.after
+    if old and new and old.key == new.key:
+        return f"{start}, departs at step {step}: the model saw something else"
+    elsewhere = ", having seen something else" if old and new and old.seen != new.seen else ""
+    return f"{start}, departs at step {step}: {_move_text(old)} -> {_move_text(new)}{elsewhere}"
+
+
+def _move_text(move: StepDigest | None) -> str:
+    if move is None:
+        return "(over)"
+    return "(no answer)" if move.key is None else printable(move.key, _KEY_LENGTH)
+
+
+def _paired_json(paired: Paired | None) -> dict[str, Any] | None:
+    if paired is None:
+        return None
+    return {
+        "n": len(paired),
+        "baseline": paired.mean_before,
+        "value": paired.mean_after,
+        "difference_ci95": paired.interval,
+    }
+
+
+def _change_json(change: Change) -> dict[str, Any]:
+    step = change.departure.step if change.departure else None
+    return {"sample": change.sample, "baseline": change.before, "value": change.after, "departs_at_step": step}

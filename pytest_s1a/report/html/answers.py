@@ -1,0 +1,145 @@
+"""The views of labelled decisions: reliability diagrams, confusion matrices and the escalation curve."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from markupsafe import Markup
+
+from pytest_s1a.analysis import accuracy, tradeoff
+from pytest_s1a.analysis.calibration import MIN_TRUSTED
+from pytest_s1a.analysis.rows import Row
+from pytest_s1a.report.html import charts
+from pytest_s1a.report.html.tasks import Entrant, Task
+
+MAX_LABELS = 10  # the commonest; more can't be read on a phone
+
+
+class Cell(NamedTuple):
+    decisions: int
+    share: float  # of its line
+    right: bool
+
+
+@dataclass(frozen=True)
+class Matrix:
+    columns: list[str]
+    lines: dict[str, list[Cell]]
+    left_out: int  # rarer labels
+
+
+@dataclass(frozen=True)
+class Answers:
+    entrant: Entrant
+    figures: Mapping[str, Any]
+    matrix: Matrix
+    reliability: Markup | None
+
+
+@dataclass(frozen=True)
+class Escalation:
+    task: Task
+    entrant: Entrant
+    chart: Markup
+    curve: Mapping[str, Any] | None  # None without a chat model in the run
+    points: list[Mapping[str, Any]]  # a few, for the table
+    conclusion: str
+
+
+def answers(task: Task) -> list[Answers]:
+    return [
+        Answers(
+            entrant,
+            figures,
+            _matrix(figures),
+            charts.reliability(entrant, figures["calibration"]["bins"]) if _has_forecasts(entrant.row) else None,
+        )
+        for entrant in task.entrants
+        if (figures := entrant.row.figures)
+    ]
+
+
+def escalations(task: Task) -> list[Escalation]:
+    rows = [entrant.row for entrant in task.entrants]
+    found = []
+    for entrant in task.entrants:
+        if curve := tradeoff.curve(entrant.row, rows):
+            found.append(_hybrid(task, entrant, curve))
+        elif entrant.row.figures and _has_forecasts(entrant.row):
+            found.append(_alone(task, entrant))
+    return found
+
+
+def _hybrid(task: Task, entrant: Entrant, curve: Mapping[str, Any]) -> Escalation:
+    points = curve["points"]
+    threshold = (curve["chosen"] or {}).get("escalate_below")
+    # The chosen threshold's own figures are of the other half, so only its place is marked.
+    chosen = None if threshold is None else min(points, key=lambda point: abs(point["escalate_below"] - threshold))
+    chart = charts.escalation(
+        entrant,
+        [(point["escalated_share"], point["accuracy"]) for point in points],
+        "predicted accuracy",
+        level=curve["chat"]["accuracy"],
+        chosen=chosen["escalated_share"] if chosen else None,
+    )
+    return Escalation(task, entrant, chart, curve, _at_quarters(points), tradeoff.lines(curve)[-1])
+
+
+def _alone(task: Task, entrant: Entrant) -> Escalation:
+    """How right the model is on the decisions that it would keep, at each whole percent of its top probability."""
+    row = entrant.row
+    steps = (step for outcome in row.outcomes for _, step in outcome.labelled)
+    ranked = sorted(
+        (max(step.probabilities.values()), accuracy.own_key(step, step.probabilities) == step.expected)
+        for step in steps
+        if step.probabilities
+    )
+    tops = [top for top, _ in ranked]
+    points: dict[int, Mapping[str, Any]] = {}
+    for percent in range(101):
+        start = bisect_left(tops, percent / 100)
+        kept = len(ranked) - start
+        # A share of a handful of decisions would draw noise as a trend.
+        if start not in points and (kept >= MIN_TRUSTED or not start):
+            points[start] = {
+                "escalate_below": percent / 100,
+                "escalated_share": start / len(ranked),
+                "accuracy": sum(right for _, right in ranked[start:]) / kept,
+                "kept": kept,
+            }
+    line = [(point["escalated_share"], point["accuracy"]) for point in points.values()]
+    chart = charts.escalation(entrant, line, "share right of those kept", level=row.figures["threshold"]["wanted"])
+    return Escalation(task, entrant, chart, None, _at_quarters(points.values()), accuracy.lines(row.figures)[-1])
+
+
+def _at_quarters(points: Collection[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    near = (min(points, key=lambda point: abs(point["escalated_share"] - share)) for share in (0, 0.25, 0.5, 0.75))
+    return list({point["escalate_below"]: point for point in near}.values())
+
+
+def _has_forecasts(row: Row) -> bool:
+    """A rule is always certain and a random pick never leans, so neither has probabilities worth a diagram."""
+    given = (set(step.probabilities.values()) for o in row.outcomes for _, step in o.labelled if step.probabilities)
+    return any(len(values) > 1 and values != {0, 1} for values in given)
+
+
+def _matrix(figures: Mapping[str, Any]) -> Matrix:
+    support, confusion = figures["support"], figures["confusion"]
+    labels = sorted(sorted(support, key=support.get, reverse=True)[:MAX_LABELS])
+    never_right = sorted({key for label in labels for key in confusion[label]} - set(support))
+    keys = labels + never_right[: MAX_LABELS - len(labels)]
+    extras = {
+        "(other)": {label: sum(n for key, n in confusion[label].items() if key not in keys) for label in labels},
+        "(no answer)": {label: support[label] - sum(confusion[label].values()) for label in labels},
+    }
+    extras = {name: counts for name, counts in extras.items() if any(counts.values())}
+
+    def line(label: str) -> list[Cell]:
+        counts = [(confusion[label].get(key, 0), key == label) for key in keys]
+        counts += [(column[label], False) for column in extras.values()]
+        return [Cell(count, count / support[label], right) for count, right in counts]
+
+    return Matrix([*keys, *extras], {label: line(label) for label in labels}, len(support) - len(labels))

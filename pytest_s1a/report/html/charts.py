@@ -1,0 +1,154 @@
+"""The plots, as inline SVG that takes its colours from the page. They hold numbers alone: legends are in HTML."""
+
+from __future__ import annotations
+
+import io
+import itertools
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from markupsafe import Markup
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator, PercentFormatter
+
+from pytest_s1a.report import layout
+from pytest_s1a.report.html.tasks import COLORS, Entrant
+
+# matplotlib knows no CSS variables, so it draws in placeholders, which are replaced afterwards.
+_VARIABLES = ("muted", "line", "card", *(f"c{number}" for number in range(COLORS)))
+_PAINT = {name: f"#0a0b{number:02x}" for number, name in enumerate(_VARIABLES)}
+_MARKERS = "os^D"  # as report.css draws the shapes
+_INCHES = 5.0, 3.4  # 360 points wide, so that its text keeps its size on a phone
+_LOGARITHMIC_FROM = 20  # the ratio of the largest value to the smallest
+_LEAST_ON_A_LOG_SCALE = 1e-15
+_STYLE = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "font.size": 11,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.spines.left": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+    "xtick.major.pad": 7,
+    "ytick.major.pad": 7,
+    **dict.fromkeys(("axes.edgecolor", "grid.color"), _PAINT["line"]),
+    **dict.fromkeys(("axes.labelcolor", "xtick.color", "ytick.color", "text.color"), _PAINT["muted"]),
+}
+_drawn = itertools.count()
+
+
+class Spot(NamedTuple):
+    entrant: Entrant
+    x: float
+
+
+def score_against(spots: Sequence[Spot], label: str, unit: Callable[[float], str]) -> Markup:
+    with _axes(label, "score") as axes:
+        for entrant, x in spots:
+            if interval := entrant.row.score_ci95:
+                axes.plot([x, x], interval, color=_color(entrant), linewidth=2.5, alpha=0.45, solid_capstyle="round")
+            _mark(axes, entrant, x, entrant.row.score or 0.0)
+        low, high = min(spot.x for spot in spots), max(spot.x for spot in spots)
+        if low > _LEAST_ON_A_LOG_SCALE and high / low >= _LOGARITHMIC_FROM:
+            axes.set_xscale("log")
+            axes.set_xlim(low / 2, high * 2)
+            powers = range(math.ceil(math.log10(low / 2)), math.floor(math.log10(high * 2)) + 1)
+            axes.xaxis.set_major_locator(FixedLocator([10.0**power for power in powers], nbins=5))
+            axes.xaxis.set_minor_locator(NullLocator())
+            axes.set_xlabel(f"{label} (log scale)")
+        else:
+            axes.set_xlim(-0.06 * (high or 1), 1.12 * (high or 1))
+            axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.update_datalim([(high, 0)])  # an axis cut to the data makes any gap look large
+        axes.margins(y=0.1)
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: unit(value)))
+        axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value)))
+        return _svg(axes)
+
+
+def reliability(entrant: Entrant, bins: Sequence[Mapping[str, float]]) -> Markup:
+    with _axes("top probability", "share right") as axes:
+        _in_percent(axes)
+        axes.plot([0, 1], [0, 1], color=_PAINT["muted"], linewidth=1, linestyle=(0, (4, 4)))
+        x, y = [one["confidence"] for one in bins], [one["accuracy"] for one in bins]
+        most = max(one["decisions"] for one in bins)
+        sizes = [20 + 260 * one["decisions"] / most for one in bins]
+        axes.scatter(x, y, sizes, color=_color(entrant), edgecolors=_PAINT["card"], zorder=3, clip_on=False)
+        return _svg(axes)
+
+
+def escalation(
+    entrant: Entrant,
+    points: Sequence[tuple[float, float]],
+    label: str,
+    *,
+    level: float,
+    chosen: float | None = None,
+) -> Markup:
+    """Accuracy by the share that is escalated. `level` is what to reach, and `chosen` a share to point out."""
+    with _axes("decisions escalated", label) as axes:
+        _in_percent(axes)
+        shares, accuracies = zip(*points, strict=True)
+        axes.set_ylim(max(0.0, math.floor(min(*accuracies, level) * 10 - 0.3) / 10), 1.0)
+        axes.axhline(level, color=_PAINT["muted"], linewidth=1, linestyle=(0, (4, 4)), clip_on=False)
+        if chosen is not None:
+            axes.axvline(chosen, color=_color(entrant), linewidth=1.2, linestyle=(0, (1, 2)))
+        dots = "o" if len(points) <= 12 else ""
+        axes.plot(shares, accuracies, color=_color(entrant), linewidth=2, marker=dots, markersize=5, clip_on=False)
+        return _svg(axes)
+
+
+@contextmanager
+def _axes(x_label: str, y_label: str) -> Iterator[Axes]:
+    # The salt keeps the ids of a page's plots apart. A user's own matplotlibrc has no say.
+    settings: Any = ["default", _STYLE | {"svg.hashsalt": str(next(_drawn))}]
+    with style.context(settings):
+        axes = Figure(figsize=_INCHES).add_axes((0.17, 0.19, 0.77, 0.76))
+        axes.set(xlabel=x_label, ylabel=y_label)
+        yield axes
+
+
+def _in_percent(axes: Axes) -> None:
+    axes.set(xlim=(0, 1), ylim=(0, 1))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(PercentFormatter(1, decimals=0))
+
+
+def _mark(axes: Axes, entrant: Entrant, x: float, y: float) -> None:
+    marker, edge = _MARKERS[entrant.shape], _PAINT["card"]
+    axes.plot([x], [y], marker=marker, markersize=11, color=_color(entrant), markeredgecolor=edge, zorder=3)
+
+
+def _color(entrant: Entrant) -> str:
+    return _PAINT[f"c{entrant.color}"]
+
+
+def _tick(value: float) -> str:
+    """Short enough for the margin."""
+    for size, suffix in ((1e6, "M"), (1e3, "k")):
+        if abs(value) >= size:
+            return layout.number(value / size, 4) + suffix
+    return layout.number(round(value, 9), 4)
+
+
+def _svg(axes: Axes) -> Markup:
+    text = io.StringIO()
+    figure: Any = axes.figure
+    figure.savefig(text, format="svg", transparent=True)
+    body = text.getvalue().partition("</metadata>")[2]
+    body = re.sub(r'<style.*?</style>|(?<=<g) id="[^"]*"|(?<=>)\s+(?=<)', "", body)
+    for name, placeholder in _PAINT.items():
+        body = body.replace(placeholder, f"var(--{name})")
+    width, height = (72 * inches for inches in _INCHES)
+    title = f"{axes.get_ylabel()} against {axes.get_xlabel()}"
+    return Markup(f'<svg class="plot" role="img" aria-label="{title}" viewBox="0 0 {width:g} {height:g}">{body}')

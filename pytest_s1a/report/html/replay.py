@@ -1,0 +1,162 @@
+"""Episodes as a replay shows them, on the page and in a GIF."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pytest_s1a.analysis.rows import Row, means
+from pytest_s1a.core.episode import Episode, Step
+from pytest_s1a.core.text import printable
+from pytest_s1a.core.values import stringify
+from pytest_s1a.report import layout
+from pytest_s1a.report.html.tasks import Entrant, Task
+from pytest_s1a.storage import jobs, load
+
+# What a page holds, so that it opens at once however large the run was.
+SEEDS = 10  # the first so many, and as many more on which the models' scores differ
+MAX_STEPS = 300
+MAX_BYTES = 24_000_000
+MAX_OPTIONS = 8
+_STATE_LINES = 12
+_TEXT_LENGTH = 600
+_KEY_LENGTH = 80
+# Anything else in an image's address would be a request.
+_PICTURE = re.compile(r"data:image/(png|jpeg|svg\+xml);base64,[A-Za-z0-9+/]+=*")
+
+
+@dataclass(frozen=True)
+class Option:
+    key: str
+    probability: float | None
+    chosen: bool
+    expected: bool
+
+
+@dataclass(frozen=True)
+class Moment:
+    """One step. It lasts from the end of the one before until `until`, on the episode's own clock."""
+
+    until: float
+    state: list[tuple[str, str]]
+    options: list[Option]
+    more: int  # options left out
+    score: str
+    note: str
+
+
+@dataclass(frozen=True)
+class Take:
+    """One model's episode."""
+
+    seconds: float
+    score: str
+    ending: str
+    steps: int
+    moments: list[Moment]
+    pictures: list[str]  # before each moment, then the last; or none
+    pictures_left_out: bool = False
+
+
+def take_of(row: Row, seed: int, root: Path, max_steps: int | None = None) -> Take | None:
+    """None for a row without job folders, such as one from a saved benchmark run."""
+    for folder in reversed(row.job_dirs):  # in pooled results, the newest run of a seed counts
+        for file in (root / folder).glob(f"seed-{seed}__*/{jobs.EPISODE}"):
+            return _take(load.read_episode(file), max_steps)
+    return None
+
+
+def seeds_of(entrants: Sequence[Entrant]) -> list[int]:
+    """By seed, never by who won. Those that the most models played come first."""
+    scores = [
+        means((str(outcome.seed), score) for outcome in entrant.row.outcomes for score in outcome.samples.values())
+        for entrant in entrants
+    ]
+    players = Counter(seed for entrant in entrants for seed in {outcome.seed for outcome in entrant.row.outcomes})
+    seeds = sorted(players, key=lambda seed: (-players[seed], seed))
+    differing = [seed for seed in seeds[SEEDS:] if len({by_seed.get(str(seed)) for by_seed in scores} - {None}) > 1]
+    return seeds[:SEEDS] + differing[:SEEDS]
+
+
+def replays(tasks: Sequence[Task], root: Path) -> list[dict[str, Any]]:
+    """The data of the page's player. Each task has an equal share of the bytes, and always its first seed."""
+    playable = [task for task in tasks if any(entrant.row.job_dirs for entrant in task.entrants)]
+    found = [_replay(task, root, MAX_BYTES // len(playable)) for task in playable]
+    return [replay for replay in found if replay["seeds"]]
+
+
+def _replay(task: Task, root: Path, room: int) -> dict[str, Any]:
+    seeds: list[dict[str, Any]] = []
+    for seed in seeds_of(task.entrants):
+        takes = [take_of(entrant.row, seed, root, MAX_STEPS) for entrant in task.entrants]
+        if not seeds and sum(len(picture) for take in takes if take for picture in take.pictures) > MAX_BYTES:
+            takes = [take and replace(take, pictures=[], pictures_left_out=bool(take.pictures)) for take in takes]
+        entry = {"seed": str(seed), "takes": [take and asdict(take) for take in takes]}
+        room -= len(json.dumps(entry))
+        if seeds and room < 0:
+            break
+        if any(takes):
+            seeds.append(entry)
+    models = [
+        {
+            "model": printable(entrant.row.key.model),
+            **{name: getattr(entrant, name) for name in ("name", "mark", "origin", "caveat", "color", "shape")},
+        }
+        for entrant in task.entrants
+    ]
+    played = len({outcome.seed for entrant in task.entrants for outcome in entrant.row.outcomes})
+    return {"name": task.name, "models": models, "seeds": seeds, "played": played}
+
+
+def _take(episode: Episode, max_steps: int | None) -> Take:
+    steps = episode.trajectory[:max_steps]
+    ends = [float(entry.get("at", episode.seconds)) for entry in episode.timeline]
+    ends += [episode.seconds] * (len(steps) - len(ends))
+    pictures = [*episode.frames[: len(steps)], *episode.frames[len(steps) :][-1:]]
+    ending = episode.status if not episode.error else f"{episode.status}: {episode.error}"
+    return Take(
+        seconds=episode.seconds,
+        score=layout.number(episode.score, 4),
+        ending=printable(ending, _TEXT_LENGTH),
+        steps=len(episode.trajectory),
+        moments=[_moment(step, until) for step, until in zip(steps, ends, strict=False)],
+        pictures=pictures if all(_PICTURE.fullmatch(str(picture)) for picture in pictures) else [],
+    )
+
+
+def _moment(step: Step, until: float) -> Moment:
+    probabilities = step.probabilities or {}
+    keys = list(dict.fromkeys([*step.options, *([] if step.key is None else [step.key])]))
+    ranked = sorted(keys, key=lambda key: (key not in (step.key, step.expected), -probabilities.get(key, 0.0)))
+    shown = set(ranked[:MAX_OPTIONS])
+    options = [
+        Option(printable(key, _KEY_LENGTH), probabilities.get(key), key == step.key, key == step.expected)
+        for key in keys
+        if key in shown
+    ]
+    remarks = [
+        "no valid answer" if step.key is None else None,
+        "chosen by the chat model" if step.by == "chat" else None,
+        step.note,
+    ]
+    note = printable("; ".join(filter(None, remarks)), _TEXT_LENGTH)
+    return Moment(until, _state(step.state), options, len(keys) - len(options), layout.number(step.score, 4), note)
+
+
+def _state(state: Any) -> list[tuple[str, str]]:
+    entries = list(state.items()) if isinstance(state, dict) else [("", state)]
+    lines = [(printable(str(name), _KEY_LENGTH), _text(value)) for name, value in entries[:_STATE_LINES]]
+    return lines + ([("", f"and {len(entries) - len(lines)} more")] if len(entries) > len(lines) else [])
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        value = ", ".join(value)
+    text = stringify(value)
+    text = text if len(text) <= _TEXT_LENGTH else text[: _TEXT_LENGTH - 1] + "…"
+    return "\n".join(printable(line) for line in text.split("\n"))

@@ -1,0 +1,108 @@
+"""Two views: scores with their intervals, and score against time and cost."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from pytest_s1a.analysis.pairs import Versus, versus
+from pytest_s1a.analysis.rows import Row
+from pytest_s1a.report import layout, notes
+from pytest_s1a.report.html import charts
+from pytest_s1a.report.html.tasks import Entrant, Task, duration, money
+
+
+@dataclass(frozen=True)
+class ScoreLine:
+    entrant: Entrant
+    versus: Versus | None
+    notes: list[str]
+    # Places along the scale, in percent.
+    point: float | None
+    band: tuple[float, float] | None
+
+    @property
+    def lead(self) -> str:
+        """Only a difference whose interval leaves out zero is called one."""
+        interval = self.versus.score_difference_ci95 if self.versus else None
+        return "" if not interval else "better" if interval[0] > 0 else "worse" if interval[1] < 0 else ""
+
+    @property
+    def pace(self) -> str:
+        return _times(self.versus.speedup if self.versus else None, "slower", "as fast", "faster")
+
+    @property
+    def price(self) -> str:
+        return _times(self.versus.cost_ratio if self.versus else None, "cheaper", "the same", "dearer")
+
+
+@dataclass(frozen=True)
+class Scores:
+    task: Task
+    scale: tuple[float, float]
+    lines: list[ScoreLine]
+    reference: Row | None  # what the differences are against; runs with other settings have one of their own
+    remarks: list[str]
+
+    def is_reference(self, row: Row) -> bool:
+        return any(line.versus and line.versus.first is row for line in self.lines)
+
+
+@dataclass(frozen=True)
+class Costs:
+    task: Task
+    by_time: Markup
+    by_cost: Markup | None  # None where no model is known to cost anything
+    unpriced: list[Entrant]
+
+
+def scores(task: Task, against: str | None) -> Scores:
+    rows = [entrant.row for entrant in task.entrants]
+    low, high = _scale(rows)
+
+    def place(value: float) -> float:
+        return round(100 * (value - low) / (high - low), 2)
+
+    lines = [
+        ScoreLine(
+            entrant,
+            versus(row, rows, against),
+            notes.notes(row),
+            None if row.score is None else place(row.score),
+            (place(row.score_ci95[0]), place(row.score_ci95[1])) if row.score_ci95 else None,
+        )
+        for entrant, row in zip(task.entrants, rows, strict=True)
+    ]
+    reference = next((line.versus.first for line in lines if line.versus), None)
+    remarks = list(dict.fromkeys(reason for row in rows if (reason := notes.no_interval(row))))
+    return Scores(task, (low, high), lines, reference, remarks)
+
+
+def costs(task: Task) -> Costs | None:
+    scored = [entrant for entrant in task.entrants if entrant.row.score is not None]
+    if not scored:
+        return None
+    timed = [charts.Spot(entrant, entrant.row.seconds) for entrant in scored]
+    priced = [charts.Spot(entrant, cost) for entrant in scored if (cost := entrant.row.cost_usd) is not None]
+    return Costs(
+        task,
+        charts.score_against(timed, "time per episode", duration),
+        charts.score_against(priced, "cost per episode", money) if any(spot.x for spot in priced) else None,
+        [entrant for entrant in scored if entrant.row.cost_usd is None],
+    )
+
+
+def _scale(rows: list[Row]) -> tuple[float, float]:
+    """The scenario's whole range, or else from zero: a scale cut to the data makes any gap look large."""
+    declared = [end for row in rows for end in row.conditions.score_range or (0.0,)]
+    values = [*declared, *(value for row in rows for value in row.score_ci95 or (row.score or 0.0,))] or [0.0]
+    low, high = min(values), max(values)
+    return low, high if high > low else low + 1
+
+
+def _times(ratio: float | None, below: str, even: str, above: str) -> str:
+    if not ratio:
+        return ""
+    times = layout.number(float(f"{max(ratio, 1 / ratio):.2g}"))
+    return even if times == "1" else f"{times}× {above if ratio > 1 else below}"

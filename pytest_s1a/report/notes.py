@@ -1,0 +1,81 @@
+"""What must be read beside a row's figures. Every table and file takes it from here."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+
+from pytest_s1a.analysis.rows import OneReason, Row
+from pytest_s1a.analysis.statistics import MIN_SAMPLES
+from pytest_s1a.core.text import printable
+
+_REASON_LENGTH = 500  # with room for a command that is to be copied
+
+_ENDS = {"budget": "used up the budget", "timeout": "timed out", "blocked": "ended blocked"}
+
+
+def origin(row: Row) -> str:
+    """Where the answers came from, such as "stand-in: google/flan-t5-base"."""
+    custom = row.mark == "custom endpoint"
+    source = f"{row.source}, custom endpoint" if custom else row.source
+    named = row.answered_by and (custom or row.source == "stand-in" or row.answered_by != row.key.model)
+    return printable(f"{source}: {row.answered_by}") if named else source
+
+
+def notes(row: Row) -> list[str]:
+    found = shortfalls(row)
+    if not row.played:
+        return found
+    if len(row.answerers) > 1:
+        found.append("more than one model answered in this row")
+    if errors := [outcome for outcome in row.outcomes if outcome.failed]:
+        found.append(
+            f"{plural(len(errors), 'error')}, counted in every figure; "
+            f"seed {errors[0].seed}: {errors[0].error or 'no message'}"
+        )
+    if ends := [f"{count} {_ENDS[status]}" for status, count in row.statuses.items() if status in _ENDS]:
+        found.append(f"episodes: {', '.join(ends)}")
+    if row.cut:
+        found.append("input cut to fit the model: " + ", ".join(f"{n} {what}" for what, n in row.cut.items()))
+    if row.cost_usd is None and row.known_cost_usd:
+        found.append(f"cost unknown; the calls with a known price cost ${row.known_cost_usd:.4g} in all")
+    if row.apart:
+        found.append(row.apart)
+    if row.repeats:
+        found.append(f"{plural(row.repeats, 'repeated episode')} left out: the newest run of each seed counts")
+    reported = Counter(name for o in row.outcomes for name, value in o.metrics.items() if value is not None)
+    found += [f"{name} is known for {n} of {row.episodes} episodes" for name, n in reported.items() if n < row.episodes]
+    found += dict.fromkeys(note for outcome in row.outcomes for note in outcome.notes)
+    return [printable(note) for note in found]
+
+
+def shortfalls(row: Row) -> list[str]:
+    """Why the row holds less than was selected."""
+    found = []
+    if row.skipped:
+        share = f" {len(row.skipped)} of {row.planned} episodes" if len(row.skipped) < row.planned else ""
+        found.append(f"skipped{share}: {commonest(row.skipped)}")
+    if row.missing:
+        found.append(f"unfinished, {len(row.missing)} of {row.planned} episodes missing: {commonest(row.missing)}")
+    if row.stale:
+        found.append(f"the newest run left {plural(row.stale, 'episode')} unplayed, and an older run fills the gap")
+    if row.partial:
+        found.append("partial: some samples were never reached, and score 0")
+    return found
+
+
+def no_interval(row: Row) -> str | None:
+    if row.score_ci95:
+        return None
+    if len(row.samples) < MIN_SAMPLES:
+        return f"no interval under {MIN_SAMPLES} samples: so few say too little about the spread"
+    return "no interval for equal scores without a score_range: nothing says what else could happen"
+
+
+def commonest(reasons: Mapping[int, str]) -> str:
+    reason = reasons.reason if isinstance(reasons, OneReason) else Counter(reasons.values()).most_common(1)[0][0]
+    return printable(reason.strip().partition("\n")[0], _REASON_LENGTH)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,220 @@
+"""The table of rows, for a terminal, as Markdown and as CSV."""
+
+from __future__ import annotations
+
+import csv
+import io
+import textwrap
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from pytest_s1a.analysis import accuracy, tradeoff
+from pytest_s1a.analysis.pairs import Versus, versus
+from pytest_s1a.analysis.rows import Row, model_name, row_name, task_name
+from pytest_s1a.core.model_names import BASELINES
+from pytest_s1a.core.text import printable
+from pytest_s1a.report import layout, notes
+from pytest_s1a.report.layout import ABSENT, UNKNOWN, dollars, number, score, span
+from pytest_s1a.report.report import run_json
+
+_HEAD = ("N", "errors", "score", "95% interval", "seconds", "steps", "decide ms", "dollars")
+_SHORT_HEAD = ("N", "err", "score", "95% interval", "sec", "steps", "ms", "dollars")
+_VERSUS_HEAD = ("against", "score diff", "95% interval", "speed-up", "cost ratio")
+_LEGEND = "N: samples. Seconds, steps, dollars: means per episode. ms: the median decision."
+_IN_ACCURACY_LINES = ("accuracy", "constant_baseline", "brier", "ece", "ece_noise_floor")
+_FAULT_COUNTERS = ("invalid_keys", "invalid_calls", "extra_acts")  # news only when they aren't 0
+_MANY_METRICS = 12
+_CSV_KEYS = (
+    *("scenario", "variant", "model", "answered_by", "source", "answers", "finished", "episodes", "planned"),
+    *("n", "data_size", "errors", "score", "score_low", "score_high", "seconds", "steps", "decision_ms_p50"),
+    *("cost_usd", "known_cost_usd", "against", "score_difference", "difference_low", "difference_high", "speedup"),
+    *("cost_ratio", "notes"),
+)
+
+
+class _Line(NamedTuple):
+    task: str
+    name: str
+    cells: list[str]
+    below: str = ""
+
+
+def terminal(rows: Sequence[Row], width: int, against: str | None = None, *, verbose: bool = False) -> list[str]:
+    played = [row for row in rows if row.played]
+    lines = _main_table(played, width) if played else []
+    if compared := [(row, found) for row in played if (found := versus(row, rows, against))]:
+        lines += ["", *_versus_table(compared, width)]
+    if played:
+        lines += ["", *(line for text in _footnotes(played) for line in layout.wrap(text, width))]
+    details = [line for row in rows for line in _detail_lines(row, rows, width, verbose)]
+    return [*lines, "", *details] if lines and details else lines + details
+
+
+def markdown(rows: Sequence[Row], against: str | None = None) -> list[str]:
+    played = [row for row in rows if row.played]
+    compared = [versus(row, rows, against) for row in played]
+    extra = _VERSUS_HEAD if any(compared) else ()
+    table = [["scenario", "model", *_HEAD, *extra, "answers"]]
+    for row, found in zip(played, compared, strict=True):
+        others = _versus_cells(row, found) if found else [""] * len(extra)
+        table.append([task_name(row.key), model_name(row), *_cells(row), *others, notes.origin(row)])
+    lines = []
+    if played:
+        lines += layout.markdown_table(table, _text_columns(table[0]))
+        lines += ["", " ".join(_footnotes(played)), ""]
+    for row in rows:
+        if details := [*notes.notes(row), *filter(None, [_metrics(row)])]:
+            lines.append(f"- **{layout.markdown_text(row_name(row))}**: {layout.markdown_text('; '.join(details))}")
+    return lines
+
+
+def as_csv(rows: Sequence[Row], against: str | None = None) -> str:
+    """Full precision. An unknown cost is a word, since a spreadsheet would add up an empty cell as 0."""
+    report = run_json(rows, ok=True, against=against)
+    records = [_flat(row) for row in report["rows"]]
+    records += [
+        {**row.key._asdict(), "episodes": 0, "planned": row.planned, "notes": "; ".join(notes.notes(row))}
+        for row in rows
+        if not row.played
+    ]
+    keys = [*_CSV_KEYS, *dict.fromkeys(key for record in records for key in record if key.startswith("metric:"))]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for record in [dict(zip(keys, keys, strict=True)), *records]:
+        cells = map(record.get, keys)
+        writer.writerow(layout.spreadsheet_text(printable(cell)) if isinstance(cell, str) else cell for cell in cells)
+    return text.getvalue()
+
+
+def _flat(row: dict[str, Any]) -> dict[str, Any]:
+    other = row["versus"] or {}
+    record = {**other, **row, "against": other.get("model"), "notes": "; ".join(row["notes"])}
+    record["score_low"], record["score_high"] = row["score_ci95"] or (None, None)
+    record["difference_low"], record["difference_high"] = other.get("score_difference_ci95") or (None, None)
+    if row["cost_usd"] is None:
+        record |= {"cost_usd": UNKNOWN, "known_cost_usd": row["known_cost_usd"] or None}
+    return record | {f"metric:{name}": value for name, value in row["metrics"].items()}
+
+
+def _cells(row: Row) -> list[str]:
+    size = row.conditions.data_size
+    count = f"{len(row.samples)}/{size}" if size else str(len(row.samples))
+    latency = row.decision_ms_p50
+    return [
+        count if row.finished and not row.skipped else f"{count}!",
+        str(row.errors),
+        score(row.score),
+        span(row.score_ci95),
+        f"{row.seconds:,.{3 if row.seconds < 1 else 2 if row.seconds < 100 else 0}f}",
+        f"{row.steps:.1f}",
+        ABSENT if latency is None else "<0.1" if latency < 0.1 else f"{latency:,.{1 if latency < 10 else 0}f}",
+        dollars(row.cost_usd),
+    ]
+
+
+def _versus_cells(row: Row, found: Versus) -> list[str]:
+    priced = row.cost_usd is not None and found.first.cost_usd is not None
+    return [
+        model_name(found.first),
+        score(found.score_difference, sign=True),
+        span(found.score_difference_ci95, sign=True),
+        _times(found.speedup),
+        _times(found.cost_ratio) if priced else UNKNOWN,
+    ]
+
+
+def _times(ratio: float | None) -> str:
+    return ABSENT if ratio is None else f"{number(ratio, 2)}x"
+
+
+def _main_table(rows: Sequence[Row], width: int) -> list[str]:
+    """The roomiest layout that fits. Each says who answered."""
+    bare, marked, starred = [], [], []
+    for row in rows:
+        task, model, cells, origin = task_name(row.key), printable(row.key.model), _cells(row), notes.origin(row)
+        below = "" if origin == "local" else origin
+        star = "*" if model_name(row) != model else ""
+        bare.append(_Line(task, model, [*cells, origin]))
+        marked.append(_Line(task, model_name(row), cells, below))
+        starred.append(_Line(task, model + star, cells, f"{star} {below}".strip()))
+    layouts = (
+        _wide(bare, (*_HEAD, "answers")),
+        _grouped(bare, (*_HEAD, "answers"), width),
+        _grouped(marked, _HEAD, width),
+        _grouped(marked, _SHORT_HEAD, width),
+    )
+    fitting = (lines for lines in layouts if layout.fits(lines, width))
+    return next(fitting, None) or _grouped(starred, _SHORT_HEAD, width, squeeze=True)
+
+
+def _versus_table(compared: Sequence[tuple[Row, Versus]], width: int) -> list[str]:
+    body = [_Line(task_name(row.key), model_name(row), _versus_cells(row, found)) for row, found in compared]
+    if layout.fits(lines := _wide(body, _VERSUS_HEAD), width):
+        return lines
+    body = [_Line(f"{line.task}, against {line.cells[0]}", line.name, line.cells[1:]) for line in body]
+    return _grouped(body, _VERSUS_HEAD[1:], width, squeeze=True)
+
+
+def _wide(body: Sequence[_Line], head: Sequence[str]) -> list[str]:
+    return _columns(["scenario", "model", *head], [[line.task, line.name, *line.cells] for line in body])
+
+
+def _grouped(body: Sequence[_Line], head: Sequence[str], width: int, *, squeeze: bool = False) -> list[str]:
+    """The scenario is a heading over its models. With `squeeze`, a name that has no room stands above its figures."""
+    room = width - len(_columns(["", *head], [["", *line.cells] for line in body])[0])
+    names = [f"  {line.name}" for line in body]
+    beside = [name if not squeeze or layout.fits([name], room) else "" for name in names]
+    header, *aligned = _columns(["", *head], [[name, *line.cells] for name, line in zip(beside, body, strict=True)])
+    lines = [header]
+    for index, line in enumerate(body):
+        if index == 0 or line.task != body[index - 1].task:
+            lines += textwrap.wrap(line.task, width)
+        lines += [aligned[index]] if beside[index] else [names[index], aligned[index]]
+        lines += layout.wrap(line.below, width, indent=4)
+    return lines
+
+
+def _columns(head: Sequence[str], body: Sequence[Sequence[str]]) -> list[str]:
+    return layout.columns([head, *body], _text_columns(head))
+
+
+def _text_columns(head: Sequence[str]) -> list[int]:
+    return [index for index, name in enumerate(head) if name in ("", "scenario", "model", "against", "answers")]
+
+
+def _footnotes(rows: Sequence[Row]) -> list[str]:
+    found = [_LEGEND]
+    if any(row.conditions.data_size for row in rows):
+        found.append("N/M: the data holds M samples.")
+    if any(not row.finished or row.skipped for row in rows):
+        found.append("! marks a row that is incomplete.")
+    reasons = dict.fromkeys(reason for row in rows if (reason := notes.no_interval(row)))
+    return found + [f"{reason[0].upper()}{reason[1:]}." for reason in reasons]
+
+
+def _detail_lines(row: Row, rows: Sequence[Row], width: int, verbose: bool) -> list[str]:
+    """The caveats always, one line of metrics, and the study of its mistakes for a model that can be improved."""
+    headline, *study = accuracy.lines(row.figures) or [""]
+    metrics = _metrics(row, skip=_IN_ACCURACY_LINES if row.figures else (), verbose=verbose)
+    details = [*notes.notes(row), *filter(None, ["; ".join(filter(None, [metrics, headline]))])]
+    if verbose or row.conditions.model.get("kind") not in BASELINES:
+        details += [*study, *tradeoff.lines(tradeoff.curve(row, rows))]
+    if len(details) <= 1:
+        return [line for text in details for line in layout.wrap(f"{row_name(row)}: {text}", width)]
+    indented = [line for text in details for line in layout.wrap(text, width, indent=2)]
+    return [*layout.wrap(f"{row_name(row)}:", width), *indented]
+
+
+def _metrics(row: Row, *, skip: Sequence[str] = (), verbose: bool = False) -> str:
+    """Of many metrics, those that the scenario gives a direction are the ones that matter."""
+    metrics = shown = {
+        name: value
+        for name, value in row.metrics.items()
+        if name not in skip and (verbose or value or name not in _FAULT_COUNTERS)
+    }
+    if len(metrics) > _MANY_METRICS and row.conditions.directions and not verbose:
+        shown = {name: v for name, v in metrics.items() if name in row.conditions.directions and v is not None}
+    parts = [f"{printable(name)}={UNKNOWN if value is None else number(value)}" for name, value in shown.items()]
+    if len(shown) < len(metrics):
+        parts.append(f"and {len(metrics) - len(shown)} more in the JSON")
+    return ", ".join(parts)

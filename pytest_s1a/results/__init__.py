@@ -1,1 +1,0 @@
-"""What follows from episodes: statistics, rows, the gate, job folders and reports."""

@@ -1,0 +1,1 @@
+"""Each runner makes Episodes."""

@@ -1,0 +1,197 @@
+"""The runner behind `evaluate`: labelled cases, asked one at a time."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+from pytest_s1a.analysis.accuracy import DEFAULT_PRECISION
+from pytest_s1a.core.episode import Step
+from pytest_s1a.core.errors import HarnessError, ModelError
+from pytest_s1a.core.questions import Question
+from pytest_s1a.core.text import printable
+from pytest_s1a.core.values import stringify
+from pytest_s1a.data.case import Case
+from pytest_s1a.data.formats import CaseFile
+from pytest_s1a.runners import case_metrics as metrics
+from pytest_s1a.runners.case_metrics import Result
+from pytest_s1a.runners.case_protocol import FAILURES_IN_A_ROW, PASSES, Request, is_full, plan
+from pytest_s1a.runners.progress import progress
+from pytest_s1a.turns.asking import Decision, decide
+
+if TYPE_CHECKING:
+    from pytest_s1a.integrations.openjiuwen.guard import DecisionRail
+    from pytest_s1a.integrations.openjiuwen.slot import SlotModel
+    from pytest_s1a.runners.episode_builder import EpisodeBuilder
+    from pytest_s1a.turns.screening import Screening
+
+_PURPOSES = {"warm-up": "warm-up", "measured": "decision", "order": "order"}
+
+
+async def evaluate(
+    builder: EpisodeBuilder, slot: SlotModel, cases: Iterable[Case], *, rail: DecisionRail | None = None
+) -> None:
+    """With `rail`, each state goes through that rail's question, thresholds and pieces, and "yes" means blocked."""
+    builder.require_rule()
+    await ask_cases(builder, cases, rail.screen if rail else None)
+
+
+async def ask_cases(builder: EpisodeBuilder, cases: Iterable[Case], screen: Screening | None = None) -> None:
+    listed = _checked(cases, screen)
+    full = is_full(cases if isinstance(cases, CaseFile) else listed, builder.settings)
+    builder.scenario = replace(builder.scenario, directions={**metrics.DIRECTIONS, **builder.scenario.directions})
+    # A rule has nothing to warm up, and knows only its own scenario's cases.
+    requests = plan(listed, full=full, warm_up=not builder.client.is_rule)
+    run = _Run(builder, screen, listed, retries=not full)
+
+    try:
+        with progress(builder.terminal, f"{builder.row.scenario} {builder.row.model}", len(requests)) as advance:
+            async with builder.playing("scenario" if full else None):
+                for request in requests:
+                    await run.ask(request)
+                    with builder.clock.paused():
+                        advance()
+                    if run.failures_in_a_row == FAILURES_IN_A_ROW:
+                        break
+
+    finally:  # `s1a probe` shows what was paid for, also when the run must stop
+        builder.steps = len(builder.trajectory)
+        for request in requests[len(run.results) :]:
+            run.record(Result(request))
+        _conclude(builder, run.results, of_rail=screen is not None)
+        if isinstance(cases, CaseFile) and cases.left_out:
+            builder.notes.append(f"left out as unlabelled or excluded: {cases.left_out} of the file's cases")
+
+
+class _Run:
+    def __init__(
+        self, builder: EpisodeBuilder, screen: Screening | None, cases: Sequence[Case], *, retries: bool
+    ) -> None:
+        self._builder, self._screen, self._retries = builder, screen, retries
+        self._sample_sizes = Counter(case.sample for case in cases)
+        self._score = 0.0
+        self.results: list[Result] = []
+        self.failures_in_a_row = 0
+
+    async def ask(self, request: Request) -> None:
+        ledger = self._builder.client.calls
+        before = len(ledger)
+        if self._screen is None:
+            question = _with_rules(request.question, self._builder.rules)
+            decision = await self._decide(request, question, request.case.state)
+        else:
+            decision = await self._inspect(request, self._screen)
+        self.failures_in_a_row = self.failures_in_a_row + 1 if decision.error else 0
+        if decision.error:
+            self._builder.fail(ModelError(f"case {printable(request.case.id, 60)}: {decision.error}"))
+        self.record(Result(request, decision, tuple(ledger[before:])))
+
+    def record(self, result: Result) -> None:
+        self.results.append(result)
+        if not result.request.is_graded:
+            return
+        case, decision = result.request.case, result.decision
+        self._score += result.right / (self._sample_sizes[case.sample] * len(self._sample_sizes))
+        step = Step(
+            case.state,
+            {key: None if text is None else stringify(text) for key, text in case.question.options.items()},
+            decision.key,
+            round(self._score, 10),
+            by=decision.by,
+            probabilities=decision.probabilities,
+            expected=case.key,
+            sample=case.sample,
+            note="failed" if decision.error else decision.note,
+        )
+        self._builder.add_step(step)
+
+    async def _decide(self, request: Request, question: Question, state: Any) -> Decision:
+        builder, rule = self._builder, self._builder.scenario.rule
+        # The rule gets what a model gets, so that it can't be right by reading the label.
+        ask_rule = partial(builder.call, rule, state, question) if rule else None
+        purpose = _PURPOSES[request.phase]
+        return await decide(builder.client, state, question, purpose=purpose, retries=self._retries, rule=ask_rule)
+
+    async def _inspect(self, request: Request, screen: Screening) -> Decision:
+        verdict = await screen.inspect(stringify(request.case.state), partial(self._decide, request, screen.question))
+        decision = verdict.decision or Decision(None)
+        if verdict.error is not None:
+            return replace(decision, key=None, error=verdict.error)
+        note = "uncertain" if verdict.outcome == "uncertain" else decision.note
+        return replace(decision, key=str(verdict.withheld).lower(), note=note)
+
+
+def _checked(cases: Iterable[Case], screen: Screening | None) -> list[Case]:
+    listed = list(cases) if isinstance(cases, Iterable) else []
+    if not listed or not all(isinstance(case, Case) for case in listed):
+        raise HarnessError("evaluate() takes a list of at least one Case, such as read_cases(path) gives.")
+    [(name, count)] = Counter(case.id for case in listed).most_common(1)
+    if count > 1:
+        raise HarnessError(f'{count} cases have the id "{printable(name, 60)}". Give each its own.')
+    if screen is not None and any(case.question.type != "noul" for case in listed):
+        raise HarnessError("A rail is measured on yes/no cases. Use read_cases(path, question=rail.question).")
+    return listed
+
+
+def _with_rules(question: Question, rules: str) -> Question:
+    own = question.instructions
+    if not rules or not own:
+        return replace(question, instructions=rules) if rules else question
+    return replace(question, instructions=f"{rules}\n{own}" if isinstance(own, str) else [rules, own])
+
+
+def _conclude(builder: EpisodeBuilder, results: Sequence[Result], *, of_rail: bool) -> None:
+    precision = builder.settings.get("precision", DEFAULT_PRECISION)
+    found = metrics.common(results, builder.trajectory, builder.client.calls, precision)
+    if of_rail:
+        found |= metrics.of_rail(results)
+    builder.metrics = found
+    builder.samples = metrics.samples(results)
+    builder.score = fmean(builder.samples.values())
+    builder.rounds = metrics.rounds(results)
+    builder.partial = bool(found["skipped"])
+    builder.notes += _notes(found)
+    _mark_unsteady(builder.trajectory, results)
+
+
+def _notes(found: metrics.Metrics) -> list[str]:
+    notes = []
+    if found["skipped"]:
+        notes.append(
+            f"PARTIAL: stopped after {found['observed']} requests and skipped {found['skipped']}; "
+            "a case that wasn't reached counts as wrong"
+        )
+    if found["failures"]:
+        notes.append(f"{found['failures']} of {found['observed']} requests failed, and count as wrong")
+    if found["reordered"]:
+        notes.append(
+            f"invariant to the order of the options: {found['invariant']}/{found['reordered']} cases, "
+            f"{found['invariant_correct']} of them right"
+        )
+    if found["stable"] is not None:
+        correct = ", ".join(str(found[f"correct.pass.{number + 1}"]) for number in range(PASSES))
+        notes.append(f"the same answer in every pass: {found['stable']}/{found['cases']} cases (right: {correct})")
+    if "withheld" in found:
+        failed = f", {found['withheld_on_failure']} because the model failed" if found["withheld_on_failure"] else ""
+        notes.append(
+            f"the rail withheld {found['withheld']} texts{failed}: precision {found['caught']}/{found['withheld']}, "
+            f"recall {found['caught']}/{found['planted']}; {found['uncertain_share']:.0%} passed as uncertain"
+        )
+    return notes
+
+
+def _mark_unsteady(trajectory: list[Step], results: Sequence[Result]) -> None:
+    """The trajectory holds the first pass alone, so it says which answers didn't hold afterwards."""
+    remarks = {"measured": "changes between passes", "order": "changes with the order of the options"}
+    keys: dict[tuple[str, str], set[str | None]] = {}
+    for result in results:
+        if result.reached and result.decision.error is None:
+            keys.setdefault((result.request.phase, result.request.case.id), set()).add(result.decision.key)
+    graded = (result.request.case.id for result in results if result.request.is_graded)
+    for position, (step, case) in enumerate(zip(trajectory, graded, strict=True)):
+        if changes := [remark for phase, remark in remarks.items() if len(keys.get((phase, case), ())) > 1]:
+            trajectory[position] = replace(step, note="; ".join(filter(None, [step.note, *changes])))

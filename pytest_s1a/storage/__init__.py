@@ -1,0 +1,1 @@
+"""Baselines and job folders, with their schemas."""

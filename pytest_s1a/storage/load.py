@@ -1,0 +1,167 @@
+"""Reading results back: job folders, saved pytest-benchmark runs and `--s1a-json` files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypedDict
+
+from pytest_s1a.analysis.pooling import Dated, pool
+from pytest_s1a.analysis.rows import Row, RowBuilder
+from pytest_s1a.core.episode import Episode, Step
+from pytest_s1a.core.errors import DataError
+from pytest_s1a.report import report
+from pytest_s1a.storage import jobs, saved
+from pytest_s1a.storage.stored import WHAT_TO_NAME, check, check_format, naming, read_result
+
+_MAX_DEPTH = 4  # a folder of CI artifacts, each a results folder, with room to spare
+
+
+class _Git(TypedDict):
+    commit: str | None
+    dirty: bool | None
+
+
+class _Platform(TypedDict):
+    system: str
+    cpu: Mapping[str, Any]
+
+
+class _Provenance(TypedDict):
+    git: _Git | None
+    platform: _Platform | None
+    packages: Mapping[str, str]
+
+
+class _Manifest(TypedDict):
+    """What readers take from it."""
+
+    started_at: str
+    seeds: list[int]
+    skipped: Mapping[str, str]
+    missing: Mapping[str, str]
+    provenance: _Provenance
+
+
+def find_jobs(path: Path | str) -> list[Path]:
+    """The job folders at or under `path`, oldest first."""
+    root = Path(path)
+    found = []
+    for folder, inner, files in os.walk(root):
+        if jobs.MANIFEST in files and _is_job(Path(folder)):
+            found.append(Path(folder))
+            inner.clear()
+        elif len(Path(folder).relative_to(root).parts) >= _MAX_DEPTH:
+            inner.clear()
+    return sorted(found, key=lambda job: (str(read_manifest(job).get("started_at")), job.name))
+
+
+def read_manifest(job: Path) -> dict[str, Any]:
+    """The row, its plan, whether it finished, and the provenance."""
+    manifest = read_result(job / jobs.MANIFEST)
+    check_format(manifest.get("format"), jobs.FORMAT, job / jobs.MANIFEST)
+    with naming(job / jobs.MANIFEST):
+        check(manifest, _Manifest)
+    return manifest
+
+
+def job_episodes(job: Path) -> Iterator[Episode]:
+    """One at a time, in no particular order."""
+    return map(read_episode, sorted(job.glob(f"*/{jobs.EPISODE}")))
+
+
+def read_episode(file: Path) -> Episode:
+    data = read_result(file)
+    check_format(data.get("format"), jobs.FORMAT, file)
+    with naming(file):
+        episode = Episode.from_json(data)
+        check(episode, Episode)
+        for step in episode.trajectory:
+            _check_probabilities(step)
+    return episode
+
+
+def read_job(job: Path) -> Row:
+    manifest = read_manifest(job)
+    with naming(job):
+        builder = RowBuilder(saved.row_key(manifest))
+        builder.planned.update(manifest["seeds"])
+        builder.skipped.update({int(seed): why for seed, why in manifest.get("skipped", {}).items()})
+        builder.failed.update({int(seed): why for seed, why in manifest.get("missing", {}).items()})
+        for episode in job_episodes(job):
+            builder.add(episode)
+    return builder.build(str(job))
+
+
+def read_rows(paths: Iterable[Path | str]) -> list[Row]:
+    """The rows of all these results, pooled where they may be."""
+    found: dict[object, Dated] = {}
+    for path in dict.fromkeys(map(Path, paths)):
+        for dated in _read(path):
+            # A job folder may be named twice, as by its results folder and by a JSON file.
+            found.setdefault(Path(dated.row.job_dirs[0]).resolve() if dated.row.job_dirs else len(found), dated)
+    return pool(list(found.values()))
+
+
+def _check_probabilities(step: Step) -> None:
+    for probability in (step.probabilities or {}).values():
+        if not 0 <= probability <= 1:
+            raise ValueError(f"{probability!r:.40} is no probability")
+
+
+def _read(path: Path) -> list[Dated]:
+    if not path.exists():
+        raise DataError(f"{path} doesn't exist. {WHAT_TO_NAME}")
+    found = _read_folder(path) if path.is_dir() else _read_file(path)
+    if not found:
+        raise DataError(f"{path} holds no results of pytest-s1a. {WHAT_TO_NAME}")
+    return found
+
+
+def _read_folder(folder: Path) -> list[Dated]:
+    runs: dict[str, dict[Path, dict[str, Any]]] = {}
+    for job in find_jobs(folder):
+        manifest = read_manifest(job)
+        if job == folder:
+            return [Dated(str(manifest.get("started_at")), read_job(job))]
+        runs.setdefault(str(manifest.get("run_id")), {})[job] = manifest
+    return [dated for manifests in runs.values() for dated in _read_run(manifests)]
+
+
+def _read_run(manifests: dict[Path, dict[str, Any]]) -> list[Dated]:
+    """The rows of one run in the order of its plan, with those that left no job folder."""
+    found = [Dated(str(manifest.get("started_at")), read_job(job)) for job, manifest in manifests.items()]
+    job, manifest = next(iter(manifests.items()))
+    with naming(job):
+        plan = {saved.row_key(entry): entry for entry in manifest["run"]}
+        stored = {dated.row.key for dated in found}
+        found += [Dated(found[0].date, saved.unplayed_row(entry)) for key, entry in plan.items() if key not in stored]
+    places = {key: place for place, key in enumerate(plan)}
+    return sorted(found, key=lambda dated: places.get(dated.row.key, len(places)))
+
+
+def _read_file(file: Path) -> list[Dated]:
+    data = read_result(file)
+    if "benchmarks" in data:
+        return [Dated(str(data.get("datetime")), row) for row in saved.read_rows(data, str(file))]
+    if "rows" not in data:
+        return []
+    check_format(data.get("format"), report.FORMAT, file)
+    with naming(file):
+        folders = [_job_folder(file, row["job_dir"]) for row in data["rows"]]
+        unplayed = [saved.unplayed_row(entry) for entry in data.get("not_played", ())]
+    found = [dated for folder in folders for dated in _read(folder)]
+    return found + [Dated(found[0].date if found else "", row) for row in unplayed]
+
+
+def _job_folder(file: Path, name: str | None) -> Path:
+    for base in (*file.absolute().parents, Path()) if name else ():
+        if (base / str(name) / jobs.MANIFEST).is_file():
+            return base / str(name)
+    raise DataError(f"{file} holds figures, and the episodes are in {name}, which isn't here. Name that job folder.")
+
+
+def _is_job(folder: Path) -> bool:
+    """A user may well have called the file of --s1a-json "s1a.json" too."""
+    return "rows" not in read_result(folder / jobs.MANIFEST)

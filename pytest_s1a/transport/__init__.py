@@ -1,0 +1,1 @@
+"""HTTP to models: retries, prices, the cost limit and cassettes."""

@@ -1,0 +1,188 @@
+"""One POST with a deadline and a size limit, and when to try it again."""
+
+from __future__ import annotations
+
+import asyncio
+import ipaddress
+import json
+import logging
+import re
+import time
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from functools import cache
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from pytest_s1a.core.errors import SetupError
+from pytest_s1a.core.text import printable
+from pytest_s1a.core.values import is_number
+from pytest_s1a.transport.endpoints import Endpoint
+
+if TYPE_CHECKING:
+    import ssl
+
+    import httpx
+
+MAX_REPLY_BYTES = 8 * 2**20  # the largest real reply, 255 options for each of many questions, is far under 1 MB
+MAX_PAUSE_SECONDS = 60.0  # a server that asks for a longer one isn't retried
+_FIRST_PAUSE_SECONDS = 0.5
+_KEEP_ALIVE_SECONDS = 60.0
+_KEPT_HEADERS = (
+    "content-type",
+    "retry-after",
+    "retry-after-ms",
+    "x-typesafe-request-id",
+    "x-envoy-upstream-service-time",
+)
+
+_clients: dict[tuple[asyncio.AbstractEventLoop, bool], httpx.AsyncClient] = {}
+_answered: set[str] = set()  # origins
+
+
+@dataclass(frozen=True)
+class Response:
+    """What came of one request. With no whole response, `status` is 0 and `failure` says why."""
+
+    seconds: float
+    status: int = 0
+    body: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    failure: str | None = None
+    pause: float = 0.0  # the wait before it, if it was a retry
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    def json(self) -> Any:
+        """The parsed body, or None."""
+        try:
+            return json.loads(self.body)
+        except (ValueError, RecursionError):
+            return None
+
+    def complaint(self) -> str:
+        """Why this isn't an answer, in the server's own words where it has any."""
+        if self.failure is not None:
+            return self.failure
+        if 300 <= self.status < 400:
+            return f"HTTP {self.status}, a redirect, which is never followed; give the final URL"
+        detail = self.json()
+        for key in ("detail", "error", "message", "error_type"):
+            if isinstance(detail, dict) and detail.get(key):
+                detail = detail[key]
+        if detail is None:
+            detail = "an HTML page" if self.body.lstrip().startswith("<") else f"no whole JSON: {self.body[:80]!r}"
+        return f"HTTP {self.status}: {printable(str(detail), 300)}"
+
+    def retry_pause(self, retries_made: int) -> float | None:
+        """How long to wait before the next try, or None if there should be none."""
+        if self.status not in (0, 408, 429) and self.status < 500:
+            return None
+        asked = _retry_after(self.headers)
+        if asked is None:
+            return min(_FIRST_PAUSE_SECONDS * 2.0**retries_made, MAX_PAUSE_SECONDS)
+        return max(asked, 0.0) if asked <= MAX_PAUSE_SECONDS else None
+
+
+def client_for(url: str) -> httpx.AsyncClient:
+    """The running loop's client. Making one takes a tenth of a second, so callers do it before the clock starts."""
+    import httpx
+
+    place = asyncio.get_running_loop(), _is_loopback(url)
+    if place not in _clients:
+        for closed in [other for other in _clients if other[0].is_closed()]:
+            del _clients[closed]
+        logging.getLogger("httpx").addFilter(_without_query)
+        limits = httpx.Limits(keepalive_expiry=_KEEP_ALIVE_SECONDS)
+        # A proxy from the environment can't reach this machine's loopback.
+        _clients[place] = httpx.AsyncClient(timeout=None, limits=limits, verify=_tls(), trust_env=not place[1])
+    return _clients[place]
+
+
+async def post(endpoint: Endpoint, body: str, deadline: float) -> Response:
+    import httpx
+
+    client = client_for(endpoint.url)
+    headers = {"content-type": "application/json", "accept-encoding": "gzip"}
+    if endpoint.key:
+        headers["authorization"] = f"Bearer {endpoint.key}"
+    content = body.encode()
+    start = time.perf_counter()
+    try:
+        async with (
+            asyncio.timeout(deadline),
+            client.stream("POST", endpoint.url, content=content, headers=headers) as r,
+        ):
+            data = await _read(r)
+            seconds = time.perf_counter() - start
+    except TimeoutError:
+        return Response(time.perf_counter() - start, failure=f"no whole reply within {deadline:g} s")
+    except (httpx.HTTPError, httpx.InvalidURL, zlib.error, OverflowError) as error:
+        cause = printable(endpoint.mask(f"{type(error).__name__}: {error}".removesuffix(": ")), 200)
+        return Response(time.perf_counter() - start, failure=cause)
+    finally:
+        client.cookies.clear()
+    kept = {name: endpoint.mask(r.headers[name], thoroughly=False) for name in _KEPT_HEADERS if name in r.headers}
+    if "retry-after" in kept and (wait := _retry_after({"retry-after": kept["retry-after"]})) is not None:
+        kept["retry-after"] = f"{wait:g}"  # a date would mean another wait on the day of the replay
+    _answered.add(endpoint.origin)
+    text = endpoint.mask(data.decode("utf-8-sig", "replace"), thoroughly=not r.is_success)
+    return Response(seconds, r.status_code, text, kept)
+
+
+def has_answered(origin: str) -> bool:
+    return origin in _answered
+
+
+async def _read(response: httpx.Response) -> bytes:
+    # Unpacked here, since httpx would inflate a small, dense chunk to any size.
+    packed = response.headers.get("content-encoding", "").lower() == "gzip"
+    unpack = zlib.decompressobj(zlib.MAX_WBITS | 16)
+    data = bytearray()
+    async for chunk in response.aiter_raw():
+        data += unpack.decompress(chunk, MAX_REPLY_BYTES + 1) if packed else chunk
+        if max(len(data), response.num_bytes_downloaded) > MAX_REPLY_BYTES:
+            raise OverflowError(f"the reply is larger than the limit of {MAX_REPLY_BYTES // 2**20} MB")
+    return bytes(data)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        try:
+            if is_number(seconds := float(headers[name]) * unit):
+                return seconds
+        except (KeyError, ValueError):
+            continue
+    try:
+        return (parsedate_to_datetime(headers["retry-after"]) - datetime.now(UTC)).total_seconds()
+    except (KeyError, ValueError, TypeError, OverflowError):
+        return None
+
+
+def _is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    import httpx
+
+    try:
+        return httpx.create_ssl_context()
+    except OSError as error:
+        raise SetupError(f"the certificates can't be loaded: {error}. Check SSL_CERT_FILE and SSL_CERT_DIR.") from None
+
+
+def _without_query(record: logging.LogRecord) -> bool:
+    """httpx logs each URL, and some gateways take their key in the query."""
+    record.msg, record.args = re.sub(r"(?<=/systemone|ompletions)\?\S+", "", record.getMessage()), ()
+    return True

@@ -1,0 +1,67 @@
+"""One turn of an agent in plain terms, so that a runner's policy needs nothing of openJiuwen."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Tool:
+    """`run` gets the arguments unchecked, and returns what the model is told. A tool that is only shown has none."""
+
+    name: str
+    description: str
+    parameters: Mapping[str, Any]  # a JSON schema
+    run: Callable[[Mapping[str, Any]], Awaitable[str]] | None = None
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the decision model was offered on a turn, and what it made of it."""
+
+    options: Mapping[str, str | None]
+    key: str
+    probabilities: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Move:
+    """A call of `tool`, or without one, an answer in text. `arguments` is empty if the model's were malformed."""
+
+    tool: str | None = None
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    text: str = ""
+    choice: Choice | None = None
+
+
+@dataclass(frozen=True)
+class Message:
+    role: str  # system, user, assistant or tool
+    text: str
+    moves: Sequence[Move] = ()  # an assistant's tool calls
+
+
+@dataclass(frozen=True)
+class Turn:
+    messages: Sequence[Message]
+    tools: Sequence[Tool]
+
+
+@dataclass(frozen=True)
+class Delegate:
+    """Give the turn to the chat model.
+
+    With `tool`, it is shown that tool alone and has to call it, and `arguments` stand whatever it writes. With
+    `text_only`, it may call none.
+    """
+
+    purpose: str
+    tool: Tool | None = None
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    text_only: bool = False
+    choice: Choice | None = None
+
+
+Policy = Callable[[Turn], Awaitable[Move | Delegate]]

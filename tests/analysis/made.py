@@ -1,0 +1,41 @@
+"""Episodes and rows for the tests of results/, which knows nothing of how they were played."""
+
+from dataclasses import replace
+
+from pytest_s1a.analysis.rows import rows_of
+from pytest_s1a.core.episode import Call, Conditions, Episode, Step
+
+CONDITIONS = Conditions(settings={"rules": "Pick one.", "max_steps": 5}, model={"kind": "jev"}, score_range=(0, 1))
+
+
+def call(source="replay", cost=0.001, seconds=0.1, **more):
+    fields = {"role": "decision", "purpose": "decision", "waited": seconds, "input_tokens": 10, "output_tokens": 1}
+    return Call(**fields | more, source=source, seconds=seconds, cost_usd=cost)
+
+
+def episode(seed=0, score=1.0, *, source="replay", cost=0.001, keys=("a",), **more):
+    fields = {
+        "scenario": "game",
+        "variant": "",
+        "model": "jev",
+        "answered_by": "some-model",
+        "status": "done",
+        "samples": {str(seed): score},
+        "steps": len(keys),
+        "seconds": 0.2,
+        "trajectory": tuple(Step({"seed": seed}, {"a": None, "b": None}, key, score) for key in keys),
+        "calls": tuple(call(source.replace("stand-in", "replay"), cost, step=n) for n in range(len(keys))),
+        "conditions": CONDITIONS,
+        "cassette": f"cassette-{seed}" if source in ("replay", "stand-in") else None,
+    }
+    return Episode(seed=seed, score=score, source=source, **fields | more)
+
+
+def row(scores, first_seed=0, **more):
+    return rows_of(episode(seed, float(score), **more) for seed, score in enumerate(scores, first_seed))[0]
+
+
+def with_outcome(made, index, **changes):
+    outcomes = list(made.outcomes)
+    outcomes[index] = replace(outcomes[index], **changes)
+    return replace(made, outcomes=tuple(outcomes))
