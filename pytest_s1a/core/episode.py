@@ -105,6 +105,9 @@ class Episode:
     frames: tuple[str, ...] = ()  # data URLs: the picture before each step, and the last
     notes: tuple[str, ...] = ()  # caveats that belong beside the score
     log: str = ""  # what openJiuwen logged
+    # By the names in `samples`: what each sample is wherever it stands in the data. Empty if only its seed says that.
+    identities: Mapping[str, str] = field(default_factory=dict)
+    unanswered: tuple[str, ...] = ()  # the samples whose score a failed call decided, and no answer of the model
 
     @property
     def row(self) -> RowKey:
@@ -144,7 +147,7 @@ class Episode:
         values["trajectory"] = tuple(Step(**_known(Step, step)) for step in data.get("trajectory", ()))
         values["calls"] = tuple(Call(**_known(Call, call)) for call in data.get("calls", ()))
         values["conditions"] = Conditions.from_json(data.get("conditions", {}))
-        for name in ("rounds", "timeline", "frames", "notes"):
+        for name in ("rounds", "timeline", "frames", "notes", "unanswered"):
             values[name] = tuple(data.get(name, ()))
         return cls(**values)
 

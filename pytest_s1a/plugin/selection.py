@@ -122,6 +122,10 @@ class Selection:
                 raise SetupError(f"{other} and {entry.benchmark.nodeid} would share a row. Rename one of them.")
         return [item.stash[planned] for item in entries]
 
+    def outline(self, plan: list[Planned]) -> list[dict[str, Any]]:
+        """The plan as the controller gets it."""
+        return [{"row": list(row), "seeds": [episode.seed for episode in run]} for row, run in by_row(plan).items()]
+
     def _models(self) -> list[str]:
         ours, shared = model_names(self._config.option.s1a_model), model_names(self._config.option.s1a_model_alias)
         if ours and alias.is_handed_over(self._config):

@@ -14,7 +14,7 @@ from pytest_s1a.models.registry import Registry
 from pytest_s1a.plugin.desk import desk_of
 from pytest_s1a.plugin.names import SESSION_PLUGIN, STOPPED
 from pytest_s1a.plugin.options import run_options
-from pytest_s1a.plugin.selection import Planned, Selection, by_row, entry_of, planned
+from pytest_s1a.plugin.selection import Planned, Selection, entry_of, planned
 
 if TYPE_CHECKING:
     from pytest_s1a.core.episode import Episode
@@ -79,9 +79,7 @@ class Session:
         data: dict[str, Any] = {}
         if self.plan and not self._plan_sent:
             self._plan_sent = True
-            data["plan"] = [
-                {"row": list(row), "seeds": [e.seed for e in run]} for row, run in by_row(self.plan).items()
-            ]
+            data["plan"] = self.selection.outline(self.plan)
         if planned in item.stash and call.when != "teardown" and (outcome := self._outcome(item, call, report)):
             data |= {"row": list(item.stash[planned].row), "seed": item.stash[planned].seed, **outcome}
         if data:
