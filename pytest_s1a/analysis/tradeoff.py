@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from decimal import ROUND_FLOOR, Decimal
+from functools import reduce
 from itertools import accumulate, count, pairwise
 from typing import Any, NamedTuple
 
@@ -15,17 +16,13 @@ from pytest_s1a.analysis.rows import Row, means
 from pytest_s1a.analysis.trials import Trial
 from pytest_s1a.core.episode import total
 from pytest_s1a.core.model_names import CHAT
-from pytest_s1a.core.text import printable
-from pytest_s1a.report import layout
 
 DEFAULT_MARGIN = 0.02  # of accuracy
 MAX_POINTS = 101
 _FLOAT_ERROR = 1e-9
 
-Key = tuple[str, int]
 
-
-class _Pair(NamedTuple):
+class _PairedTrial(NamedTuple):
     """One decision, as each of the two models made it."""
 
     own: Trial
@@ -46,7 +43,7 @@ class _Pair(NamedTuple):
 class _Hybrid:
     """Running totals in the order of confidence, so that a threshold's figures are a look-up."""
 
-    def __init__(self, pairs: Sequence[_Pair]) -> None:
+    def __init__(self, pairs: Sequence[_PairedTrial]) -> None:
         pairs = sorted(pairs, key=lambda pair: pair.top)
         self._tops = [pair.top for pair in pairs]
         self._escalated = list(accumulate((pair.escalated() for pair in pairs), _add, initial=_NOTHING))
@@ -83,7 +80,7 @@ def curve(row: Row, rows: Sequence[Row]) -> dict[str, Any] | None:
     if len({trial.top for trial in own.values()} - {None}) < 2 or (chat_row := _chat_row(row, rows)) is None:
         return None
     chat = _trials(chat_row)
-    pairs = [_Pair(trial, chat[key]) for key, trial in own.items() if key in chat]
+    pairs = [_PairedTrial(trial, chat[key]) for key, trial in own.items() if key in chat]
     if not pairs:
         return None
     hybrid, margin = _Hybrid(pairs), row.conditions.share("margin", DEFAULT_MARGIN)
@@ -97,7 +94,7 @@ def curve(row: Row, rows: Sequence[Row]) -> dict[str, Any] | None:
     }
 
 
-def _trials(row: Row) -> dict[Key, Trial]:
+def _trials(row: Row) -> dict[tuple[str, int], Trial]:
     if any(outcome.trials is None for outcome in row.outcomes):
         return {}
     return {(trial.sample, trial.place): trial for outcome in row.outcomes for trial in outcome.trials or ()}
@@ -117,7 +114,7 @@ def _chat_row(row: Row, rows: Sequence[Row]) -> Row | None:
     return next((peer for peer in peers if peer.key.model == named), peers[0] if peers else None)
 
 
-def _choose(pairs: Sequence[_Pair], margin: float) -> dict[str, Any] | None:
+def _choose(pairs: Sequence[_PairedTrial], margin: float) -> dict[str, Any] | None:
     """The lowest threshold that is within the margin on half of the samples, and how it does on the other half."""
     names = {pair.own.sample for pair in pairs}
     if len(names) < 2 * statistics.MIN_SAMPLES:
@@ -152,11 +149,8 @@ def _per_decision(whole: _Sum, size: int) -> dict[str, Any]:
     return {"accuracy": whole.right / size, "seconds": whole.seconds / size, "cost_usd": cost}
 
 
-def _chat_alone(pairs: Sequence[_Pair]) -> dict[str, Any]:
-    whole = _NOTHING
-    for pair in pairs:
-        whole = _add(whole, pair.chat)
-    return _per_decision(whole, len(pairs))
+def _chat_alone(pairs: Sequence[_PairedTrial]) -> dict[str, Any]:
+    return _per_decision(reduce(_add, (pair.chat for pair in pairs), _NOTHING), len(pairs))
 
 
 def _plainest(low: float, high: float) -> float:
@@ -170,37 +164,3 @@ def _thinned(thresholds: Sequence[float]) -> Sequence[float]:
     if len(thresholds) <= MAX_POINTS:
         return thresholds
     return [thresholds[place * (len(thresholds) - 1) // (MAX_POINTS - 1)] for place in range(MAX_POINTS)]
-
-
-def lines(figures: Mapping[str, Any] | None) -> list[str]:
-    """A few lines of plain text for the terminal."""
-    if not figures:
-        return []
-    chat, points = printable(figures["chat_model"], 80), figures["points"]
-    nearest = (min(points, key=lambda point: abs(point["escalated_share"] - share)) for share in (0.25, 0.5, 0.75))
-    shown = {point["escalate_below"]: point for point in nearest if point["escalated_share"]}
-    return [
-        f"as a hybrid with {chat}, predicted from {figures['decisions']} decisions "
-        f"({chat} alone: {_figures(figures['chat'])}):",
-        *(f"escalate_below = {threshold}: {_figures(point)}" for threshold, point in shown.items()),
-        _chosen_line(figures["chosen"], f"within {figures['margin'] * 100:g} points of {chat}"),
-    ]
-
-
-def _figures(point: Mapping[str, Any]) -> str:
-    escalated = f"{point['escalated_share']:.0%} escalated, " if "escalated_share" in point else ""
-    cost = "cost unknown" if point["cost_usd"] is None else f"${layout.dollars(point['cost_usd'])}"
-    return f"{escalated}{point['accuracy']:.1%} right, {layout.number(point['seconds'], 2)} s, {cost}"
-
-
-def _chosen_line(chosen: Mapping[str, Any] | None, goal: str) -> str:
-    if chosen is None:
-        return f"{goal}: too few samples to choose a threshold, which takes {2 * statistics.MIN_SAMPLES}"
-    if chosen["escalate_below"] is None:
-        return f"{goal}: no threshold, because mistakes that can't be escalated use up the margin"
-    low, high = (f"{end * 100:+.1f}" for end in chosen["difference_ci95"])
-    verdict = "" if chosen["within_margin"] else ", which falls short"
-    return (
-        f"{goal} on half of the samples: escalate_below = {chosen['escalate_below']}; on the other half "
-        f"{_figures(chosen)}, against {chosen['chat']['accuracy']:.1%} (difference {low} to {high} points){verdict}"
-    )

@@ -13,7 +13,7 @@ from pytest_s1a.analysis.pairs import Versus, versus
 from pytest_s1a.analysis.rows import Row, model_name, row_name, task_name
 from pytest_s1a.core.model_names import BASELINES
 from pytest_s1a.core.text import printable
-from pytest_s1a.report import layout, notes
+from pytest_s1a.report import escalation, layout, notes
 from pytest_s1a.report.layout import ABSENT, UNKNOWN, dollars, number, score, span
 from pytest_s1a.report.report import run_json
 
@@ -32,7 +32,7 @@ _CSV_KEYS = (
 )
 
 
-class _Line(NamedTuple):
+class _TableRow(NamedTuple):
     task: str
     name: str
     cells: list[str]
@@ -134,9 +134,9 @@ def _main_table(rows: Sequence[Row], width: int) -> list[str]:
         task, model, cells, origin = task_name(row.key), printable(row.key.model), _cells(row), notes.origin(row)
         below = "" if origin == "local" else origin
         star = "*" if model_name(row) != model else ""
-        bare.append(_Line(task, model, [*cells, origin]))
-        marked.append(_Line(task, model_name(row), cells, below))
-        starred.append(_Line(task, model + star, cells, f"{star} {below}".strip()))
+        bare.append(_TableRow(task, model, [*cells, origin]))
+        marked.append(_TableRow(task, model_name(row), cells, below))
+        starred.append(_TableRow(task, model + star, cells, f"{star} {below}".strip()))
     layouts = (
         _wide(bare, (*_HEAD, "answers")),
         _grouped(bare, (*_HEAD, "answers"), width),
@@ -148,18 +148,18 @@ def _main_table(rows: Sequence[Row], width: int) -> list[str]:
 
 
 def _versus_table(compared: Sequence[tuple[Row, Versus]], width: int) -> list[str]:
-    body = [_Line(task_name(row.key), model_name(row), _versus_cells(row, found)) for row, found in compared]
+    body = [_TableRow(task_name(row.key), model_name(row), _versus_cells(row, found)) for row, found in compared]
     if layout.fits(lines := _wide(body, _VERSUS_HEAD), width):
         return lines
-    body = [_Line(f"{line.task}, against {line.cells[0]}", line.name, line.cells[1:]) for line in body]
+    body = [_TableRow(f"{line.task}, against {line.cells[0]}", line.name, line.cells[1:]) for line in body]
     return _grouped(body, _VERSUS_HEAD[1:], width, squeeze=True)
 
 
-def _wide(body: Sequence[_Line], head: Sequence[str]) -> list[str]:
+def _wide(body: Sequence[_TableRow], head: Sequence[str]) -> list[str]:
     return _columns(["scenario", "model", *head], [[line.task, line.name, *line.cells] for line in body])
 
 
-def _grouped(body: Sequence[_Line], head: Sequence[str], width: int, *, squeeze: bool = False) -> list[str]:
+def _grouped(body: Sequence[_TableRow], head: Sequence[str], width: int, *, squeeze: bool = False) -> list[str]:
     """The scenario is a heading over its models. With `squeeze`, a name that has no room stands above its figures."""
     room = width - len(_columns(["", *head], [["", *line.cells] for line in body])[0])
     names = [f"  {line.name}" for line in body]
@@ -198,7 +198,7 @@ def _detail_lines(row: Row, rows: Sequence[Row], width: int, verbose: bool) -> l
     metrics = _metrics(row, skip=_IN_ACCURACY_LINES if row.figures else (), verbose=verbose)
     details = [*notes.notes(row), *filter(None, ["; ".join(filter(None, [metrics, headline]))])]
     if verbose or row.conditions.model.get("kind") not in BASELINES:
-        details += [*study, *tradeoff.lines(tradeoff.curve(row, rows))]
+        details += [*study, *escalation.lines(tradeoff.curve(row, rows))]
     if len(details) <= 1:
         return [line for text in details for line in layout.wrap(f"{row_name(row)}: {text}", width)]
     indented = [line for text in details for line in layout.wrap(text, width, indent=2)]

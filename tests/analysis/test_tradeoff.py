@@ -10,6 +10,7 @@ from pytest_s1a.analysis import tradeoff
 from pytest_s1a.analysis.rows import rows_of
 from pytest_s1a.core.episode import Step
 from pytest_s1a.core.text import digest
+from pytest_s1a.report import escalation
 from tests.analysis.made import CONDITIONS, call, episode
 from tests.project import REPOSITORY
 from tests.servers import acting, picking
@@ -47,13 +48,13 @@ def test_a_curve_by_hand():
         ]
     ]
     assert (found["decisions"], found["chat"]["accuracy"], found["chosen"]) == (2, 0.5, None)
-    assert "too few samples" in tradeoff.lines(found)[-1]
+    assert "too few samples" in escalation.lines(found)[-1]
 
 
 def test_an_unknown_price_is_unknown_only_where_it_is_paid():
     found = curve(own(0, 0.6, True), own(1, 0.9, True), chat(0, True, cost=None), chat(1, True))
     assert [point["cost_usd"] for point in found["points"]] == [0.001, None, None]
-    assert "cost unknown" in tradeoff.lines(found)[0]
+    assert "cost unknown" in escalation.lines(found)[0]
 
 
 def test_a_failed_decision_is_wrong_at_every_threshold():
@@ -62,7 +63,7 @@ def test_a_failed_decision_is_wrong_at_every_threshold():
     found = curve(own(0, 0.6, True), own(1, 0.9, True), *failed, *(chat(seed, True) for seed in range(20)))
     assert (found["points"][-1]["accuracy"], found["points"][-1]["escalated_share"]) == (0.1, 0.1)
     assert found["chosen"]["escalate_below"] is None
-    assert "no threshold" in tradeoff.lines(found)[-1]
+    assert "no threshold" in escalation.lines(found)[-1]
 
 
 def test_no_curve_where_it_would_be_a_guess():
@@ -85,7 +86,7 @@ def test_the_threshold_is_reported_on_samples_that_had_no_say_in_it():
     assert (chosen["escalate_below"], chosen["chosen_on"], chosen["reported_on"]) == (0.9, 20, 20)
     assert chosen["accuracy"] == chosen["escalated_share"] == sum(s % 2 for s in set(tops) - choosing) / 20
     assert chosen["difference_ci95"][0] < chosen["accuracy"] - 1 < chosen["difference_ci95"][1] < 0
-    assert tradeoff.lines(found)[-1].endswith("falls short")
+    assert escalation.lines(found)[-1].endswith("falls short")
 
 
 @given(st.lists(st.tuples(st.floats(0.5, 1), st.booleans(), st.booleans()), min_size=2, max_size=12))

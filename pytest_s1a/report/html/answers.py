@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from markupsafe import Markup
 from pytest_s1a.analysis import accuracy, tradeoff
 from pytest_s1a.analysis.calibration import MIN_TRUSTED
 from pytest_s1a.analysis.rows import Row
+from pytest_s1a.report import escalation
 from pytest_s1a.report.html import charts
 from pytest_s1a.report.html.tasks import Entrant, Task
 
@@ -85,7 +86,7 @@ def _hybrid(task: Task, entrant: Entrant, curve: Mapping[str, Any]) -> Escalatio
         level=curve["chat"]["accuracy"],
         chosen=chosen["escalated_share"] if chosen else None,
     )
-    return Escalation(task, entrant, chart, curve, _at_quarters(points), tradeoff.lines(curve)[-1])
+    return Escalation(task, entrant, chart, curve, escalation.at_quarters(points), escalation.lines(curve)[-1])
 
 
 def _alone(task: Task, entrant: Entrant) -> Escalation:
@@ -112,12 +113,9 @@ def _alone(task: Task, entrant: Entrant) -> Escalation:
             }
     line = [(point["escalated_share"], point["accuracy"]) for point in points.values()]
     chart = charts.escalation(entrant, line, "share right of those kept", level=row.figures["threshold"]["wanted"])
-    return Escalation(task, entrant, chart, None, _at_quarters(points.values()), accuracy.lines(row.figures)[-1])
-
-
-def _at_quarters(points: Collection[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    near = (min(points, key=lambda point: abs(point["escalated_share"] - share)) for share in (0, 0.25, 0.5, 0.75))
-    return list({point["escalate_below"]: point for point in near}.values())
+    return Escalation(
+        task, entrant, chart, None, escalation.at_quarters(points.values()), accuracy.lines(row.figures)[-1]
+    )
 
 
 def _has_forecasts(row: Row) -> bool:
