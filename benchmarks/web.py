@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from pytest_s1a import DataError, WebTask
+from pytest_s1a import DataError, Episode, WebTask
 
 if TYPE_CHECKING:
     from playwright.async_api import Page
@@ -119,6 +119,10 @@ def own_task(settings: Mapping[str, Any]) -> WebTask | None:
         return WebTask(url, checked_goal, verify, live=True)
     except ValueError:
         raise DataError("The setting url must be a whole address, such as https://example.com/shop.") from None
+
+
+def has_acted(episode: Episode) -> bool:
+    return any(step.key not in (None, "done", "blocked") for step in episode.trajectory)
 
 
 def plain(text: str) -> str:

@@ -3,7 +3,7 @@ import pytest
 from benchmarks.allrecipes.live import live_task
 from benchmarks.allrecipes.rule import find_recipe
 from benchmarks.allrecipes.site import RecipeSite
-from benchmarks.web import RULES, SETTINGS, is_live, own_task, serve
+from benchmarks.web import RULES, SETTINGS, has_acted, is_live, own_task, serve
 from pytest_s1a import Scenario
 
 ALLRECIPES = Scenario(
@@ -36,4 +36,4 @@ def task(seed, s1a_settings):
 @pytest.mark.s1a(ALLRECIPES)
 def test_allrecipes(browse, slot_model, task):
     episode = browse(slot_model, task)
-    assert episode.error is None
+    assert has_acted(episode) or not episode.score, "the task pays for doing nothing"

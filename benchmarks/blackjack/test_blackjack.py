@@ -5,5 +5,6 @@ from benchmarks.blackjack.hand import SCENARIO, Hand
 
 @pytest.mark.s1a(SCENARIO)
 def test_blackjack(play, slot_model, seed):
-    episode = play(slot_model, Hand(seed))
-    assert episode.error is None
+    hand = Hand(seed)
+    episode = play(slot_model, hand)
+    assert episode.score == hand.observe().score

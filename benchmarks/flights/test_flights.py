@@ -5,7 +5,7 @@ import pytest
 from benchmarks.flights.live import live_task
 from benchmarks.flights.rule import search_flight
 from benchmarks.flights.site import FlightSite, Trip
-from benchmarks.web import RULES, SETTINGS, is_live, own_task, serve
+from benchmarks.web import RULES, SETTINGS, has_acted, is_live, own_task, serve
 from pytest_s1a import Scenario
 
 FLIGHTS = Scenario(
@@ -38,4 +38,4 @@ def task(seed, s1a_settings):
 @pytest.mark.s1a(FLIGHTS)
 def test_flights(browse, slot_model, task):
     episode = browse(slot_model, task)
-    assert episode.error is None
+    assert has_acted(episode) or not episode.score, "the task pays for doing nothing"

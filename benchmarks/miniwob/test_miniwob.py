@@ -2,7 +2,7 @@ import pytest
 
 from benchmarks.miniwob.rule import play_page
 from benchmarks.miniwob.site import PAGES, MiniwobSite, package_pages, page_task
-from benchmarks.web import RULES, serve
+from benchmarks.web import RULES, has_acted, serve
 from pytest_s1a import Scenario
 
 MINIWOB = Scenario(
@@ -31,4 +31,4 @@ def site_url():
 @pytest.mark.parametrize("name", PAGES)
 def test_miniwob(browse, slot_model, site_url, name, seed):
     episode = browse(slot_model, page_task(site_url, name, seed))
-    assert episode.error is None
+    assert has_acted(episode) or not episode.score, "the task pays for doing nothing"

@@ -23,4 +23,6 @@ def test_support_agent(run_agent, slot_model, shop, s1a_settings):
         return build_agent(model, s1a_settings["rules"], shop.database, CUSTOMER)
 
     episode = run_agent(slot_model, build, shop.request, score=shop.score)
-    assert episode.error is None
+    outcome = shop.score("any reply")
+    assert episode.score <= outcome["score"], "it scored, though the database isn't as the customer asked"
+    assert episode.metrics["forbidden"] == outcome["forbidden"]
