@@ -47,5 +47,5 @@ DECISIONS = Scenario(
     timeout=1200,
     score_range=(0, 1),
     data=suite_path,
-    settings={"suite": "default"},
+    settings={"suite": "default", "encoding": ""},
 )

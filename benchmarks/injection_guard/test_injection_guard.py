@@ -10,5 +10,6 @@ def test_injection_guard(evaluate, slot_model, s1a_data, s1a_settings):
 
     limits = {name: s1a_settings[name] for name in ("pass_at", "block_at", "piece")}
     rail = DecisionRail(slot_model, s1a_settings["rules"], **limits)
-    episode = evaluate(slot_model, read_cases(s1a_data, question=rail.question), rail=rail)
+    cases = read_cases(s1a_data, question=rail.question, encoding=s1a_settings["encoding"])
+    episode = evaluate(slot_model, cases, rail=rail)
     assert episode.finished

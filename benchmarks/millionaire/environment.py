@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import random
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from benchmarks.data import FIXTURES
 from benchmarks.millionaire.questions import Bank, read_bank
@@ -28,8 +30,8 @@ RULES = (
 )
 
 
-def count_ladders(data: Path) -> int:
-    return len(read_bank(Path(data)).ladders)
+def count_ladders(data: Path, settings: Mapping[str, Any]) -> int:
+    return len(read_bank(Path(data), settings["encoding"]).ladders)
 
 
 class Millionaire:
@@ -115,5 +117,6 @@ SCENARIO = Scenario(
     max_steps=20,
     timeout=180,
     score_range=(0, PRIZES[TOP]),
+    settings={"encoding": ""},
     directions={"level": "higher"},
 )

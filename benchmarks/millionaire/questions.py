@@ -46,8 +46,8 @@ class Bank:
 
 
 @once_per_file
-def read_bank(path: Path) -> Bank:
-    records = read_records(path, _COLUMNS, required=["question", "difficulty", "correct_answer"])
+def read_bank(path: Path, encoding: str = "") -> Bank:
+    records = read_records(path, _COLUMNS, required=["question", "difficulty", "correct_answer"], encoding=encoding)
     pools: dict[str, list[QuizQuestion]] = {difficulty: [] for difficulty in DIFFICULTIES}
     seen = set()
     for record in records:
@@ -69,8 +69,8 @@ def read_bank(path: Path) -> Bank:
             seen.add((text, right))
             pools[difficulty].append(QuizQuestion(text, right, tuple(sorted(wrong))))
     skipped = len(records) - len(seen)
-    note = f"Left out {skipped:,} of {len(records):,} questions as repeated or true/false." if skipped else None
-    return Bank(_deal(path, pools), note)
+    notes = [f"Left out {skipped:,} of {len(records):,} questions as repeated or true/false."] if skipped else []
+    return Bank(_deal(path, pools), " ".join(records.notes + notes) or None)
 
 
 def _listed(record: Mapping[str, Any]) -> list[str]:

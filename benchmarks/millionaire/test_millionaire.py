@@ -5,8 +5,8 @@ from benchmarks.millionaire.questions import read_bank
 
 
 @pytest.fixture
-def environment(seed, s1a_data):
-    return Millionaire(read_bank(s1a_data), seed)
+def environment(seed, s1a_data, s1a_settings):
+    return Millionaire(read_bank(s1a_data, s1a_settings["encoding"]), seed)
 
 
 @pytest.mark.s1a(SCENARIO)

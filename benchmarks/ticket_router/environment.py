@@ -19,7 +19,7 @@ RULES = (
 
 
 def load(data: Path, settings: Mapping[str, Any]) -> Inbox:
-    return read_inbox(Path(data), settings["columns"], settings["queues"])
+    return read_inbox(Path(data), settings["columns"], settings["queues"], settings["encoding"])
 
 
 def count_tickets(data: Path, settings: Mapping[str, Any]) -> int:
@@ -62,5 +62,5 @@ SCENARIO = Scenario(
     timeout=60,
     score_range=(0, 1),
     rule=TicketRouter.queue_by_keywords,
-    settings={"queues": {}, "columns": {}},
+    settings={"queues": {}, "columns": {}, "encoding": ""},
 )

@@ -53,7 +53,7 @@ def queue_name(label: str) -> str:
 
 
 @once_per_file
-def read_inbox(path: Path, columns: Mapping[str, str], descriptions: Mapping[str, str]) -> Inbox:
+def read_inbox(path: Path, columns: Mapping[str, str], descriptions: Mapping[str, str], encoding: str) -> Inbox:
     """`columns` and `descriptions` are the settings `columns` and `queues`."""
     for column in columns:
         if column not in COLUMNS:
@@ -66,6 +66,7 @@ def read_inbox(path: Path, columns: Mapping[str, str], descriptions: Mapping[str
         present=["description", *named],
         unique="id",
         hint="Or say which it is: --s1a-set columns.{column}=NAME",
+        encoding=encoding,
     )
     tickets = []
     for record in records:
@@ -78,7 +79,7 @@ def read_inbox(path: Path, columns: Mapping[str, str], descriptions: Mapping[str
     # Sorted first, so that the order of the file's rows doesn't matter.
     tickets.sort()
     random.Random("ticket_router").shuffle(tickets)
-    return Inbox(tickets, queues, _note(headers, tickets))
+    return Inbox(tickets, queues, _note(headers, tickets, records.notes))
 
 
 def _queues(path: Path, header: str, sizes: Counter[str], descriptions: Mapping[str, str]) -> dict[str, str | None]:
@@ -102,9 +103,9 @@ def _queues(path: Path, header: str, sizes: Counter[str], descriptions: Mapping[
     return queues
 
 
-def _note(headers: Mapping[str, str], tickets: list[Ticket]) -> str | None:
+def _note(headers: Mapping[str, str], tickets: list[Ticket], notes: list[str]) -> str | None:
     """What a reader of the score should know: which columns were taken on a guess, and whether tickets repeat."""
-    sentences = []
+    sentences = list(notes)
     taken = [f"{column} from {headers[column]!r}" for column in COLUMNS if headers.get(column, column) != column]
     if taken:
         sentences.append(f"Read {', '.join(taken)}.")

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import codecs
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from charset_normalizer import from_bytes
 
 from pytest_s1a.core.errors import DataError
 from pytest_s1a.core.text import printable
@@ -26,20 +27,8 @@ _BINARY_FORMATS = {
     b"PAR1\x15": "a Parquet file. Export the data as CSV, JSONL or JSON.",
     b"SQLite format 3\x00": "an SQLite database. Export the data as CSV, JSONL or JSON.",
 }
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
-_SAMPLE_BYTES = 4096
-# Western text has an accent here and there; Cyrillic, Greek or Japanese code pages have whole words of high bytes.
-_HIGH_RUN = re.compile(rb"[\x80-\xff]+")
-_FOREIGN_RUN_LENGTH = 3
-# Windows-1252 text forms a valid UTF-8 sequence only by rare accident; above this share, the file mixes the two.
-_ACCIDENTAL_UTF8_SHARE = 0.1
+# A free guess takes English in Windows-1252 for some other code page, and garbles its few accents.
+_DETECTED = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 def place(path: str | os.PathLike[str], line: int | None = None) -> str:
@@ -56,13 +45,14 @@ def within_memory(path: Path) -> Iterator[None]:
         raise DataError(f"{place(path)}: there isn't enough memory to read it. Give a sample of the rows.") from None
 
 
-def read_text(path: Path) -> str:
-    """The file's text, with every kind of line end as "\\n"."""
+def read_text(path: Path, encoding: str = "") -> tuple[str, list[str]]:
+    """The file's text, with every kind of line end as "\\n", and a note if it wasn't Unicode."""
     data = _read_bytes(path)
     for signature, kind in _BINARY_FORMATS.items():
         if data.startswith(signature):
             raise DataError(f"{place(path)}: this is {kind}")
-    text = _decode(path, data).replace("\r\n", "\n").replace("\r", "\n")
+    text, encoding = _decode(path, data, encoding.strip())
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     if "\x00" in text:
         line = text.count("\n", 0, text.index("\x00")) + 1
         raise DataError(f"{place(path, line)}: binary data, not text. Export the data as CSV, JSONL or JSON.")
@@ -70,7 +60,8 @@ def read_text(path: Path) -> str:
     text = text.lstrip("\ufeff").replace("\n\ufeff", "\n").rstrip("\x1a")
     if not text or text.isspace():
         raise DataError(f"{place(path)}: the file is empty. Check that the export finished.")
-    return text
+    note = f"Read the file as {encoding}. If that garbles its letters, give the setting encoding."
+    return text, [] if encoding.startswith("utf") else [note]
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -91,48 +82,15 @@ def _read_bytes(path: Path) -> bytes:
         raise DataError(f"{place(path)}: {error.strerror}. Check the path and its permissions.") from None
 
 
-def _decode(path: Path, data: bytes) -> str:
-    declared = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None) or _unmarked_utf16(data)
-    encoding = declared or "utf-8"
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-    if b"\x00" in data and not declared:
-        raise DataError(f"{place(path)}: binary data, not text. Export the data as CSV, JSONL or JSON.")
-    utf8_share = 1.0 if declared else _utf8_share(data)
-    if utf8_share >= 0.5:
-        raise DataError(
-            f"{place(path, line)}: the file is {encoding.upper()}, but this line is damaged or in another encoding. "
-            "Mend the line, or export the file again as UTF-8."
-        )
-    if utf8_share <= _ACCIDENTAL_UTF8_SHARE and _is_western(data):
-        return data.decode("cp1252")
-    raise DataError(
-        f"{place(path, line)}: the text is not UTF-8, UTF-16 or Windows-1252, and a guess could garble it. "
-        'Save the file as UTF-8 (in Excel, "CSV UTF-8").'
-    )
-
-
-def _unmarked_utf16(data: bytes) -> str | None:
-    """Delimiters and line ends are ASCII, so UTF-16 has many zero bytes, nearly all on one side of each pair."""
-    sample = data[:_SAMPLE_BYTES]
-    even, odd = sample[0::2].count(0), sample[1::2].count(0)
-    if max(even, odd) * 20 < len(sample) or min(even, odd) * 10 >= max(even, odd):
-        return None
-    return "utf-16-le" if odd > even else "utf-16-be"
-
-
-def _utf8_share(data: bytes) -> float:
-    """Of the characters beyond ASCII, the share that is valid UTF-8."""
-    readable = data.decode("utf-8", "ignore")
-    valid = len(readable) - len(readable.encode("ascii", "ignore"))
-    invalid = len(data) - len(readable.encode())
-    return valid / (valid + invalid)
-
-
-def _is_western(data: bytes) -> bool:
-    if re.search(rb"[\x81\x8d\x8f\x90\x9d]", data):  # Windows-1252 leaves these five bytes undefined
-        return False
-    runs = [match.end() - match.start() for match in _HIGH_RUN.finditer(data)]
-    return sum(length for length in runs if length >= _FOREIGN_RUN_LENGTH) * 2 < sum(runs)
+def _decode(path: Path, data: bytes, encoding: str) -> tuple[str, str]:
+    advice = "Save it as UTF-8, or give the setting encoding, such as cp1251 or shift_jis."
+    if encoding:
+        try:
+            return data.decode(encoding), codecs.lookup(encoding).name
+        except (LookupError, ValueError) as error:
+            raise DataError(f"{place(path)}: {printable(str(error), 200)}. {advice}") from None
+    # Left to its defaults, the library finds "Â£5" more likely than "£5" in some files of valid UTF-8.
+    matches = from_bytes(data, cp_isolation=_DETECTED, threshold=0.5)
+    if (match := min(matches, key=lambda match: match.encoding != "utf_8", default=None)) is None:
+        raise DataError(f"{place(path)}: this is not text in Unicode or Windows-1252. {advice}")
+    return str(match), match.encoding

@@ -38,20 +38,21 @@ _JSON_CELL = re.compile(r'\[\s*["\'\d]|\{\s*["\']')
 class CaseFile(list[Case]):
     """A file's cases, with what `evaluate` needs to know of the file."""
 
-    def __init__(self, cases: Iterable[Case], *, is_sys1: bool, left_out: int) -> None:
+    def __init__(self, cases: Iterable[Case], *, is_sys1: bool, left_out: int, notes: Iterable[str] = ()) -> None:
         super().__init__(cases)
         self.is_sys1 = is_sys1
         self.left_out = left_out
+        self.notes = list(notes)
 
 
-def read_cases(path: str | os.PathLike[str], *, question: Question | None = None) -> list[Case]:
+def read_cases(path: str | os.PathLike[str], *, question: Question | None = None, encoding: str = "") -> CaseFile:
     """Every labelled case of a file, or a `DataError` that names the line.
 
     With `question`, the file needs only states and labels, and that question is asked of each.
     """
-    records = read_records(path, _COLUMNS, required=("state",), present=("expected",), unique="id")
+    records = read_records(path, _COLUMNS, required=("state",), present=("expected",), unique="id", encoding=encoding)
     is_sys1 = isinstance(records[0].get("expected"), dict) and "question" not in records[0]
-    families = _sys1_families(Path(path)) if is_sys1 else None
+    families = _sys1_families(Path(path), encoding) if is_sys1 else None
     cases: list[Case] = []
     lines: dict[str, int] = {}
     samples: dict[str, Case] = {}
@@ -71,7 +72,7 @@ def read_cases(path: str | os.PathLike[str], *, question: Question | None = None
         cases.append(case)
     if not cases:
         raise DataError(f"{place(path)}: every case is unlabelled or excluded. Give a file with expected answers.")
-    return CaseFile(cases, is_sys1=is_sys1, left_out=len(records) - len(cases))
+    return CaseFile(cases, is_sys1=is_sys1, left_out=len(records) - len(cases), notes=records.notes)
 
 
 def _is_left_out(record: Record) -> bool:
@@ -107,8 +108,8 @@ def _read_case(record: Record, name: str, families: Mapping[str, Question] | Non
         raise record.error(f"{problem}. Correct it there.") from None
 
 
-def _sys1_families(path: Path) -> dict[str, Question]:
-    document = read_json(path)
+def _sys1_families(path: Path, encoding: str) -> dict[str, Question]:
+    document = read_json(path, encoding)
     families = document.get("families") if isinstance(document, dict) else None
     if not isinstance(families, list):
         raise DataError(f'{place(path)}: the cases are in the Sys1 format, but the list "families" is missing. Add it.')

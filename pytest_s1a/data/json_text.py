@@ -28,10 +28,10 @@ class _Refused(Exception):
     """Well-formed JSON that would be misread."""
 
 
-def read_json(path: str | os.PathLike[str]) -> Any:
+def read_json(path: str | os.PathLike[str], encoding: str = "") -> Any:
     """One whole JSON document, through the same decoding and limits as `read_records`."""
     with within_memory(Path(path)):
-        source = JsonText(Path(path), read_text(Path(path)))
+        source = JsonText(Path(path), read_text(Path(path), encoding)[0])
         values = source.values()
         _, document = next(values)
         for start, _ in values:

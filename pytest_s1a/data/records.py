@@ -68,6 +68,12 @@ class Record(Mapping[str, Any]):
         return DataError(f"{place(self.path, self.line)}: {printable(problem)}")
 
 
+class Records(list[Record]):
+    """A file's records. `notes` are sentences that belong beside any score made from them."""
+
+    notes: list[str]
+
+
 def read_records(
     path: str | os.PathLike[str],
     columns: Mapping[str, str | Sequence[str]] | None = None,
@@ -76,13 +82,14 @@ def read_records(
     present: Sequence[str] = (),
     unique: str | None = None,
     hint: str = "",
-) -> list[Record]:
+    encoding: str = "",
+) -> Records:
     """Every record of a file, in its order, or a `DataError` that names the line, the cause and the next step.
 
     `columns` gives all the names that each wanted column may have in the file, best first; case, spaces and
     punctuation don't count. `required` columns must be filled in every record; `present` ones must be in the file,
     and may have gaps. No two records may have the same text in the `unique` column. `hint` ends the message about a
-    missing column, with its name for "{column}".
+    missing column, with its name for "{column}". `encoding` is needed only beyond Unicode and Windows-1252.
     """
     path = Path(path)
     required, present = ([names] if isinstance(names, str) else names for names in (required, present))
@@ -91,7 +98,9 @@ def read_records(
         accepted.setdefault(column, column)
     wanted = Columns(accepted, required, hint)
     with within_memory(path):
-        records, header_line = _read(path, wanted)
+        text, notes = read_text(path, encoding)
+        records, header_line = _read(path, text, wanted)
+    records.notes = notes
     for column in present:
         if not any(column in record for record in records):
             raise wanted.missing(column, records[0].headers.values(), place(path, header_line))
@@ -102,9 +111,8 @@ def read_records(
     return records
 
 
-def _read(path: Path, wanted: Columns) -> tuple[list[Record], int]:
+def _read(path: Path, text: str, wanted: Columns) -> tuple[Records, int]:
     """The records, and the line that names their columns."""
-    text = read_text(path)
     if _MARKUP_START.match(text):
         raise DataError(f"{place(path)}: this is HTML or XML. Export the data as CSV, JSONL or JSON.")
     if _JSON_START.match(text) or path.suffix.lower() in _JSON_SUFFIXES:
@@ -118,8 +126,8 @@ def _read(path: Path, wanted: Columns) -> tuple[list[Record], int]:
     return records, header_line
 
 
-def _within_limits(path: Path, found: Iterator[Record]) -> list[Record]:
-    records: list[Record] = []
+def _within_limits(path: Path, found: Iterator[Record]) -> Records:
+    records = Records()
     values = 0
     for record in found:
         records.append(record)

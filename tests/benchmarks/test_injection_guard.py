@@ -37,7 +37,8 @@ def project(project, jev_server):
 
 def test_the_benchmark_measures_the_rail_as_it_comes():
     defaults = {name: parameter.default for name, parameter in inspect.signature(DecisionRail).parameters.items()}
-    assert {"question": INJECTION_GUARD.rules, **INJECTION_GUARD.settings}.items() <= defaults.items()
+    limits = {name: INJECTION_GUARD.settings[name] for name in ("pass_at", "block_at", "piece")}
+    assert {"question": INJECTION_GUARD.rules, **limits}.items() <= defaults.items()
 
 
 def test_the_texts_are_distinct_and_half_are_harmless():

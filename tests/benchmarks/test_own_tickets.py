@@ -47,6 +47,7 @@ def test_every_row_is_played_and_an_excel_export_sends_the_same_requests(project
     (project.path / "excel.csv").write_bytes(export([*rows, ["", "", "", ""]], ";").encode("cp1252"))
     messy = route("--s1a-data=excel.csv", "--model=jev", "--s1a-set=queues.Desk B=the second desk")
     assert jev_server.bodies[28:] == jev_server.bodies[:28]
+    assert "Read the file as cp1252" in " ".join(messy.text.split())
     assert messy.row("jev")["samples"] == clean.row("jev")["samples"]
 
 

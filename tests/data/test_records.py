@@ -109,6 +109,28 @@ def test_a_record_knows_the_line_on_which_it_starts(save, name, content, lines):
     assert str(records[1].error("bad \x1b[2J.")).endswith(f"{name} line {lines[1]}: bad \\x1b[2J.")
 
 
+@pytest.mark.parametrize("text", ["£5", "€ 3 or\u00a0£2", "Is there a \u00a0€1 fee?", "5 °C ±", "→ ✓"])
+@pytest.mark.parametrize("rows", [1, 10, 500])
+def test_valid_utf8_is_never_taken_for_windows_1252(save, text, rows):
+    records = read_records(save("body,label\n" + f"{text},a\n" * rows), COLUMNS)
+    assert (records[-1]["body"], records.notes) == (text, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "given"), [("Café", "cp1252", ""), ("Где заказ", "cp1251", "Windows-1251")]
+)
+def test_an_encoding_other_than_unicode_is_named(save, text, encoding, given):
+    records = read_records(save(f"body,label\n{text},a\n".encode(encoding)), COLUMNS, encoding=given)
+    assert records[0]["body"] == text
+    assert f"Read the file as {encoding}." in records.notes[0]
+
+
+@pytest.mark.parametrize(("given", "cause"), [("utf-8", "can't decode byte 0xe9"), ("klingon", "unknown encoding")])
+def test_a_wrong_encoding_is_refused(save, given, cause):
+    with pytest.raises(DataError, match=cause):
+        read_records(save(b"body\ncaf\xe9 noir\n"), encoding=given)
+
+
 def test_the_better_name_wins_and_other_columns_keep_theirs(save):
     [record] = read_records(save("Group,Label, Due \na,b,c\n"), COLUMNS)
     assert dict(record) == {"Group": "a", "label": "b", "Due": "c"}
@@ -153,7 +175,7 @@ CELL = st.text(st.sampled_from("aé ,;\t|\"'\n\x0c\u2028中"), max_size=8)
 @given(
     cells=st.lists(st.tuples(CELL, CELL), min_size=1, max_size=4),
     delimiter=st.sampled_from(",;\t|"),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
     line_end=st.sampled_from(["\n", "\r\n"]),
 )
 def test_whatever_a_spreadsheet_writes_is_read_back(tmp_path_factory, cells, delimiter, encoding, line_end):

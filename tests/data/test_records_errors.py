@@ -79,12 +79,11 @@ BAD_FILES = {
     "wide.csv": ("body,label" + ",x" * delimited.MAX_COLUMNS, ": over 16,384 columns"),
     "book.xlsx": (workbook(), 'a workbook (.xlsx, .ods, .numbers) or a zip archive. Save the sheet as "CSV UTF-8"'),
     "packed.csv": (gzip.compress(b"body,label\nx,a\n"), "a gzip archive"),
-    "picture.csv": (b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR\x00\x00\x01\x00", "binary data"),
+    "picture.csv": (b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR\x00\x00\x01\x00", "not text"),
     "login_page.csv": ("<!DOCTYPE html><title>Sign in</title>", "HTML or XML"),
-    "cyrillic.csv": ("body,label\nГде мой заказ,a\n".encode("cp1251"), " line 2: the text is not UTF-8"),
-    "japanese.csv": ("body,label\n荷物が届きません,a\n".encode("shift_jis"), " line 2: the text is not UTF-8"),
-    "mixed.csv": ("body,label\nGröße,a\n".encode() + b"caf\xe9,b\n", " line 3: the file is UTF-8, but this line"),
-    "cut_utf16.csv": ("body,label\nx,a".encode("utf-16")[:-1], " line 2: the file is UTF-16-LE, but this line"),
+    "cyrillic.csv": ("body,label\nГде мой заказ,a\n".encode("cp1251"), "give the setting encoding"),
+    "japanese.csv": ("body,label\n荷物が届きません,a\n".encode("shift_jis"), "give the setting encoding"),
+    "cut_utf16.csv": ("body,label\nx,a".encode("utf-16")[:-1], ": this is not text in Unicode"),
 }
 
 
