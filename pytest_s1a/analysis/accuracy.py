@@ -6,14 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from pytest_s1a.analysis.calibration import MIN_TRUSTED, Forecast, calibration, threshold
+from pytest_s1a.analysis.calibration import Forecast, calibration, threshold
 from pytest_s1a.core.episode import Step
-from pytest_s1a.core.text import printable
 
 DEFAULT_PRECISION = 0.9
 _CASES_PER_OPTION = 2  # a menu met less often than this per option has no commonest answer worth the name
-_NAMED = 3  # labels or mistakes in one line of the terminal
-_LABEL_WIDTH = 24
 
 
 def step_figures(sampled: Iterable[tuple[str, Step]], precision: float) -> dict[str, Any]:
@@ -91,70 +88,3 @@ def own_key(step: Step, probabilities: Mapping[str, float]) -> str | None:
     top = max(probabilities.values())
     leaders = [key for key, probability in probabilities.items() if probability == top]
     return leaders[0] if len(leaders) == 1 else None
-
-
-def lines(figures: Mapping[str, Any]) -> list[str]:
-    """At most five lines of plain text for the terminal, however many labels there are."""
-    if not figures:
-        return []
-    found = [_accuracy_line(figures), _recall_line(figures), _mistakes_line(figures)]
-    if figures["calibration"]:
-        found += [_calibration_line(figures["calibration"]), _threshold_line(figures["threshold"])]
-    return [line for line in found if line]
-
-
-def _accuracy_line(figures: Mapping[str, Any]) -> str:
-    line = (
-        f"accuracy {figures['accuracy']:.1%} ({figures['correct']}/{figures['decisions']}), "
-        f"constant baseline {figures['constant_baseline']:.1%}"
-    )
-    if figures["unanswered"]:
-        line += f"; {figures['unanswered']} without an answer"
-    if escalated := figures["escalated"]:
-        line += f"; {escalated['decisions']} escalated, {escalated['correct']} of them right"
-    return line
-
-
-def _recall_line(figures: Mapping[str, Any]) -> str:
-    missed = sorted((recall, label) for label, recall in figures["recall"].items() if recall < 1)
-    named = [
-        f"{_short(label)} {figures['confusion'][label].get(label, 0)}/{figures['support'][label]}"
-        for _, label in missed[:_NAMED]
-    ]
-    return f"lowest recall: {', '.join(named)}" if named else ""
-
-
-def _mistakes_line(figures: Mapping[str, Any]) -> str:
-    mistakes = sorted(
-        (-count, label, key)
-        for label, keys in figures["confusion"].items()
-        for key, count in keys.items()
-        if key != label
-    )
-    named = [f"{_short(label)} taken for {_short(key)} ({-count})" for count, label, key in mistakes[:_NAMED]]
-    return f"commonest mistakes: {', '.join(named)}" if named else ""
-
-
-def _calibration_line(found: Mapping[str, Any]) -> str:
-    return f"Brier {found['brier']:.3f}, ECE {found['ece']:.3f} (noise floor {found['ece_noise_floor']:.3f})"
-
-
-def _threshold_line(found: Mapping[str, Any]) -> str:
-    start = f"threshold for {found['wanted'] * 100:g}% precision"
-    if found["chosen_on"] < MIN_TRUSTED or not found["reported_on"]:
-        return f"{start}: too few samples to choose one"
-    if found["probability"] is None:
-        return f"{start}: none reaches it"
-    # Rounded down, so that the figure as printed still trusts the decisions that it was chosen on.
-    start += f": {int(found['probability'] * 1e4 + 1e-6) / 1e4:g}; on the other half"
-    if not found["trusted"]:
-        return f"{start} no decision reaches it"
-    verdict = "" if found["precision"] >= found["wanted"] else ", which falls short"
-    return (
-        f"{start} it covers {found['coverage']:.0%} at {found['precision']:.1%} "
-        f"({found['correct']}/{found['trusted']}){verdict}"
-    )
-
-
-def _short(label: str) -> str:
-    return printable(label, _LABEL_WIDTH)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from pytest_s1a.analysis.trials import Trial, trials
-from pytest_s1a.core.episode import Episode, Source, Status, Step, total
+from pytest_s1a.core.episode import Amount, Count, Episode, Metrics, Number, Source, Status, Step, total
 from pytest_s1a.core.text import printable
 
 _ERROR_LENGTH = 200
@@ -31,9 +31,9 @@ class Labelled(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Outcome:
     seed: int
-    samples: Mapping[str, float]
-    steps: int
-    seconds: float
+    samples: Mapping[str, Number]
+    steps: Count
+    seconds: Amount
     source: Source = "local"
     answered_by: str = ""
     status: Status = "done"
@@ -41,19 +41,19 @@ class Outcome:
     error_kind: str | None = None
     partial: bool = False
     cassette: str | None = None
-    calls: int = 0
-    live_calls: int = 0
-    waited: float = 0.0  # the part of `seconds` spent on calls over HTTP
-    cost_usd: float | None = 0.0
-    known_cost_usd: float = 0.0
-    input_tokens: int | None = 0
-    output_tokens: int | None = 0
-    cut: Mapping[str, int] = field(default_factory=dict)
+    calls: Count = 0
+    live_calls: Count = 0
+    waited: Amount = 0.0  # the part of `seconds` spent on calls over HTTP
+    cost_usd: Amount | None = 0.0
+    known_cost_usd: Amount = 0.0
+    input_tokens: Count | None = 0
+    output_tokens: Count | None = 0
+    cut: Mapping[str, Count] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
-    metrics: Mapping[str, float | None] = field(default_factory=dict)
-    rounds: tuple[float, ...] = ()
+    metrics: Metrics = field(default_factory=dict)
+    rounds: tuple[Amount, ...] = ()
     moves: Mapping[str, tuple[StepDigest, ...]] = field(default_factory=dict)  # by sample
-    accuracy: Mapping[str, float] = field(default_factory=dict)  # by sample: the share of its keys that were expected
+    accuracy: Mapping[str, Number] = field(default_factory=dict)  # by sample: the share of its keys that were expected
     # A saved run holds the row's figures in place of these three.
     decision_seconds: tuple[float, ...] = ()
     labelled: tuple[Labelled, ...] = ()

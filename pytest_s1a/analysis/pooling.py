@@ -12,8 +12,6 @@ from pytest_s1a.analysis.portable import portable
 from pytest_s1a.analysis.rows import Row
 from pytest_s1a.core.episode import RowKey
 
-_NAMED = 4
-
 
 class Dated(NamedTuple):
     date: str  # ISO 8601, UTC
@@ -29,7 +27,7 @@ def pool(found: Sequence[Dated]) -> list[Row]:
     unplayed: dict[RowKey, Row] = {}
     for _, row in sorted(found, key=lambda dated: dated.date):
         if row.played:
-            groups[row.key].setdefault(json.dumps(_identity(row), sort_keys=True, default=str), []).append(row)
+            groups[row.key].setdefault(json.dumps(_conditions(row), sort_keys=True, default=str), []).append(row)
             unplayed.pop(row.key, None)
         else:
             unplayed[row.key] = row
@@ -38,18 +36,21 @@ def pool(found: Sequence[Dated]) -> list[Row]:
         merged = [_merge(runs) for runs in kinds.values()]
         if key in unplayed:
             merged = [replace(row, stale=row.episodes) for row in merged]
-        rows += [replace(row, apart=_apart(row, merged)) for row in merged] or [unplayed[key]]
+        for place, row in enumerate(merged, start=1):
+            names = tuple(dict.fromkeys(name for other in merged for name in differing(row, other)))
+            rows.append(replace(row, apart=(place, len(merged), names) if names else None))
+        rows += [] if merged else [unplayed[key]]
     tasks = list(dict.fromkeys(key[:2] for key in groups))
     return sorted(rows, key=lambda row: tasks.index(row.key[:2]))
 
 
 def differing(one: Row, other: Row) -> list[str]:
     """The names of what two rows were not played under alike."""
-    ours, theirs = _identity(one), _identity(other)
+    ours, theirs = _conditions(one), _conditions(other)
     return [name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)]
 
 
-def _identity(row: Row) -> dict[str, Any]:
+def _conditions(row: Row) -> dict[str, Any]:
     conditions = portable(row.conditions)
     return {
         **conditions.settings,
@@ -57,14 +58,6 @@ def _identity(row: Row) -> dict[str, Any]:
         "input data": conditions.data_sha256,
         "answering model": (row.answered_by, row.source == "stand-in", row.custom_endpoint),
     }
-
-
-def _apart(row: Row, namesakes: Sequence[Row]) -> str:
-    names = list(dict.fromkeys(name for other in namesakes for name in differing(row, other)))
-    if not names:
-        return ""
-    place = next(index for index, other in enumerate(namesakes, start=1) if other is row)
-    return f"{place} of {len(namesakes)} by age, not pooled: they differ in {', '.join(names[:_NAMED])}"
 
 
 def _merge(runs: Sequence[Row]) -> Row:

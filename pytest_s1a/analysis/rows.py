@@ -14,6 +14,8 @@ from pytest_s1a.analysis.outcome import Outcome
 from pytest_s1a.core.episode import Conditions, Episode, RowKey, total
 from pytest_s1a.core.text import printable
 
+_REASON_LENGTH = 500  # with room for a command that is to be copied
+
 
 @dataclass(frozen=True)
 class Row:
@@ -28,7 +30,7 @@ class Row:
     job_dirs: tuple[str, ...] = ()
     repeats: int = 0  # episodes left out in pooling, because a newer run played the same seed
     stale: int = 0  # episodes from an older run, because a newer one selected them and didn't play them
-    apart: str = ""  # why it was not pooled with other rows of its name
+    apart: tuple[int, int, tuple[str, ...]] | None = None  # which of how many unpooled rows, and what differs
     saved: Mapping[str, Any] = field(default_factory=dict)  # figures that a saved run can't derive again
 
     @property
@@ -211,6 +213,11 @@ def rows_of(episodes: Iterable[Episode]) -> list[Row]:
     for episode in episodes:
         builders.setdefault(episode.row, RowBuilder(episode.row)).add(episode)
     return [builder.build() for builder in builders.values()]
+
+
+def commonest(reasons: Mapping[int, str]) -> str:
+    reason = reasons.reason if isinstance(reasons, OneReason) else Counter(reasons.values()).most_common(1)[0][0]
+    return printable(reason.strip().partition("\n")[0], _REASON_LENGTH)
 
 
 def means(pairs: Iterable[tuple[str, float]]) -> dict[str, float]:

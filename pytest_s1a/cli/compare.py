@@ -43,32 +43,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from pytest_s1a.analysis.gate import against_baseline
     from pytest_s1a.analysis.margins import parse_margins, parse_time_limits
-    from pytest_s1a.report import comparison, report
+    from pytest_s1a.report import comparison, report, verdicts
 
     limits = parse_time_limits(args.benchmark_compare_fail)
     margins = parse_margins(args.compare_fail or (() if limits else _DEFAULT_MARGINS), "--compare-fail")
     baseline, rows = _one_run([args.baseline]), _one_run(args.current)
     gate = against_baseline(rows, baseline, margins, limits, strict=args.strict)
     if args.format == "json":
-        found = report.run_json(rows, ok=not gate.failures) | gate.to_json()
+        found = report.run_json(rows, ok=not gate.failed) | verdicts.as_json(gate)
         lines = [report.dumps(found | {"differences": comparison.differences_json(rows, baseline)}, depth=3)]
     elif args.format == "markdown":
-        lines = [*comparison.verdicts_markdown(gate), *comparison.differences_markdown(rows, baseline)]
+        lines = [*verdicts.markdown(gate), *comparison.differences_markdown(rows, baseline)]
     else:
         width = shutil.get_terminal_size().columns
-        lines = [*comparison.differences(rows, baseline, width), "", *comparison.verdicts(gate, width)]
+        lines = [*comparison.differences(rows, baseline, width), "", *verdicts.terminal(gate, width)]
     print("\n".join(lines))
-    return 1 if gate.failures else 0
+    return 1 if gate.failed else 0
 
 
 def _one_run(paths: list[Path]) -> list[Row]:
     from pytest_s1a.analysis.rows import row_name
+    from pytest_s1a.report.notes import why_apart
     from pytest_s1a.storage.load import read_rows
 
     rows = read_rows(paths)
-    if twice := next((row for row in rows if row.apart), None):
-        raise DataError(
-            f"{', '.join(map(str, paths))} holds different runs of {row_name(twice)} ({twice.apart}). "
-            "Name the job folders of one run, or a saved run."
-        )
+    for row in rows:
+        if row.apart:
+            raise DataError(
+                f"{', '.join(map(str, paths))} holds different runs of {row_name(row)} ({why_apart(*row.apart)}). "
+                "Name the job folders of one run, or a saved run."
+            )
     return rows

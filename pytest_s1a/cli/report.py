@@ -33,13 +33,14 @@ def run(args: argparse.Namespace) -> int:
 
 def _gate(paths: list[Path]) -> dict[str, Any]:
     """Verdicts belong to a run and not to its job folders, so only --s1a-json files have them."""
-    from pytest_s1a.storage.stored import check, naming, read_result
+    import msgspec
+
+    from pytest_s1a.storage.stored import naming, read_result
 
     gate: dict[str, Any] = {"gate": [], "failures": [], "not_selected": []}
     for path in filter(Path.is_file, dict.fromkeys(paths)):
         run = read_result(path)
         for part, entries in gate.items():
             with naming(path):
-                check(run.get(part, []), list[Any])
-            entries += run.get(part, [])
+                entries += msgspec.convert(run.get(part, []), list)
     return gate

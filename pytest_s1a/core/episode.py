@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
 
 Status = Literal["done", "budget", "timeout", "blocked", "error"]
 Source = Literal["live", "replay", "mixed", "stand-in", "local"]
 Role = Literal["decision", "chat"]
+# The ranges hold wherever a record is read from JSON. They keep out NaN, and whatever would overflow a sum.
+Count = Annotated[int, msgspec.Meta(ge=0, lt=2**63 - 1)]
+Number = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
+Amount = Annotated[float, msgspec.Meta(ge=0, le=1e100)]
+Probability = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Metrics = Mapping[str, Annotated[int, msgspec.Meta(gt=-(2**63), lt=2**63 - 1)] | Number | None]
 
 
 class RowKey(NamedTuple):
@@ -25,16 +33,16 @@ class Call:
     role: Role
     purpose: str  # "decision" for a turn that chooses; else such as "escalation", "plan", "value", "answer", "guard"
     source: Literal["live", "replay", "local"]
-    seconds: float  # the latency; in replay, the recorded one
-    waited: float  # how much of the episode's clock it took: with a retry's pause, without time in the background
+    seconds: Amount  # the latency; in replay, the recorded one
+    waited: Amount  # how much of the episode's clock it took: with a retry's pause, without time in the background
     answered_by: str | None = None
-    input_tokens: int | None = None  # cached ones included
-    cached_tokens: int | None = None
-    output_tokens: int | None = None
-    cost_usd: float | None = None
+    input_tokens: Count | None = None  # cached ones included
+    cached_tokens: Count | None = None
+    output_tokens: Count | None = None
+    cost_usd: Amount | None = None
     error: str | None = None
-    cut: Mapping[str, int] = field(default_factory=dict)  # what a local model dropped, such as {"state_tokens": 12}
-    step: int = 0  # how many entries the trajectory had when the call began
+    cut: Mapping[str, Count] = field(default_factory=dict)  # what a local model dropped, such as {"state_tokens": 12}
+    step: Count = 0  # how many entries the trajectory had when the call began
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,9 +52,9 @@ class Step:
     state: Any
     options: Mapping[str, str | None]
     key: str | None  # None where no valid answer came
-    score: float  # after the step
+    score: Number  # after the step
     by: Role = "decision"
-    probabilities: Mapping[str, float] | None = None  # the decision model's, raw; kept when it was overruled
+    probabilities: Mapping[str, Probability] | None = None  # the decision model's, raw; kept when it was overruled
     expected: str | None = None
     sample: str | None = None  # the sample that it belongs to, where that is not the seed
     note: str | None = None  # such as "escalated", or what a rail did
@@ -58,18 +66,11 @@ class Conditions:
 
     settings: Mapping[str, Any] = field(default_factory=dict)  # rules, budgets and every setting, defaults too
     model: Mapping[str, Any] = field(default_factory=dict)  # its kind and settings; revision or weights hash if local
-    score_range: tuple[float, float] | None = None
+    score_range: tuple[Number, Number] | None = None
     directions: Mapping[str, str] = field(default_factory=dict)
     data_name: str | None = None
     data_sha256: str | None = None
-    data_size: int | None = None  # how many samples the whole of the data gives
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Conditions:
-        values = _known(cls, data)
-        if values.get("score_range") is not None:
-            values["score_range"] = tuple(values["score_range"])
-        return cls(**values)
+    data_size: Count | None = None  # how many samples the whole of the data gives
 
     def share(self, setting: str, default: float) -> float:
         """A setting from 0 to 1. Under a runner that lacks it, a scenario may use the name for something else."""
@@ -86,11 +87,11 @@ class Episode:
     source: Source
     seed: int
     status: Status
-    score: float
-    samples: Mapping[str, float]
-    steps: int
-    seconds: float
-    metrics: Mapping[str, float | None] = field(default_factory=dict)
+    score: Number
+    samples: Mapping[str, Number]
+    steps: Count
+    seconds: Amount
+    metrics: Metrics = field(default_factory=dict)
     trajectory: tuple[Step, ...] = ()
     calls: tuple[Call, ...] = ()
     error: str | None = None
@@ -100,8 +101,8 @@ class Episode:
     cassette: str | None = None  # a digest of the recording that it replayed or made
     conditions: Conditions = field(default_factory=Conditions)
     started_at: str = ""  # ISO 8601, UTC
-    rounds: tuple[float, ...] = ()  # the seconds of each measured call, where those stand for the episode's
-    timeline: tuple[Mapping[str, float], ...] = ()  # per step: "at", the clock at its end, and its profile if any
+    rounds: tuple[Amount, ...] = ()  # the seconds of each measured call, where those stand for the episode's
+    timeline: tuple[Mapping[str, Number], ...] = ()  # per step: "at", the clock at its end, and its profile if any
     frames: tuple[str, ...] = ()  # data URLs: the picture before each step, and the last
     notes: tuple[str, ...] = ()  # caveats that belong beside the score
     log: str = ""  # what openJiuwen logged
@@ -134,22 +135,12 @@ class Episode:
 
     def to_json(self) -> dict[str, Any]:
         """Only dicts, lists and scalars, so that it can cross between processes."""
-        data = _shallow(self)
-        data["trajectory"] = [_shallow(step) for step in self.trajectory]
-        data["calls"] = [_shallow(call) for call in self.calls]
-        data["conditions"] = _shallow(self.conditions)
-        return data
+        return {name: _plain(getattr(self, name)) for name in self.__dataclass_fields__}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Episode:
         """The inverse of `to_json`. Keys that a later release added are passed over."""
-        values = _known(cls, data)
-        values["trajectory"] = tuple(Step(**_known(Step, step)) for step in data.get("trajectory", ()))
-        values["calls"] = tuple(Call(**_known(Call, call)) for call in data.get("calls", ()))
-        values["conditions"] = Conditions.from_json(data.get("conditions", {}))
-        for name in ("rounds", "timeline", "frames", "notes", "unanswered"):
-            values[name] = tuple(data.get(name, ()))
-        return cls(**values)
+        return msgspec.convert(data, cls)
 
 
 def total(amounts: Iterable[float | None]) -> float | None:
@@ -159,13 +150,8 @@ def total(amounts: Iterable[float | None]) -> float | None:
     return math.fsum(known) if len(known) == len(parts) else None
 
 
-_FIELDS = {kind: tuple(f.name for f in fields(kind)) for kind in (Call, Step, Conditions, Episode)}
-
-
-def _shallow(record: Call | Step | Conditions | Episode) -> dict[str, Any]:
-    values = ((name, getattr(record, name)) for name in _FIELDS[type(record)])
-    return {name: list(value) if isinstance(value, tuple) else value for name, value in values}
-
-
-def _known(kind: Any, data: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: data[name] for name in _FIELDS[kind] if name in data}
+def _plain(value: Any) -> Any:
+    """Unlike `dataclasses.asdict`, it copies no state."""
+    if isinstance(value, Call | Step | Conditions):
+        return {name: _plain(getattr(value, name)) for name in value.__dataclass_fields__}
+    return [_plain(item) for item in value] if isinstance(value, tuple) else value

@@ -7,14 +7,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pytest
 
 from pytest_s1a.analysis.rows import Row
 from pytest_s1a.core.errors import DataError
 from pytest_s1a.plugin.storage import NUMBERED, matching, storage_of
-from pytest_s1a.storage import saved
+from pytest_s1a.storage import provenance, saved
 from pytest_s1a.storage.stored import read_result
 
 _LISTED = 3
@@ -25,7 +24,7 @@ class Baseline:
     name: str = ""
     rows: tuple[Row, ...] = ()
     others: frozenset[str] = frozenset()  # the full names of its ordinary benchmarks
-    machine: Any = None
+    other_machine: bool = False  # it was timed on another system or processor
     problem: str | None = None  # why no gate can rest on it
     breaks_stock: bool = False  # pytest-benchmark would end in a traceback on this argument
 
@@ -55,7 +54,7 @@ def find_baseline(config: pytest.Config) -> Baseline:
         name=name,
         rows=rows,
         others=frozenset(str(entry.get("fullname")) for entry in others),
-        machine=run.get("machine_info"),
+        other_machine=not provenance.is_this_machine(run.get("machine_info")),
         problem=several if wanted is not True and len(files) > 1 else None,
     )
 

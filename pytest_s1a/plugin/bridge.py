@@ -46,7 +46,7 @@ def count_as_benchmarks(config: pytest.Config, items: Sequence[pytest.Item]) -> 
             item.add_marker(pytest.mark.skip(reason="Skipping benchmark (--benchmark-skip active)."))
 
 
-class Bridge:
+class BenchmarkAdapter:
     """A plugin of its own, since its hooks exist only where pytest-benchmark is loaded."""
 
     def __init__(self, config: pytest.Config, baseline: Baseline) -> None:
@@ -65,34 +65,30 @@ class Bridge:
         benchmarks = self._session.benchmarks if self._session else ()
         return {bench.fullname for bench in benchmarks if not bench.fullname.startswith(_PREFIX)}
 
-    def hand_over(self, rows: Sequence[Row]) -> None:
+    def add_rows(self, rows: Sequence[Row]) -> None:
         """Before pytest-benchmark finishes."""
         if not (session := self._session):
             return
         self._rows = rows
         session.benchmarks.extend(_benchmark(row) for row in rows if row.played)
-        session.compare_fail = [_ForOthers(check) for check in session.compare_fail or ()]
+        session.compare_fail = [_OrdinaryCheck(check) for check in session.compare_fail or ()]
         session.save_json = lambda run: self._write(Path(session.json), run, numbered=False)
         if hasattr(session.storage, "path"):
             session.storage.save = lambda run, name: self._write(Path(f"{name}.json"), run, numbered=True)
 
-    def refuse_to_save(self) -> bool:
-        """Whether a save had been asked for."""
-        session = self._session
-        if not session or not (session.save or session.autosave):
-            return False
-        session.save = session.autosave = None
-        return True
+    def withhold(self, why: str, *, spare_file: bool) -> list[str]:
+        """Keeps this run from becoming the next one's baseline, and says so where a save had been asked for."""
+        session, remarks = self._session, []
+        if session and (session.save or session.autosave):
+            session.save = session.autosave = None
+            remarks.append(f"This run was not saved as a baseline{why}")
+        # The file of --benchmark-json may well be a committed baseline.
+        if session and spare_file and session.json and Path(session.json).is_file():
+            remarks.append(f"{session.json} still holds an earlier run{why.replace('it is', 'this one is')}")
+            session.json = None
+        return remarks
 
-    def refuse_to_overwrite(self) -> Path | None:
-        """The file of --benchmark-json, if it exists: it may well be a committed baseline."""
-        session = self._session
-        if not session or not session.json or not (path := Path(session.json)).is_file():
-            return None
-        session.json = None
-        return path
-
-    def take_back(self) -> list[str]:
+    def take_regressions(self) -> list[str]:
         """After it has finished: the ordinary benchmarks' regressions, which it would raise as an exception."""
         if not (session := self._session):
             return []
@@ -170,8 +166,8 @@ def _claim(draft: Path, path: Path) -> bool:
     return True
 
 
-class _ForOthers:
-    """One check of --benchmark-compare-fail, kept off our rows: results/gate.py judges those."""
+class _OrdinaryCheck:
+    """One check of --benchmark-compare-fail, kept off our rows: our own gate judges those."""
 
     def __init__(self, check: Any) -> None:
         self._check = check
@@ -190,7 +186,7 @@ def _benchmark(row: Row) -> Any:
         group=task,
         param=row.key.model,
         params=row.key._asdict(),
-        extra_info=saved.extra_info(row),
+        extra_info=saved.extra_info(row, report.summary_json(row)),
         cprofile_stats=None,
         has_error=False,
     )

@@ -10,6 +10,7 @@ from _pytest.junitxml import xml_key
 
 from pytest_s1a.analysis.gate import Gate
 from pytest_s1a.analysis.rows import row_name
+from pytest_s1a.report import verdicts
 
 _SUITE = "s1a-gate"
 
@@ -21,7 +22,7 @@ def publish(config: pytest.Config, gate: Gate) -> None:
             xml.pytest_runtest_logreport(report)
             xml.finalize(report)
     terminal = config.pluginmanager.get_plugin("terminalreporter")
-    if terminal and (failures := gate.failures):
+    if terminal and (failures := verdicts.failures(gate)):
         terminal.stats.setdefault("failed", []).append(_report("gate", "failed", _in_brief(failures)))
 
 
@@ -29,15 +30,15 @@ def _reports(gate: Gate) -> list[pytest.TestReport]:
     reports = []
     for check in gate.checks:
         name = f"{row_name(check.row)} {check.margin}"
-        message = f"{name} {check.verdict}: {check.reason}"
+        message = f"{name} {check.verdict}: {verdicts.reason(check)}"
         if gate.fails(check):
             reports.append(_report(name, "failed", message))
         elif check.verdict == "pass":
             reports.append(_report(name, "passed", None))
         else:
             reports.append(_report(name, "skipped", (_SUITE, 0, message)))
-    if gate.other_failures:
-        reports.append(_report("whole run", "failed", "\n".join(gate.other_failures)))
+    if others := verdicts.other_failures(gate):
+        reports.append(_report("whole run", "failed", "\n".join(others)))
     return reports
 
 

@@ -11,11 +11,12 @@ from typing import Any
 
 from pytest_s1a.analysis.rows import Row, RowBuilder
 from pytest_s1a.core.episode import Episode, RowKey
+from pytest_s1a.report.report import summary_json
 from pytest_s1a.storage.jobs import Job
 from pytest_s1a.storage.provenance import provenance
 
 
-class RunRecord:
+class RunRecorder:
     def __init__(self, root: Path, results: Path, models: tuple[str, ...]) -> None:
         self.disk_error: str | None = None
         self._run_id = str(uuid.uuid4())
@@ -34,7 +35,11 @@ class RunRecord:
         for entry in news.get("plan", ()):
             self._builder(entry["row"]).planned.update(entry["seeds"])
         if "episode" in news:
-            episode = Episode.from_json(json.loads(news["episode"]))
+            try:
+                episode = Episode.from_json(json.loads(news["episode"]))
+            except ValueError as error:
+                self._builder(news["row"]).failed[news["seed"]] = f"its record can't be stored: {error}"
+                return
             trial_id = uuid.uuid4()
             try:
                 self._store(episode, trial_id)
@@ -57,7 +62,7 @@ class RunRecord:
         for row in rows:
             if row.played and row.key in self._jobs and row.key not in self._damaged:
                 try:
-                    self._jobs[row.key].end(row, rows)
+                    self._jobs[row.key].end(row, rows, summary_json(row))
                 except OSError as error:
                     self._note(error)
         return rows

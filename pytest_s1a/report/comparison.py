@@ -1,17 +1,15 @@
-"""What changed since a saved run, and the gate's verdicts, in words."""
+"""What changed since a saved run, in words."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from pytest_s1a.analysis import timing
-from pytest_s1a.analysis.gate import Check, Gate
 from pytest_s1a.analysis.outcome import StepDigest
 from pytest_s1a.analysis.pairs import Change, Paired, changes
 from pytest_s1a.analysis.pooling import differing
-from pytest_s1a.analysis.rows import Row, model_name, row_name, task_name
+from pytest_s1a.analysis.rows import Row, row_name
 from pytest_s1a.core.text import printable
 from pytest_s1a.report import layout, notes
 from pytest_s1a.report.layout import markdown_text, number
@@ -19,7 +17,6 @@ from pytest_s1a.report.layout import markdown_text, number
 _METRICS = ("score", "steps", "cost", "seconds")
 _SHOWN = 5  # changed samples per row; the JSON has them all
 _KEY_LENGTH = 40
-_VERDICT_WIDTH = len("inconclusive") + 2
 
 
 def differences(rows: Sequence[Row], baseline: Sequence[Row], width: int) -> list[str]:
@@ -50,42 +47,6 @@ def differences_json(rows: Sequence[Row], baseline: Sequence[Row]) -> list[dict[
         for before, after in _partners(rows, baseline)
         if before
     ]
-
-
-def verdicts(gate: Gate, width: int) -> list[str]:
-    """Failures come last, where a reader of a long log looks."""
-    lines = []
-    for check in sorted(gate.checks, key=gate.fails):
-        word = check.verdict.upper() if gate.fails(check) else check.verdict
-        first, *rest = layout.wrap(f"{row_name(check.row)}, {check.margin}: {check.reason}", width, _VERDICT_WIDTH)
-        lines += [word + first[len(word) :], *rest]
-    return lines + [line for text in _closing(gate) for line in layout.wrap(text, width)]
-
-
-def verdicts_markdown(gate: Gate) -> list[str]:
-    table = [["verdict", "scenario", "model", "margin", "why"], *(_verdict_cells(gate, c) for c in gate.checks)]
-    lines = [*layout.markdown_table(table, left=range(5)), ""] if gate.checks else []
-    return lines + [line for text in _closing(gate) for line in (markdown_text(text), "")]
-
-
-def _verdict_cells(gate: Gate, check: Check) -> list[str]:
-    word = check.verdict.upper() if gate.fails(check) else check.verdict
-    return [word, task_name(check.row.key), model_name(check.row), str(check.margin), check.reason]
-
-
-def _closing(gate: Gate) -> list[str]:
-    lines = list(gate.problems)
-    if gate.unselected:
-        rule = ", which fails a strict gate" if gate.strict else ""
-        lines.append(f"In the baseline and not selected{rule}: {', '.join(map(row_name, gate.unselected))}.")
-    tally = ", ".join(f"{count} {word}" for word, count in Counter(check.verdict for check in gate.checks).items())
-    if any(check.row.skipped for check in gate.checks):
-        lines.append("A skipped row never passes. If it isn't meant to run here, leave it out with -m or -k.")
-    if gate.failures:
-        return [*lines, f"The gate failed: {tally}." if tally else "The gate failed."]
-    if all(check.verdict == "pass" for check in gate.checks):
-        return [*lines, f"The gate passed: {tally}."]
-    return [*lines, f"The gate found no regression, but left some checks open: {tally}. --s1a-strict fails on those."]
 
 
 def _partners(rows: Sequence[Row], baseline: Sequence[Row]) -> list[tuple[Row | None, Row]]:

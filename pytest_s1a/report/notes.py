@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
 
-from pytest_s1a.analysis.rows import OneReason, Row
+from pytest_s1a.analysis.rows import Row, commonest
 from pytest_s1a.analysis.statistics import MIN_SAMPLES
 from pytest_s1a.core.text import printable
-
-_REASON_LENGTH = 500  # with room for a command that is to be copied
 
 _ENDS = {"budget": "used up the budget", "timeout": "timed out", "blocked": "ended blocked"}
 
@@ -40,7 +37,7 @@ def notes(row: Row) -> list[str]:
     if row.cost_usd is None and row.known_cost_usd:
         found.append(f"cost unknown; the calls with a known price cost ${row.known_cost_usd:.4g} in all")
     if row.apart:
-        found.append(row.apart)
+        found.append(why_apart(*row.apart))
     if row.repeats:
         found.append(f"{plural(row.repeats, 'repeated episode')} left out: the newest run of each seed counts")
     reported = Counter(name for o in row.outcomes for name, value in o.metrics.items() if value is not None)
@@ -64,17 +61,16 @@ def shortfalls(row: Row) -> list[str]:
     return found
 
 
+def why_apart(place: int, count: int, differing: tuple[str, ...]) -> str:
+    return f"{place} of {count} by age, not pooled: they differ in {', '.join(differing[:4])}"
+
+
 def no_interval(row: Row) -> str | None:
     if row.score_ci95:
         return None
     if len(row.samples) < MIN_SAMPLES:
         return f"no interval under {MIN_SAMPLES} samples: so few say too little about the spread"
     return "no interval for equal scores without a score_range: nothing says what else could happen"
-
-
-def commonest(reasons: Mapping[int, str]) -> str:
-    reason = reasons.reason if isinstance(reasons, OneReason) else Counter(reasons.values()).most_common(1)[0][0]
-    return printable(reason.strip().partition("\n")[0], _REASON_LENGTH)
 
 
 def plural(count: int, noun: str) -> str:

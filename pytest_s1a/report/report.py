@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,30 +10,29 @@ from pytest_s1a.analysis.outcome import count
 from pytest_s1a.analysis.pairs import versus
 from pytest_s1a.analysis.rows import Row
 from pytest_s1a.report import notes
-
-FORMAT = 1
+from pytest_s1a.storage.saved import planned_entry
+from pytest_s1a.storage.stored import FORMAT
+from pytest_s1a.storage.stored import dumps as dumps
 
 
 def run_json(rows: Sequence[Row], *, ok: bool, against: str | None = None) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "ok": ok,
-        "rows": [
-            {**row_json(row), "versus": _versus_json(row, rows, against), "tradeoff": tradeoff.curve(row, rows)}
-            for row in rows
-            if row.played
-        ],
-        "not_played": [planned_json(row) for row in rows if not row.played],
+        "rows": [row_json(row, rows, against) for row in rows if row.played],
+        "not_played": [planned_entry(row) for row in rows if not row.played],
         "gate": [],
     }
 
 
-def row_json(row: Row) -> dict[str, Any]:
+def row_json(row: Row, rows: Sequence[Row] = (), against: str | None = None) -> dict[str, Any]:
     return {
         **summary_json(row),
         "samples": row.samples,
         "accuracy": row.figures or None,
         "job_dir": row.job_dirs[-1] if row.job_dirs else None,
+        "versus": _versus_json(row, rows, against),
+        "tradeoff": tradeoff.curve(row, rows),
     }
 
 
@@ -71,16 +69,6 @@ def summary_json(row: Row) -> dict[str, Any]:
     }
 
 
-def planned_json(row: Row) -> dict[str, Any]:
-    """A selected row in brief. One that left no episode is known to later readers by this alone."""
-    entry: dict[str, Any] = {**row.key._asdict(), "planned": row.planned}
-    if not row.played and row.missing:
-        entry["missing"] = notes.commonest(row.missing)
-    elif not row.played and row.skipped:
-        entry["skipped"] = notes.commonest(row.skipped)
-    return entry
-
-
 def _versus_json(row: Row, rows: Sequence[Row], against: str | None) -> dict[str, Any] | None:
     found = versus(row, rows, against)
     if found is None:
@@ -93,15 +81,3 @@ def _versus_json(row: Row, rows: Sequence[Row], against: str | None) -> dict[str
         "speedup": found.speedup,
         "cost_ratio": found.cost_ratio,
     }
-
-
-def dumps(value: Any, depth: int, _indent: str = "") -> str:
-    """JSON that is indented down to `depth`, and on one line below it: short to store, and easy to diff."""
-    nested = isinstance(value, list | tuple) and any(isinstance(item, dict) for item in value)
-    if depth <= 0 or not (nested or (value and isinstance(value, dict))):
-        return json.dumps(value, default=str)
-    inner = _indent + " "
-    if isinstance(value, dict):
-        lines = [f"{inner}{json.dumps(str(key))}: {dumps(item, depth - 1, inner)}" for key, item in value.items()]
-        return "{\n" + ",\n".join(lines) + f"\n{_indent}}}"
-    return "[\n" + ",\n".join(inner + dumps(item, depth - 1, inner) for item in value) + f"\n{_indent}]"

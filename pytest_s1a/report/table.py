@@ -8,12 +8,12 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from pytest_s1a.analysis import accuracy, tradeoff
+from pytest_s1a.analysis import tradeoff
 from pytest_s1a.analysis.pairs import Versus, versus
 from pytest_s1a.analysis.rows import Row, model_name, row_name, task_name
 from pytest_s1a.core.model_names import BASELINES
 from pytest_s1a.core.text import printable
-from pytest_s1a.report import escalation, layout, notes
+from pytest_s1a.report import accuracy, escalation, layout, notes
 from pytest_s1a.report.layout import ABSENT, UNKNOWN, dollars, number, score, span
 from pytest_s1a.report.report import run_json
 

@@ -15,10 +15,10 @@ from pytest_s1a.analysis.rows import Row
 from pytest_s1a.core.episode import Episode, RowKey
 from pytest_s1a.core.files import make_ignored_folder, write_atomically
 from pytest_s1a.core.text import slug
-from pytest_s1a.report.report import dumps, planned_json, summary_json
 from pytest_s1a.storage import harbor
+from pytest_s1a.storage.saved import planned_entry
+from pytest_s1a.storage.stored import FORMAT, dumps
 
-FORMAT = 1
 MANIFEST = "s1a.json"
 EPISODE = "agent/episode.json"
 _NAME_PART = 40  # keeps whole paths well under Windows' 260 characters
@@ -63,15 +63,15 @@ class Job:
         _write(trial / "config.json", config)
         _write(trial / "result.json", harbor.trial_result(episode, config, str(trial_id), f"{self._uri}/{name}"))
 
-    def end(self, row: Row, run: Sequence[Row]) -> None:
+    def end(self, row: Row, run: Sequence[Row], summary: Mapping[str, Any]) -> None:
         self._write_manifest(
             {
                 "finished": row.finished,
-                "summary": summary_json(row),
+                "summary": summary,
                 "seeds": sorted({outcome.seed for outcome in row.outcomes} | {*row.missing, *row.skipped}),
                 "skipped": dict(row.skipped),
                 "missing": dict(row.missing),
-                "run": [planned_json(other) for other in run],
+                "run": [planned_entry(other) for other in run],
             }
         )
         _write(self.path / "result.json", harbor.job_result(self._id, self._started_at, self._first, 0, row))

@@ -7,34 +7,35 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypedDict
 
+import msgspec
+
 from pytest_s1a.analysis.pooling import Dated, pool
 from pytest_s1a.analysis.rows import Row, RowBuilder
-from pytest_s1a.core.episode import Episode, Step
+from pytest_s1a.core.episode import Episode
 from pytest_s1a.core.errors import DataError
-from pytest_s1a.report import report
 from pytest_s1a.storage import jobs, saved
-from pytest_s1a.storage.stored import WHAT_TO_NAME, check, check_format, naming, read_result
+from pytest_s1a.storage.stored import WHAT_TO_NAME, check_format, naming, read_result
 
 _MAX_DEPTH = 4  # a folder of CI artifacts, each a results folder, with room to spare
 
 
-class _Git(TypedDict):
+class _Git(TypedDict, total=False):
     commit: str | None
     dirty: bool | None
 
 
-class _Platform(TypedDict):
+class _Platform(TypedDict, total=False):
     system: str
     cpu: Mapping[str, Any]
 
 
-class _Provenance(TypedDict):
+class _Provenance(TypedDict, total=False):
     git: _Git | None
     platform: _Platform | None
     packages: Mapping[str, str]
 
 
-class _Manifest(TypedDict):
+class _Manifest(TypedDict, total=False):
     """What readers take from it."""
 
     started_at: str
@@ -60,9 +61,9 @@ def find_jobs(path: Path | str) -> list[Path]:
 def read_manifest(job: Path) -> dict[str, Any]:
     """The row, its plan, whether it finished, and the provenance."""
     manifest = read_result(job / jobs.MANIFEST)
-    check_format(manifest.get("format"), jobs.FORMAT, job / jobs.MANIFEST)
+    check_format(manifest.get("format"), job / jobs.MANIFEST)
     with naming(job / jobs.MANIFEST):
-        check(manifest, _Manifest)
+        msgspec.convert(manifest, _Manifest)
     return manifest
 
 
@@ -73,13 +74,9 @@ def job_episodes(job: Path) -> Iterator[Episode]:
 
 def read_episode(file: Path) -> Episode:
     data = read_result(file)
-    check_format(data.get("format"), jobs.FORMAT, file)
+    check_format(data.get("format"), file)
     with naming(file):
-        episode = Episode.from_json(data)
-        check(episode, Episode)
-        for step in episode.trajectory:
-            _check_probabilities(step)
-    return episode
+        return Episode.from_json(data)
 
 
 def read_job(job: Path) -> Row:
@@ -102,12 +99,6 @@ def read_rows(paths: Iterable[Path | str]) -> list[Row]:
             # A job folder may be named twice, as by its results folder and by a JSON file.
             found.setdefault(Path(dated.row.job_dirs[0]).resolve() if dated.row.job_dirs else len(found), dated)
     return pool(list(found.values()))
-
-
-def _check_probabilities(step: Step) -> None:
-    for probability in (step.probabilities or {}).values():
-        if not 0 <= probability <= 1:
-            raise ValueError(f"{probability!r:.40} is no probability")
 
 
 def _read(path: Path) -> list[Dated]:
@@ -147,7 +138,7 @@ def _read_file(file: Path) -> list[Dated]:
         return [Dated(str(data.get("datetime")), row) for row in saved.read_rows(data, str(file))]
     if "rows" not in data:
         return []
-    check_format(data.get("format"), report.FORMAT, file)
+    check_format(data.get("format"), file)
     with naming(file):
         folders = [_job_folder(file, row["job_dir"]) for row in data["rows"]]
         unplayed = [saved.unplayed_row(entry) for entry in data.get("not_played", ())]

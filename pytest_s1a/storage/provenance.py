@@ -35,6 +35,13 @@ def machine() -> dict[str, Any]:
     }
 
 
+def is_this_machine(stored: Any) -> bool:
+    match stored:
+        case {"system": system, "cpu": {"brand_raw": processor}}:
+            return (system, processor) == (platform.system(), _processor())
+    return False
+
+
 def _processor() -> str:
     try:
         with Path("/proc/cpuinfo").open(encoding="utf-8", errors="replace") as lines:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, asdict, fields
-from typing import Any, TypedDict
+from typing import Any
 
-from pytest_s1a.analysis.outcome import Outcome, StepDigest
+import msgspec
+
+from pytest_s1a.analysis.outcome import Outcome
 from pytest_s1a.analysis.portable import portable, without_folders
-from pytest_s1a.analysis.rows import OneReason, Row, RowBuilder
-from pytest_s1a.core.episode import Conditions, RowKey
-from pytest_s1a.report.report import planned_json, summary_json
-from pytest_s1a.storage.stored import check, check_format, naming
+from pytest_s1a.analysis.rows import OneReason, Row, RowBuilder, commonest
+from pytest_s1a.core.episode import Amount, Conditions, Count, Metrics, RowKey
+from pytest_s1a.storage.stored import FORMAT, check_format, naming
 
-FORMAT = 1
 KEY = "s1a"  # in a benchmark's extra_info, and at the top of the file
 # Scores, steps and seconds are in every entry; anything else only where it differs from its default.
 _DEFAULTS = {
@@ -24,21 +24,29 @@ _DEFAULTS = {
 _SHARED = ("source", "answered_by", "notes", "input_tokens", "output_tokens", "cost_usd")
 
 
-class _Summary(TypedDict):
-    """What is read back of a row's figures. The others are worked out anew."""
+class _Details(msgspec.Struct):
+    conditions: Conditions
+    missing: dict[str, str]
+    skipped: dict[str, str]
+    every_episode: dict[str, Any]
+    episodes: list[dict[str, Any]]
 
-    episodes: int
+
+class _Saved(msgspec.Struct):
+    """What is read back of a row. Its other figures are worked out anew."""
+
+    episodes: Count
     custom_endpoint: bool
-    decision_ms_p50: float | None
-    metrics: Mapping[str, float | None]
+    decision_ms_p50: Amount | None
+    metrics: Metrics
+    s1a: _Details
 
 
-def extra_info(row: Row) -> dict[str, Any]:
-    """The row's figures for any reader, and under "s1a" what the gate needs to pair it with a later run."""
+def extra_info(row: Row, summary: Mapping[str, Any]) -> dict[str, Any]:
+    """The row's summary for any reader, and under "s1a" what the gate needs to pair it with a later run."""
     entries = [_entry(outcome) for outcome in row.outcomes]
     shared = {name: entries[0][name] for name in _SHARED if all(entry[name] == entries[0][name] for entry in entries)}
     defaults = _DEFAULTS | shared
-    summary = summary_json(row)
     return {
         **summary,
         "notes": [without_folders(note) for note in summary["notes"]],
@@ -55,7 +63,7 @@ def extra_info(row: Row) -> dict[str, Any]:
 
 def run_info(rows: Sequence[Row]) -> dict[str, Any]:
     """For the top of the file: the rows that were selected and gave no benchmark."""
-    entries = [planned_json(row) for row in rows if not row.played]
+    entries = [planned_entry(row) for row in rows if not row.played]
     for entry in entries:
         entry |= {name: without_folders(entry[name]) for name in ("skipped", "missing") if name in entry}
     return {"format": FORMAT, "not_played": entries}
@@ -74,9 +82,16 @@ def read_rows(run: Mapping[str, Any], where: str) -> list[Row]:
         return rows + [unplayed_row(entry) for entry in run.get(KEY, {}).get("not_played", ())]
 
 
+def planned_entry(row: Row) -> dict[str, Any]:
+    """A selected row in brief. One that left no episode is known to later readers by this alone."""
+    kind, reasons = ("missing", row.missing) if row.missing else ("skipped", row.skipped)
+    why = {kind: commonest(reasons)} if reasons and not row.played else {}
+    return {**row.key._asdict(), "planned": row.planned, **why}
+
+
 def unplayed_row(entry: Mapping[str, Any]) -> Row:
-    """The inverse of `report.planned_json`."""
-    check(entry["planned"], int)
+    """The inverse of `planned_entry`."""
+    msgspec.convert(entry["planned"], Count)
     if "skipped" in entry:
         return Row(row_key(entry), skipped=OneReason(entry["planned"], str(entry["skipped"])))
     return Row(row_key(entry), missing=OneReason(entry["planned"], str(entry.get("missing", RowBuilder.NOT_REACHED))))
@@ -101,39 +116,24 @@ def _entry(outcome: Outcome) -> dict[str, Any]:
 
 
 def _row(info: Mapping[str, Any], where: str) -> Row:
-    ours = info[KEY]
-    check_format(ours["format"], FORMAT, where)
-    check(info, _Summary)
-    conditions = Conditions.from_json(ours["conditions"])
-    check(conditions, Conditions)
-    outcomes = tuple(_outcome(ours["every_episode"] | entry) for entry in ours["episodes"])
+    check_format(info[KEY]["format"], where)
+    saved = msgspec.convert(info, _Saved)
+    outcomes = tuple(_outcome(saved.s1a.every_episode | entry) for entry in saved.s1a.episodes)
     # An episode takes one line, so a merge can drop or double one and leave the file valid.
-    if len(outcomes) != info["episodes"]:
-        raise ValueError(f"{info['scenario']} has {len(outcomes)} episodes, not the {info['episodes']} that were saved")
+    if len(outcomes) != saved.episodes:
+        raise ValueError(f"{info['scenario']} has {len(outcomes)} episodes, not the {saved.episodes} that were saved")
+    metrics = {name: value for name, value in saved.metrics.items() if value is not None}
     return Row(
         key=row_key(info),
         outcomes=outcomes,
-        conditions=conditions,
-        custom_endpoint=info["custom_endpoint"],
-        missing={int(seed): str(why) for seed, why in ours["missing"].items()},
-        skipped={int(seed): str(why) for seed, why in ours["skipped"].items()},
-        saved={
-            "decision_ms_p50": info["decision_ms_p50"],
-            "metrics": {name: value for name, value in info["metrics"].items() if value is not None},
-        },
+        conditions=saved.s1a.conditions,
+        custom_endpoint=saved.custom_endpoint,
+        missing={int(seed): why for seed, why in saved.s1a.missing.items()},
+        skipped={int(seed): why for seed, why in saved.s1a.skipped.items()},
+        saved={"decision_ms_p50": saved.decision_ms_p50, "metrics": metrics},
     )
 
 
 def _outcome(entry: Mapping[str, Any]) -> Outcome:
-    values = {name: value for name, value in entry.items() if name in _DEFAULTS}
-    values["moves"] = {sample: tuple(map(_move, made)) for sample, made in entry.get("moves", {}).items()}
-    for name in ("notes", "rounds"):
-        values[name] = tuple(entry.get(name, ()))
-    outcome = Outcome(**values)
-    check(outcome, Outcome)
-    return outcome
-
-
-def _move(text: str) -> StepDigest:
-    seen, space, key = text.partition(" ")
-    return StepDigest(seen, key if space else None)
+    moves = {name: [[*move.split(" ", 1), None][:2] for move in made] for name, made in entry.get("moves", {}).items()}
+    return msgspec.convert({name: entry[name] for name in _DEFAULTS if name in entry} | {"moves": moves}, Outcome)

@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sklearn
 
-from pytest_s1a.analysis.accuracy import constant_correct, lines, step_figures
+from pytest_s1a.analysis.accuracy import constant_correct, step_figures
 from pytest_s1a.analysis.calibration import Forecast, calibration, threshold
 from pytest_s1a.core.episode import Step
+from pytest_s1a.report.accuracy import lines
 
 
 def step(key, expected, options="ab", **more):

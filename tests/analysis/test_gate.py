@@ -9,6 +9,8 @@ from pytest_s1a.analysis.margins import Margin, parse_margins, parse_time_limits
 from pytest_s1a.analysis.rows import Row, rows_of
 from pytest_s1a.core.episode import RowKey
 from pytest_s1a.core.errors import SetupError
+from pytest_s1a.report import verdicts
+from pytest_s1a.report.verdicts import failures
 from tests.analysis.made import CONDITIONS, call, episode, row, with_outcome
 
 GOOD = [1] * 100
@@ -89,9 +91,9 @@ def test_a_live_run_is_tested(scores, verdict):
 def test_inconclusive_says_what_would_settle_it_and_fails_only_a_strict_gate():
     rows, margins = ([row([1] * 20, source="live")], [row([1] * 20)]), parse_margins(["score:0.05"])
     lenient, strict = (against_baseline(*rows, margins, strict=strict) for strict in (False, True))
-    assert "about 56 episodes" in lenient.checks[0].reason
-    assert not lenient.failures
-    assert "game jev: score:0.05 inconclusive" in strict.failures[0]
+    assert "about 56 episodes" in verdicts.reason(lenient.checks[0])
+    assert not failures(lenient)
+    assert "game jev: score:0.05 inconclusive" in failures(strict)[0]
 
 
 def test_all_rows_share_the_five_percent():
@@ -119,7 +121,7 @@ def test_what_cannot_be_compared_is_invalid(reason):
     good = row([1] * 20)
     for found in (check(good, FLAWS[reason](good)), timed(good, FLAWS[reason](good))):
         assert found.verdict == "invalid"
-        assert reason in found.reason
+        assert reason in verdicts.reason(found)
 
 
 @pytest.mark.parametrize("reason", ["unfinished", "partial", "harness error", "stand-in"])
@@ -153,8 +155,8 @@ def test_errors_are_a_plain_count_also_live():
 def test_an_errors_margin_excuses_no_errors_in_a_row_that_it_cannot_compare():
     broken = row(GOOD, model="new", status="error", error_kind="model")
     margins = parse_margins(["errors:2"])
-    assert "100 errors" in against_baseline([row(GOOD), broken], [row(GOOD)], margins).failures[0]
-    assert "100 errors" in against_model([broken, row(GOOD)], "new", margins).failures[0]
+    assert "100 errors" in failures(against_baseline([row(GOOD), broken], [row(GOOD)], margins))[0]
+    assert "100 errors" in failures(against_model([broken, row(GOOD)], "new", margins))[0]
 
 
 def test_a_metrics_direction_comes_from_the_flag_the_scenario_or_the_package():
@@ -168,7 +170,7 @@ def test_a_metrics_direction_comes_from_the_flag_the_scenario_or_the_package():
     assert check(*pair("recall"), "recall:0.1").verdict == "pass"
     unknown = check(*pair("luck"), "luck:0.1")
     assert unknown.verdict == "invalid"
-    assert "luck:0.1:lower" in unknown.reason
+    assert "luck:0.1:lower" in verdicts.reason(unknown)
 
 
 def test_a_metric_that_went_missing_is_invalid():
@@ -181,20 +183,20 @@ def test_a_metric_leaves_other_scenarios_alone_and_a_misspelt_one_fails():
     rows = [row(GOOD, metrics={"recall": 1.0}), row(GOOD, scenario="other")]
     gate = against_baseline(rows, rows, parse_margins(["recall:0", "recal:0"]))
     assert [(c.row.key.scenario, c.verdict) for c in gate.checks] == [("game", "pass")]
-    assert 'Did you mean "recall"' in gate.failures[0]
+    assert 'Did you mean "recall"' in failures(gate)[0]
 
 
 def test_a_gate_that_compared_nothing_fails():
     margins = parse_margins(["score:0"])
-    assert "compared nothing" in against_baseline([], [row(GOOD)], margins).failures[0]
-    assert "compared nothing" in against_baseline([row(GOOD, model="new")], [row(GOOD)], margins).failures[0]
-    assert "compared nothing" in against_model([row(GOOD)], "jev", margins).failures[0]
+    assert "compared nothing" in failures(against_baseline([], [row(GOOD)], margins))[0]
+    assert "compared nothing" in failures(against_baseline([row(GOOD, model="new")], [row(GOOD)], margins))[0]
+    assert "compared nothing" in failures(against_model([row(GOOD)], "jev", margins))[0]
 
 
 def test_new_and_unselected_rows_fail_only_a_strict_gate():
     arguments = [row(GOOD), row(GOOD, model="new")], [row(GOOD), row(GOOD, model="old")], parse_margins(["score:0"])
-    assert not against_baseline(*arguments).failures
-    assert [line.split(":")[0] for line in against_baseline(*arguments, strict=True).failures] == [
+    assert not failures(against_baseline(*arguments))
+    assert [line.split(":")[0] for line in failures(against_baseline(*arguments, strict=True))] == [
         "game new",
         "game old",
     ]
@@ -208,8 +210,8 @@ def test_against_a_model_even_a_replay_is_tested():
 def test_a_stand_in_may_face_another_kind_of_model_but_not_its_own():
     stand_in, margins = row([0] * 20, source="stand-in"), parse_margins(["score:0.05"])
     rule = row([1] * 20, model="rule", conditions=replace(CONDITIONS, model={"kind": "rule"}))
-    assert (
-        against_model([rule, stand_in], "rule", margins).failures[0].startswith("game jev (stand-in): score:0.05 reg")
+    assert failures(against_model([rule, stand_in], "rule", margins))[0].startswith(
+        "game jev (stand-in): score:0.05 reg"
     )
     assert against_model([row([1] * 20, model="jev:2"), stand_in], "jev:2", margins).checks[0].verdict == "invalid"
 
@@ -233,7 +235,7 @@ def test_the_timing_gate_ignores_new_recordings_latency_and_nothing_else():
 def test_inconclusive_says_when_the_data_is_too_small_to_settle_it(size, too_small):
     before = row([1] * 20)
     after = row([1] * 20, source="live", conditions=replace(before.conditions, data_size=size))
-    assert (f"the data holds only {size}" in check(before, after, "score:0.05").reason) == too_small
+    assert (f"the data holds only {size}" in verdicts.reason(check(before, after, "score:0.05"))) == too_small
 
 
 def asked(*correct, cases="the same", source="replay"):

@@ -20,6 +20,7 @@ from pytest_s1a.browser.chromium import FLAGS, PROGRAMS
 from pytest_s1a.core.episode import Step
 from pytest_s1a.report.html.page import write_report
 from pytest_s1a.report.html.profile import PARTS
+from pytest_s1a.report.verdicts import as_json
 from pytest_s1a.storage.jobs import Job
 from pytest_s1a.storage.load import read_rows
 from tests.analysis.made import CONDITIONS, episode
@@ -83,7 +84,7 @@ def store(results, episodes):
     job.begin({row.key: [one.seed for one in episodes]})
     for one in episodes:
         job.add(one, uuid.uuid4())
-    job.end(row, [row])
+    job.end(row, [row], {})
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +99,7 @@ def results(tmp_path_factory):
 def report(results):
     rows = read_rows([results])
     gate = against_model(rows, "big", parse_margins(["score:0.05", "steps:1"]))
-    write_report(results / "report.html", rows, gate=gate.to_json())
+    write_report(results / "report.html", rows, gate=as_json(gate))
     return results / "report.html"
 
 
@@ -241,7 +242,7 @@ def test_the_page_does_not_grow_with_the_episodes(results, report, tmp_path):
 def test_report_takes_the_verdicts_from_a_runs_json(project, s1a, results):
     rows = read_rows([results])
     run = {"format": 1, "rows": [{"job_dir": row.job_dirs[0]} for row in rows]}
-    project.write("run.json", json.dumps(run | against_model(rows, "big", parse_margins(["score:0"])).to_json()))
+    project.write("run.json", json.dumps(run | as_json(against_model(rows, "big", parse_margins(["score:0"])))))
     assert s1a("report", "run.json", "-o", "out/page.html").json["episodes"] == 80
     assert "The gate failed" in (project.path / "out/page.html").read_text(encoding="utf-8")
 

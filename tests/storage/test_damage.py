@@ -9,10 +9,10 @@ from pytest_s1a.analysis.gate import against_baseline
 from pytest_s1a.analysis.margins import parse_margins
 from pytest_s1a.cli.main import main
 from pytest_s1a.core.errors import DataError
-from pytest_s1a.report import notes, report
+from pytest_s1a.report import notes, report, verdicts
 from pytest_s1a.storage import jobs, load, saved
 from tests.analysis.made import CONDITIONS, episode, row
-from tests.analysis.test_load import saved_run, store
+from tests.storage.test_load import saved_run, store
 
 
 def damage(file, way, value):
@@ -116,8 +116,9 @@ def test_the_size_of_the_scores_changes_no_verdict(size, worse):
         free = {"source": "live", "conditions": replace(CONDITIONS, score_range=None)}
         old = row([size * (n % 5 + 1) / 10 for n in range(12)], **free)
         new = row([size * worse * (n % 4 + 1.5) / 10 for n in range(12)], **free)
-        [found] = against_baseline([new], [old], parse_margins(["score:1%"])).checks
-        json.dumps([found.to_json(), report.run_json([old, new], ok=True)], allow_nan=False)
+        gate = against_baseline([new], [old], parse_margins(["score:1%"]))
+        [found] = gate.checks
+        json.dumps([verdicts.as_json(gate), report.run_json([old, new], ok=True)], allow_nan=False)
         return found.verdict, found.needed
 
     assert check(size) == check(2) and check(2)[0] == "inconclusive"

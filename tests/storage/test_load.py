@@ -27,12 +27,15 @@ def store(folder, episodes, *, plan=None, end=True):
     for one in episodes:
         job.add(one, uuid.uuid4())
     if end:
-        job.end(*rows_of(episodes), rows_of(episodes))
+        (whole,) = rows_of(episodes)
+        job.end(whole, [whole], report.summary_json(whole))
     return job.path
 
 
 def saved_run(*rows):
-    return json.loads(json.dumps({"benchmarks": [{"extra_info": saved.extra_info(one)} for one in rows]}))
+    return json.loads(
+        json.dumps({"benchmarks": [{"extra_info": saved.extra_info(one, report.summary_json(one))} for one in rows]})
+    )
 
 
 def read(path):

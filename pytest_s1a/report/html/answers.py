@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from pytest_s1a.analysis import accuracy, tradeoff
+from pytest_s1a.analysis import tradeoff
+from pytest_s1a.analysis.accuracy import own_key
 from pytest_s1a.analysis.calibration import MIN_TRUSTED
 from pytest_s1a.analysis.rows import Row
-from pytest_s1a.report import escalation
+from pytest_s1a.report import accuracy, escalation
 from pytest_s1a.report.html import charts
 from pytest_s1a.report.html.tasks import Entrant, Task
 
@@ -94,7 +95,7 @@ def _alone(task: Task, entrant: Entrant) -> Escalation:
     row = entrant.row
     steps = (step for outcome in row.outcomes for _, step in outcome.labelled)
     ranked = sorted(
-        (max(step.probabilities.values()), accuracy.own_key(step, step.probabilities) == step.expected)
+        (max(step.probabilities.values()), own_key(step, step.probabilities) == step.expected)
         for step in steps
         if step.probabilities
     )
