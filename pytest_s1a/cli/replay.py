@@ -14,7 +14,7 @@ from pytest_s1a.core.flags import at_least, model_names
 from pytest_s1a.core.text import printable, suggest
 
 if TYPE_CHECKING:
-    from pytest_s1a.report.html.tasks import Entrant, Task
+    from pytest_s1a.report.html.tasks import StyledRow, Task
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,32 +29,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from pytest_s1a.report.html import gif
-    from pytest_s1a.report.html.replay import take_of
+    from pytest_s1a.report.html.replay import playback_of
     from pytest_s1a.report.html.tasks import tasks_of
     from pytest_s1a.storage.load import read_rows
 
     if args.output.suffix.lower() != ".gif":
         raise UsageError(f"-o {args.output} isn't the name of a GIF. End it in .gif.")
     task = _task(tasks_of(read_rows(args.results)), args.scenario)
-    entrants = _entrants(task, model_names(args.model))
-    seed = _seed(entrants, args.seed)
+    styled_rows = _styled_rows(task, model_names(args.model))
+    seed = _seed(styled_rows, args.seed)
     sides = []
-    for entrant in entrants:
-        if (take := take_of(entrant.row, seed, Path())) is None:
-            raise DataError(f"The steps of {entrant.name} aren't in these results. Name the run's job folders.")
-        sides.append(gif.Side(entrant, take))
+    for styled in styled_rows:
+        if (playback := playback_of(styled.row, seed, Path())) is None:
+            raise DataError(f"The steps of {styled.name} aren't in these results. Name the run's job folders.")
+        sides.append(gif.ModelPlayback(styled, playback))
     speed = args.speed or gif.fitting_speed(sides)
     try:
         write_atomically(args.output, gif.draw_gif(f"{task.name}, seed {seed}", sides, speed))
     except OSError as error:
         raise SetupError(f"Can't write {args.output}: {error.strerror or error}. Name another file.") from None
-    models = [entrant.name for entrant in entrants]
+    models = [styled.name for styled in styled_rows]
     print_json({"replay": str(args.output), "scenario": task.name, "seed": seed, "models": models, "speed": speed})
     return 0
 
 
 def _task(tasks: Sequence[Task], name: str | None) -> Task:
-    played = {task.name: task for task in tasks if task.entrants}
+    played = {task.name: task for task in tasks if task.styled_rows}
     if not played:
         raise DataError("These results hold no episode. Name those of a run that played some.")
     if name is None and len(played) > 1:
@@ -64,8 +64,8 @@ def _task(tasks: Sequence[Task], name: str | None) -> Task:
     return played[name or next(iter(played))]
 
 
-def _entrants(task: Task, names: Sequence[str]) -> list[Entrant]:
-    newest = {entrant.row.key.model: entrant for entrant in task.entrants}
+def _styled_rows(task: Task, names: Sequence[str]) -> list[StyledRow]:
+    newest = {styled.row.key.model: styled for styled in task.styled_rows}
     if len(names) > 2:
         raise UsageError(f"a replay shows two models, and --model names {len(names)}. Leave some out.")
     for name in names:
@@ -74,9 +74,9 @@ def _entrants(task: Task, names: Sequence[str]) -> list[Entrant]:
     return [newest[name] for name in names or list(newest)[:2]]
 
 
-def _seed(entrants: Sequence[Entrant], wanted: int | None) -> int:
-    shared = set.intersection(*({outcome.seed for outcome in entrant.row.outcomes} for entrant in entrants))
-    names = " and ".join(entrant.name for entrant in entrants)
+def _seed(styled_rows: Sequence[StyledRow], wanted: int | None) -> int:
+    shared = set.intersection(*({outcome.seed for outcome in styled.row.outcomes} for styled in styled_rows))
+    names = " and ".join(styled.name for styled in styled_rows)
     if not shared:
         raise DataError(f"{names} have no seed in common. Run them together.")
     if wanted is not None and wanted not in shared:

@@ -15,7 +15,7 @@ from pytest_s1a.analysis.calibration import MIN_TRUSTED
 from pytest_s1a.analysis.rows import Row
 from pytest_s1a.report import accuracy, escalation
 from pytest_s1a.report.html import charts
-from pytest_s1a.report.html.tasks import Entrant, Task
+from pytest_s1a.report.html.tasks import StyledRow, Task
 
 MAX_LABELS = 10  # the commonest; more can't be read on a phone
 
@@ -34,65 +34,61 @@ class Matrix:
 
 
 @dataclass(frozen=True)
-class Answers:
-    entrant: Entrant
+class AccuracyView:
+    styled: StyledRow
     figures: Mapping[str, Any]
     matrix: Matrix
     reliability: Markup | None
 
 
 @dataclass(frozen=True)
-class Escalation:
+class EscalationView:
     task: Task
-    entrant: Entrant
+    styled: StyledRow
     chart: Markup
     curve: Mapping[str, Any] | None  # None without a chat model in the run
     points: list[Mapping[str, Any]]  # a few, for the table
     conclusion: str
 
 
-def answers(task: Task) -> list[Answers]:
+def answers(task: Task) -> list[AccuracyView]:
     return [
-        Answers(
-            entrant,
+        AccuracyView(
+            styled,
             figures,
             _matrix(figures),
-            charts.reliability(entrant, figures["calibration"]["bins"]) if _has_forecasts(entrant.row) else None,
+            charts.reliability(styled, figures["calibration"]["bins"]) if _has_forecasts(styled.row) else None,
         )
-        for entrant in task.entrants
-        if (figures := entrant.row.figures)
+        for styled in task.styled_rows
+        if (figures := styled.row.figures)
     ]
 
 
-def escalations(task: Task) -> list[Escalation]:
-    rows = [entrant.row for entrant in task.entrants]
+def escalations(task: Task) -> list[EscalationView]:
+    rows = [styled.row for styled in task.styled_rows]
     found = []
-    for entrant in task.entrants:
-        if curve := tradeoff.curve(entrant.row, rows):
-            found.append(_hybrid(task, entrant, curve))
-        elif entrant.row.figures and _has_forecasts(entrant.row):
-            found.append(_alone(task, entrant))
+    for styled in task.styled_rows:
+        if curve := tradeoff.curve(styled.row, rows):
+            found.append(_hybrid(task, styled, curve))
+        elif styled.row.figures and _has_forecasts(styled.row):
+            found.append(_alone(task, styled))
     return found
 
 
-def _hybrid(task: Task, entrant: Entrant, curve: Mapping[str, Any]) -> Escalation:
+def _hybrid(task: Task, styled: StyledRow, curve: Mapping[str, Any]) -> EscalationView:
     points = curve["points"]
     threshold = (curve["chosen"] or {}).get("escalate_below")
     # The chosen threshold's own figures are of the other half, so only its place is marked.
     chosen = None if threshold is None else min(points, key=lambda point: abs(point["escalate_below"] - threshold))
-    chart = charts.escalation(
-        entrant,
-        [(point["escalated_share"], point["accuracy"]) for point in points],
-        "predicted accuracy",
-        level=curve["chat"]["accuracy"],
-        chosen=chosen["escalated_share"] if chosen else None,
-    )
-    return Escalation(task, entrant, chart, curve, escalation.at_quarters(points), escalation.lines(curve)[-1])
+    line = [(point["escalated_share"], point["accuracy"]) for point in points]
+    share = chosen["escalated_share"] if chosen else None
+    chart = charts.escalation(styled, line, "predicted accuracy", level=curve["chat"]["accuracy"], chosen=share)
+    return EscalationView(task, styled, chart, curve, escalation.at_quarters(points), escalation.lines(curve)[-1])
 
 
-def _alone(task: Task, entrant: Entrant) -> Escalation:
+def _alone(task: Task, styled: StyledRow) -> EscalationView:
     """How right the model is on the decisions that it would keep, at each whole percent of its top probability."""
-    row = entrant.row
+    row = styled.row
     steps = (step for outcome in row.outcomes for _, step in outcome.labelled)
     ranked = sorted(
         (max(step.probabilities.values()), own_key(step, step.probabilities) == step.expected)
@@ -113,9 +109,9 @@ def _alone(task: Task, entrant: Entrant) -> Escalation:
                 "kept": kept,
             }
     line = [(point["escalated_share"], point["accuracy"]) for point in points.values()]
-    chart = charts.escalation(entrant, line, "share right of those kept", level=row.figures["threshold"]["wanted"])
-    return Escalation(
-        task, entrant, chart, None, escalation.at_quarters(points.values()), accuracy.lines(row.figures)[-1]
+    chart = charts.escalation(styled, line, "share right of those kept", level=row.figures["threshold"]["wanted"])
+    return EscalationView(
+        task, styled, chart, None, escalation.at_quarters(points.values()), accuracy.lines(row.figures)[-1]
     )
 
 

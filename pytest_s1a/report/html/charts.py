@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator, PercentFormatter
 
 from pytest_s1a.report import layout
-from pytest_s1a.report.html.tasks import COLORS, Entrant
+from pytest_s1a.report.html.tasks import COLORS, StyledRow
 
 # matplotlib knows no CSS variables, so it draws in placeholders, which are replaced afterwards.
 _VARIABLES = ("muted", "line", "card", *(f"c{number}" for number in range(COLORS)))
@@ -45,18 +45,18 @@ _STYLE = {
 _drawn = itertools.count()
 
 
-class Spot(NamedTuple):
-    entrant: Entrant
+class ScorePoint(NamedTuple):
+    styled: StyledRow
     x: float
 
 
-def score_against(spots: Sequence[Spot], label: str, unit: Callable[[float], str]) -> Markup:
+def score_against(points: Sequence[ScorePoint], label: str, unit: Callable[[float], str]) -> Markup:
     with _axes(label, "score") as axes:
-        for entrant, x in spots:
-            if interval := entrant.row.score_ci95:
-                axes.plot([x, x], interval, color=_color(entrant), linewidth=2.5, alpha=0.45, solid_capstyle="round")
-            _mark(axes, entrant, x, entrant.row.score or 0.0)
-        low, high = min(spot.x for spot in spots), max(spot.x for spot in spots)
+        for styled, x in points:
+            if interval := styled.row.score_ci95:
+                axes.plot([x, x], interval, color=_color(styled), linewidth=2.5, alpha=0.45, solid_capstyle="round")
+            _mark(axes, styled, x, styled.row.score or 0.0)
+        low, high = min(point.x for point in points), max(point.x for point in points)
         if low > _LEAST_ON_A_LOG_SCALE and high / low >= _LOGARITHMIC_FROM:
             axes.set_xscale("log")
             axes.set_xlim(low / 2, high * 2)
@@ -75,24 +75,19 @@ def score_against(spots: Sequence[Spot], label: str, unit: Callable[[float], str
         return _svg(axes)
 
 
-def reliability(entrant: Entrant, bins: Sequence[Mapping[str, float]]) -> Markup:
+def reliability(styled: StyledRow, bins: Sequence[Mapping[str, float]]) -> Markup:
     with _axes("top probability", "share right") as axes:
         _in_percent(axes)
         axes.plot([0, 1], [0, 1], color=_PAINT["muted"], linewidth=1, linestyle=(0, (4, 4)))
         x, y = [one["confidence"] for one in bins], [one["accuracy"] for one in bins]
         most = max(one["decisions"] for one in bins)
         sizes = [20 + 260 * one["decisions"] / most for one in bins]
-        axes.scatter(x, y, sizes, color=_color(entrant), edgecolors=_PAINT["card"], zorder=3, clip_on=False)
+        axes.scatter(x, y, sizes, color=_color(styled), edgecolors=_PAINT["card"], zorder=3, clip_on=False)
         return _svg(axes)
 
 
 def escalation(
-    entrant: Entrant,
-    points: Sequence[tuple[float, float]],
-    label: str,
-    *,
-    level: float,
-    chosen: float | None = None,
+    styled: StyledRow, points: Sequence[tuple[float, float]], label: str, *, level: float, chosen: float | None = None
 ) -> Markup:
     """Accuracy by the share that is escalated. `level` is what to reach, and `chosen` a share to point out."""
     with _axes("decisions escalated", label) as axes:
@@ -101,9 +96,9 @@ def escalation(
         axes.set_ylim(max(0.0, math.floor(min(*accuracies, level) * 10 - 0.3) / 10), 1.0)
         axes.axhline(level, color=_PAINT["muted"], linewidth=1, linestyle=(0, (4, 4)), clip_on=False)
         if chosen is not None:
-            axes.axvline(chosen, color=_color(entrant), linewidth=1.2, linestyle=(0, (1, 2)))
+            axes.axvline(chosen, color=_color(styled), linewidth=1.2, linestyle=(0, (1, 2)))
         dots = "o" if len(points) <= 12 else ""
-        axes.plot(shares, accuracies, color=_color(entrant), linewidth=2, marker=dots, markersize=5, clip_on=False)
+        axes.plot(shares, accuracies, color=_color(styled), linewidth=2, marker=dots, markersize=5, clip_on=False)
         return _svg(axes)
 
 
@@ -124,13 +119,13 @@ def _in_percent(axes: Axes) -> None:
         axis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
-def _mark(axes: Axes, entrant: Entrant, x: float, y: float) -> None:
-    marker, edge = _MARKERS[entrant.shape], _PAINT["card"]
-    axes.plot([x], [y], marker=marker, markersize=11, color=_color(entrant), markeredgecolor=edge, zorder=3)
+def _mark(axes: Axes, styled: StyledRow, x: float, y: float) -> None:
+    marker, edge = _MARKERS[styled.shape], _PAINT["card"]
+    axes.plot([x], [y], marker=marker, markersize=11, color=_color(styled), markeredgecolor=edge, zorder=3)
 
 
-def _color(entrant: Entrant) -> str:
-    return _PAINT[f"c{entrant.color}"]
+def _color(styled: StyledRow) -> str:
+    return _PAINT[f"c{styled.color}"]
 
 
 def _tick(value: float) -> str:

@@ -14,10 +14,11 @@ from typing import NamedTuple
 
 import matplotlib
 import resvg_py
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageOps
+from PIL.ImageFont import FreeTypeFont
 
-from pytest_s1a.report.html.replay import Moment, Option, Take
-from pytest_s1a.report.html.tasks import Entrant, duration
+from pytest_s1a.report.html.replay import Option, Playback, PlaybackStep
+from pytest_s1a.report.html.tasks import StyledRow, duration
 from pytest_s1a.report.notes import plural
 
 _FONTS = Path(matplotlib.get_data_path(), "fonts", "ttf")  # the same on every machine
@@ -35,21 +36,21 @@ _FRAME_MS, _LAST_FRAME_MS = 100, 2500
 _SHORTEST, _LONGEST = 3.0, 20.0  # seconds of GIF; beyond them the speed changes, and the GIF says so
 
 
-class Side(NamedTuple):
-    entrant: Entrant
-    take: Take
+class ModelPlayback(NamedTuple):
+    styled: StyledRow
+    playback: Playback
 
 
-def fitting_speed(sides: Sequence[Side]) -> float:
+def fitting_speed(sides: Sequence[ModelPlayback]) -> float:
     """Rounded to one digit, since the GIF names it."""
-    longest = max(side.take.seconds for side in sides) or _SHORTEST
+    longest = max(side.playback.seconds for side in sides) or _SHORTEST
     return float(f"{longest / min(max(longest, _SHORTEST), _LONGEST):.1g}")
 
 
-def draw_gif(title: str, sides: Sequence[Side], speed: float) -> bytes:
-    longest = max(side.take.seconds for side in sides)
-    options = max((len(moment.options) for side in sides for moment in side.take.moments), default=0)
-    scene = max(map(_scene_height, (side.take for side in sides)))
+def draw_gif(title: str, sides: Sequence[ModelPlayback], speed: float) -> bytes:
+    longest = max(side.playback.seconds for side in sides)
+    options = max((len(step.options) for side in sides for step in side.playback.steps), default=0)
+    scene = max(map(_scene_height, (side.playback for side in sides)))
     panels = [_Panel(side, tints, longest, scene, options) for side, tints in zip(sides, _TINTS, strict=False)]
     ground = Image.new("RGB", (_MARGIN + len(panels) * (_WIDTH + _MARGIN), _HEAD + panels[0].height + _MARGIN), _PAGE)
     pace = "real time" if speed == 1 else f"{speed:g}× real time"
@@ -74,8 +75,8 @@ def draw_gif(title: str, sides: Sequence[Side], speed: float) -> bytes:
 
 
 class _Panel:
-    def __init__(self, side: Side, tints: tuple[str, str], longest: float, scene: int, options: int) -> None:
-        self._entrant, self._take = side
+    def __init__(self, side: ModelPlayback, tints: tuple[str, str], longest: float, scene: int, options: int) -> None:
+        self._styled, self._playback = side
         self._color, self._fill = tints
         self._longest = longest or 1.0
         self._options_top = _SCENE_TOP + scene + 12
@@ -83,46 +84,50 @@ class _Panel:
         self._drawn: tuple[int, Image.Image] | None = None
 
     def at(self, seconds: float) -> Image.Image:
-        take = self._take
-        index = sum(moment.until <= seconds for moment in take.moments)
-        if seconds < take.seconds:
-            index = min(index, max(0, take.steps - 1))
+        playback = self._playback
+        index = sum(step.until <= seconds for step in playback.steps)
+        if seconds < playback.seconds:
+            index = min(index, max(0, playback.step_count - 1))
         if self._drawn is None or self._drawn[0] != index:
             self._drawn = index, self._step(index)
         image = self._drawn[1].copy()
-        pen, clock = ImageDraw.Draw(image), min(seconds, take.seconds)
+        pen, clock = ImageDraw.Draw(image), min(seconds, playback.seconds)
         pen.text((_WIDTH - _MARGIN, 24), duration(clock), _INK, _font(16, bold=True), anchor="rm")
         pen.rectangle((_MARGIN, 72, _MARGIN + _ROOM * clock / self._longest, 77), self._color)
         return image
 
     def _step(self, index: int) -> Image.Image:
-        take, entrant = self._take, self._entrant
+        playback, styled = self._playback, self._styled
         image = Image.new("RGB", (_WIDTH, self.height), _PAGE)
         pen = ImageDraw.Draw(image)
         pen.rounded_rectangle((0, 0, _WIDTH - 1, self.height - 1), 10, _CARD, _LINE)
-        _write(pen, (_MARGIN, 24), entrant.name, self._color, _font(16, bold=True), _ROOM - 95)
-        if entrant.mark:  # on a line of its own, where no long name can push it out
+        _write(pen, (_MARGIN, 24), styled.name, self._color, _font(16, bold=True), _ROOM - 95)
+        if styled.row.mark:  # on a line of its own, where no long name can push it out
             pen.rounded_rectangle((_MARGIN, 41, _WIDTH - _MARGIN, 63), 5, _WARN_SOFT)
-            label = f"{entrant.mark}: answered by {entrant.row.answered_by}"
+            label = f"{styled.row.mark}: answered by {styled.row.answered_by}"
             _write(pen, (_MARGIN + 8, 52), label, _WARN, _font(12, bold=True), _ROOM - 16)
         else:
-            _write(pen, (_MARGIN, 52), entrant.origin, _MUTED, _font(12))
+            _write(pen, (_MARGIN, 52), styled.origin, _MUTED, _font(12))
         pen.rectangle((_MARGIN, 72, _WIDTH - _MARGIN, 77), _SOFT)
 
-        over = index == len(take.moments)
-        ending = f"Score {take.score} after {plural(take.steps, 'step')} · {take.ending}"
-        status = ending if over else f"Step {index + 1} of {take.steps}"
+        over = index == len(playback.steps)
+        ending = f"Score {playback.score} after {plural(playback.step_count, 'step')} · {playback.ending}"
+        status = ending if over else f"Step {index + 1} of {playback.step_count}"
         _write(pen, (_MARGIN, 95), status, _INK if over else _MUTED, _font(13, bold=over))
-        moment = take.moments[index - over] if take.moments else None
-        if picture := _picture(take.pictures[min(index, len(take.pictures) - 1)]) if take.pictures else None:
+        step = playback.steps[index - over] if playback.steps else None
+        if (
+            picture := _picture(playback.pictures[min(index, len(playback.pictures) - 1)])
+            if playback.pictures
+            else None
+        ):
             image.paste(picture, ((_WIDTH - picture.width) // 2, _SCENE_TOP + (_SCENE - picture.height) // 2), picture)
-        elif moment:
-            for number, line in enumerate(_state_lines(moment)):
+        elif step:
+            for number, line in enumerate(_state_lines(step)):
                 pen.text((_MARGIN, _SCENE_TOP + number * _TEXT_LINE), line, _INK, _font(13))
-        if moment:
-            for place, option in enumerate(moment.options):
+        if step:
+            for place, option in enumerate(step.options):
                 self._option(pen, self._options_top + place * _OPTION, option)
-            remarks = ["the last step" * over, moment.note, f"{moment.more} more options" * bool(moment.more)]
+            remarks = ["the last step" * over, step.note, f"{step.more} more options" * bool(step.more)]
             _write(pen, (_MARGIN, self.height - 19), " · ".join(filter(None, remarks)), _MUTED, _font(12))
         return image
 
@@ -141,23 +146,18 @@ class _Panel:
 
 
 @cache
-def _font(size: int, *, bold: bool = False) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(_FONTS / ("DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"), size)
+def _font(size: int, *, bold: bool = False) -> FreeTypeFont:
+    return FreeTypeFont(_FONTS / ("DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"), size)
 
 
 def _write(
-    pen: ImageDraw.ImageDraw,
-    place: tuple[int, int],
-    text: str,
-    color: str,
-    font: ImageFont.FreeTypeFont,
-    room: int = _ROOM,
+    pen: ImageDraw.ImageDraw, at: tuple[int, int], text: str, color: str, font: FreeTypeFont, room: int = _ROOM
 ) -> None:
     fitting = _fitting(text, font, room)
-    pen.text(place, text if fitting == len(text) else f"{text[: fitting - 2]}…", color, font, anchor="lm")
+    pen.text(at, text if fitting == len(text) else f"{text[: fitting - 2]}…", color, font, anchor="lm")
 
 
-def _fitting(text: str, font: ImageFont.FreeTypeFont, room: int) -> int:
+def _fitting(text: str, font: FreeTypeFont, room: int) -> int:
     """How many of the text's characters fit."""
     count = min(len(text), room)
     while count > 1 and (width := font.getlength(text[:count])) > room:
@@ -165,16 +165,16 @@ def _fitting(text: str, font: ImageFont.FreeTypeFont, room: int) -> int:
     return count
 
 
-def _scene_height(take: Take) -> int:
-    if take.pictures or take.steps > _MAX_FRAMES:  # too many states to measure each
+def _scene_height(playback: Playback) -> int:
+    if playback.pictures or playback.step_count > _MAX_FRAMES:  # too many states to measure each
         return _SCENE
-    return _TEXT_LINE * max((len(_state_lines(moment)) for moment in take.moments), default=0)
+    return _TEXT_LINE * max((len(_state_lines(step)) for step in playback.steps), default=0)
 
 
-def _state_lines(moment: Moment) -> list[str]:
+def _state_lines(step: PlaybackStep) -> list[str]:
     lines: list[str] = []
     font = _font(13)
-    for name, value in moment.state:
+    for name, value in step.state:
         text = " ".join(f"{name}: {value}".removeprefix(": ").split())
         while text and len(lines) <= _SCENE_LINES:
             end = _fitting(text, font, _ROOM)

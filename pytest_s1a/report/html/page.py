@@ -20,7 +20,7 @@ from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import stringify
 from pytest_s1a.report import layout, notes
 from pytest_s1a.report.html import answers, profile, replay, scores
-from pytest_s1a.report.html.tasks import Entrant, duration, money, tasks_of
+from pytest_s1a.report.html.tasks import StyledRow, duration, money, tasks_of
 from pytest_s1a.storage import load
 from pytest_s1a.storage.saved import row_key
 
@@ -47,32 +47,29 @@ def write_report(
 
 def _render(rows: Sequence[Row], root: Path, gate: Mapping[str, Any], against: str | None) -> str:
     tasks = tasks_of(rows)
-    entrants = [entrant for task in tasks for entrant in task.entrants]
-    runs = [(task, entrant, _provenance(entrant.row, root)) for task in tasks for entrant in task.entrants]
+    styled_rows = [styled for task in tasks for styled in task.styled_rows]
+    runs = [(task, styled, _provenance(styled.row, root)) for task in tasks for styled in task.styled_rows]
     script = (_TEMPLATES / "replay.js").read_text(encoding="utf-8")
-    return (
-        _environment()
-        .get_template("page.html")
-        .render(
-            version=__version__,
-            style=Markup((_TEMPLATES / "report.css").read_text(encoding="utf-8")),
-            script=Markup(script),
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-            entrants=entrants,
-            scenarios=list(dict.fromkeys(row.key.scenario for row in rows)),
-            stand_ins=_answerers(row for row in rows if row.source == "stand-in"),
-            custom=_answerers(row for row in rows if row.mark == "custom endpoint"),
-            dates=sorted({found["date"][:10] for _, _, found in runs if found}),
-            gate=_gate(gate, entrants),
-            scores=[scores.scores(task, against) for task in tasks],
-            costs=[found for task in tasks if (found := scores.costs(task))],
-            answers=[(task, labelled) for task in tasks if (labelled := answers.answers(task))],
-            escalations=[one for task in tasks for one in answers.escalations(task)],
-            profiles=profile.profiles(tasks, root),
-            parts=list(profile.PARTS.values()),
-            replays=replay.replays(tasks, root),
-            runs=runs,
-        )
+    template = _environment().get_template("page.html")
+    return template.render(
+        version=__version__,
+        style=Markup((_TEMPLATES / "report.css").read_text(encoding="utf-8")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        styled_rows=styled_rows,
+        scenarios=list(dict.fromkeys(row.key.scenario for row in rows)),
+        stand_ins=_answerers(row for row in rows if row.source == "stand-in"),
+        custom=_answerers(row for row in rows if row.mark == "custom endpoint"),
+        dates=sorted({found["date"][:10] for _, _, found in runs if found}),
+        gate=_gate(gate, styled_rows),
+        scores=[scores.scores(task, against) for task in tasks],
+        costs=[found for task in tasks if (found := scores.costs(task))],
+        answers=[(task, labelled) for task in tasks if (labelled := answers.answers(task))],
+        escalations=[one for task in tasks for one in answers.escalations(task)],
+        profiles=profile.profiles(tasks, root),
+        parts=list(profile.PARTS.values()),
+        replays=replay.replays(tasks, root),
+        runs=runs,
     )
 
 
@@ -108,11 +105,11 @@ def _answerers(rows: Iterable[Row]) -> list[tuple[str, str]]:
     return list(dict.fromkeys((row.key.model, row.answered_by) for row in rows))
 
 
-def _gate(gate: Mapping[str, Any], entrants: Sequence[Entrant]) -> dict[str, Any] | None:
+def _gate(gate: Mapping[str, Any], styled_rows: Sequence[StyledRow]) -> dict[str, Any] | None:
     if not (gate.get("gate") or gate.get("failures")):
         return None
     try:
-        checks = [_check(check, entrants) for check in gate.get("gate", ())]
+        checks = [_check(check, styled_rows) for check in gate.get("gate", ())]
         checks.sort(key=lambda check: _VERDICTS.index(check["verdict"]))
         failures = [str(failure) for failure in gate.get("failures", ())]
         return {
@@ -126,15 +123,15 @@ def _gate(gate: Mapping[str, Any], entrants: Sequence[Entrant]) -> dict[str, Any
         raise DataError(f"The gate's verdicts in the JSON file are damaged ({error!r}). Run again.") from None
 
 
-def _check(check: Mapping[str, Any], entrants: Sequence[Entrant]) -> dict[str, Any]:
+def _check(check: Mapping[str, Any], styled_rows: Sequence[StyledRow]) -> dict[str, Any]:
     key = row_key(check)
-    judged = (e for e in entrants if e.row.key == key and e.row.answered_by == check.get("answered_by"))
+    judged = (e for e in styled_rows if e.row.key == key and e.row.answered_by == check.get("answered_by"))
     return {
         **{name: str(check[name]) for name in ("verdict", "reason")},
         "margin": check["margin"],
         "task": task_name(key),
         "model": key.model + (" (stand-in)" if check.get("source") == "stand-in" else ""),
-        "entrant": next((e for e in judged if (e.row.source == "stand-in") == (check["source"] == "stand-in")), None),
+        "styled": next((e for e in judged if (e.row.source == "stand-in") == (check["source"] == "stand-in")), None),
     }
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from pytest_s1a.analysis.pairs import Paired
 from pytest_s1a.analysis.rows import Row
 from pytest_s1a.core.text import printable
-from pytest_s1a.report.html.tasks import Entrant, Task
+from pytest_s1a.report.html.tasks import StyledRow, Task
 from pytest_s1a.storage import load
 
 PARTS = {
@@ -24,8 +24,8 @@ _RUNS_OF_A_ROW = 4  # the newest
 
 @dataclass(frozen=True)
 class Bar:
-    entrant: Entrant
-    row: Row  # one run of the entrant's row
+    styled: StyledRow
+    row: Row  # one run of the pooled row
     label: str  # its settings and its date, where those tell it from the others
     seconds: list[float]  # a mean for each part
     differences: list[float] | None  # from the first bar, on the seeds that both played
@@ -33,7 +33,7 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Profile:
+class TimeBreakdown:
     name: str
     bars: list[Bar]
 
@@ -42,17 +42,17 @@ class Profile:
         return max(sum(bar.seconds) for bar in self.bars) or 1.0
 
 
-def profiles(tasks: Sequence[Task], root: Path) -> list[Profile]:
+def profiles(tasks: Sequence[Task], root: Path) -> list[TimeBreakdown]:
     """Runs that differ only in their model or their settings, such as batch=off, stand in one profile."""
-    groups: dict[str, list[tuple[Entrant, Row, str]]] = {}
-    for entrant in (entrant for task in tasks for entrant in task.entrants if _is_profiled(entrant.row)):
-        key = entrant.row.key
+    groups: dict[str, list[tuple[StyledRow, Row, str]]] = {}
+    for styled in (styled for task in tasks for styled in task.styled_rows if _is_profiled(styled.row)):
+        key = styled.row.key
         parts = [part for part in key.variant.split(",") if part]
         parameters, settings = [p for p in parts if "=" not in p], [p for p in parts if "=" in p]
         name = printable(f"{key.scenario}[{','.join(parameters)}]" if parameters else key.scenario)
-        for row, date in _runs(entrant.row, root):
-            groups.setdefault(name, []).append((entrant, row, ", ".join(filter(None, [*settings, date]))))
-    return [Profile(name, [_bar(*run, first=runs[0][1]) for run in runs]) for name, runs in groups.items()]
+        for row, date in _runs(styled.row, root):
+            groups.setdefault(name, []).append((styled, row, ", ".join(filter(None, [*settings, date]))))
+    return [TimeBreakdown(name, [_bar(*run, first=runs[0][1]) for run in runs]) for name, runs in groups.items()]
 
 
 def _is_profiled(row: Row) -> bool:
@@ -68,7 +68,7 @@ def _runs(row: Row, root: Path) -> list[tuple[Row, str]]:
     return [(run, date) for run, date in runs if _is_profiled(run)]
 
 
-def _bar(entrant: Entrant, row: Row, label: str, *, first: Row) -> Bar:
+def _bar(styled: StyledRow, row: Row, label: str, *, first: Row) -> Bar:
     pairs = [Paired.of(first, row, part) for part in PARTS]
     differences = [pair.difference for pair in pairs] if row is not first and all(pairs) else None
-    return Bar(entrant, row, label, [row.metrics[part] or 0.0 for part in PARTS], differences, len(pairs[0]))
+    return Bar(styled, row, label, [row.metrics[part] or 0.0 for part in PARTS], differences, len(pairs[0]))

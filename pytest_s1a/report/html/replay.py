@@ -15,7 +15,7 @@ from pytest_s1a.core.episode import Episode, Step
 from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import stringify
 from pytest_s1a.report import layout
-from pytest_s1a.report.html.tasks import Entrant, Task
+from pytest_s1a.report.html.tasks import StyledRow, Task
 from pytest_s1a.storage import jobs, load
 
 # What a page holds, so that it opens at once however large the run was.
@@ -39,7 +39,7 @@ class Option:
 
 
 @dataclass(frozen=True)
-class Moment:
+class PlaybackStep:
     """One step. It lasts from the end of the one before until `until`, on the episode's own clock."""
 
     until: float
@@ -51,33 +51,33 @@ class Moment:
 
 
 @dataclass(frozen=True)
-class Take:
+class Playback:
     """One model's episode."""
 
     seconds: float
     score: str
     ending: str
-    steps: int
-    moments: list[Moment]
-    pictures: list[str]  # before each moment, then the last; or none
+    step_count: int
+    steps: list[PlaybackStep]
+    pictures: list[str]  # before each step, then the last; or none
     pictures_left_out: bool = False
 
 
-def take_of(row: Row, seed: int, root: Path, max_steps: int | None = None) -> Take | None:
+def playback_of(row: Row, seed: int, root: Path, max_steps: int | None = None) -> Playback | None:
     """None for a row without job folders, such as one from a saved benchmark run."""
     for folder in reversed(row.job_dirs):  # in pooled results, the newest run of a seed counts
         for file in (root / folder).glob(f"seed-{seed}__*/{jobs.EPISODE}"):
-            return _take(load.read_episode(file), max_steps)
+            return _playback(load.read_episode(file), max_steps)
     return None
 
 
-def seeds_of(entrants: Sequence[Entrant]) -> list[int]:
+def seeds_of(styled_rows: Sequence[StyledRow]) -> list[int]:
     """By seed, never by who won. Those that the most models played come first."""
     scores = [
-        means((str(outcome.seed), score) for outcome in entrant.row.outcomes for score in outcome.samples.values())
-        for entrant in entrants
+        means((str(outcome.seed), score) for outcome in styled.row.outcomes for score in outcome.samples.values())
+        for styled in styled_rows
     ]
-    players = Counter(seed for entrant in entrants for seed in {outcome.seed for outcome in entrant.row.outcomes})
+    players = Counter(seed for styled in styled_rows for seed in {outcome.seed for outcome in styled.row.outcomes})
     seeds = sorted(players, key=lambda seed: (-players[seed], seed))
     differing = [seed for seed in seeds[SEEDS:] if len({by_seed.get(str(seed)) for by_seed in scores} - {None}) > 1]
     return seeds[:SEEDS] + differing[:SEEDS]
@@ -85,51 +85,52 @@ def seeds_of(entrants: Sequence[Entrant]) -> list[int]:
 
 def replays(tasks: Sequence[Task], root: Path) -> list[dict[str, Any]]:
     """The data of the page's player. Each task has an equal share of the bytes, and always its first seed."""
-    playable = [task for task in tasks if any(entrant.row.job_dirs for entrant in task.entrants)]
+    playable = [task for task in tasks if any(styled.row.job_dirs for styled in task.styled_rows)]
     found = [_replay(task, root, MAX_BYTES // len(playable)) for task in playable]
     return [replay for replay in found if replay["seeds"]]
 
 
 def _replay(task: Task, root: Path, room: int) -> dict[str, Any]:
     seeds: list[dict[str, Any]] = []
-    for seed in seeds_of(task.entrants):
-        takes = [take_of(entrant.row, seed, root, MAX_STEPS) for entrant in task.entrants]
-        if not seeds and sum(len(picture) for take in takes if take for picture in take.pictures) > MAX_BYTES:
-            takes = [take and replace(take, pictures=[], pictures_left_out=bool(take.pictures)) for take in takes]
-        entry = {"seed": str(seed), "takes": [take and asdict(take) for take in takes]}
+    for seed in seeds_of(task.styled_rows):
+        playbacks = [playback_of(styled.row, seed, root, MAX_STEPS) for styled in task.styled_rows]
+        if not seeds and sum(len(picture) for one in playbacks if one for picture in one.pictures) > MAX_BYTES:
+            playbacks = [one and replace(one, pictures=[], pictures_left_out=bool(one.pictures)) for one in playbacks]
+        entry = {"seed": str(seed), "playbacks": [playback and asdict(playback) for playback in playbacks]}
         room -= len(json.dumps(entry))
         if seeds and room < 0:
             break
-        if any(takes):
+        if any(playbacks):
             seeds.append(entry)
     models = [
         {
-            "model": printable(entrant.row.key.model),
-            **{name: getattr(entrant, name) for name in ("name", "mark", "origin", "caveat", "color", "shape")},
+            "model": printable(styled.row.key.model),
+            "mark": styled.row.mark,
+            **{name: getattr(styled, name) for name in ("name", "origin", "caveat", "color", "shape")},
         }
-        for entrant in task.entrants
+        for styled in task.styled_rows
     ]
-    played = len({outcome.seed for entrant in task.entrants for outcome in entrant.row.outcomes})
+    played = len({outcome.seed for styled in task.styled_rows for outcome in styled.row.outcomes})
     return {"name": task.name, "models": models, "seeds": seeds, "played": played}
 
 
-def _take(episode: Episode, max_steps: int | None) -> Take:
+def _playback(episode: Episode, max_steps: int | None) -> Playback:
     steps = episode.trajectory[:max_steps]
     ends = [float(entry.get("at", episode.seconds)) for entry in episode.timeline]
     ends += [episode.seconds] * (len(steps) - len(ends))
     pictures = [*episode.frames[: len(steps)], *episode.frames[len(steps) :][-1:]]
     ending = episode.status if not episode.error else f"{episode.status}: {episode.error}"
-    return Take(
+    return Playback(
         seconds=episode.seconds,
         score=layout.number(episode.score, 4),
         ending=printable(ending, _TEXT_LENGTH),
-        steps=len(episode.trajectory),
-        moments=[_moment(step, until) for step, until in zip(steps, ends, strict=False)],
+        step_count=len(episode.trajectory),
+        steps=[_step(step, until) for step, until in zip(steps, ends, strict=False)],
         pictures=pictures if all(_PICTURE.fullmatch(str(picture)) for picture in pictures) else [],
     )
 
 
-def _moment(step: Step, until: float) -> Moment:
+def _step(step: Step, until: float) -> PlaybackStep:
     probabilities = step.probabilities or {}
     keys = list(dict.fromkeys([*step.options, *([] if step.key is None else [step.key])]))
     ranked = sorted(keys, key=lambda key: (key not in (step.key, step.expected), -probabilities.get(key, 0.0)))
@@ -139,13 +140,9 @@ def _moment(step: Step, until: float) -> Moment:
         for key in keys
         if key in shown
     ]
-    remarks = [
-        "no valid answer" if step.key is None else None,
-        "chosen by the chat model" if step.by == "chat" else None,
-        step.note,
-    ]
+    remarks = ["no valid answer" * (step.key is None), "chosen by the chat model" * (step.by == "chat"), step.note]
     note = printable("; ".join(filter(None, remarks)), _TEXT_LENGTH)
-    return Moment(until, _state(step.state), options, len(keys) - len(options), layout.number(step.score, 4), note)
+    return PlaybackStep(until, _state(step.state), options, len(keys) - len(shown), layout.number(step.score, 4), note)
 
 
 def _state(state: Any) -> list[tuple[str, str]]:

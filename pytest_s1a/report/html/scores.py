@@ -10,12 +10,12 @@ from pytest_s1a.analysis.pairs import Versus, versus
 from pytest_s1a.analysis.rows import Row
 from pytest_s1a.report import layout, notes
 from pytest_s1a.report.html import charts
-from pytest_s1a.report.html.tasks import Entrant, Task, duration, money
+from pytest_s1a.report.html.tasks import StyledRow, Task, duration, money
 
 
 @dataclass(frozen=True)
 class ScoreLine:
-    entrant: Entrant
+    styled: StyledRow
     versus: Versus | None
     notes: list[str]
     # Places along the scale, in percent.
@@ -38,7 +38,7 @@ class ScoreLine:
 
 
 @dataclass(frozen=True)
-class Scores:
+class ScoresView:
     task: Task
     scale: tuple[float, float]
     lines: list[ScoreLine]
@@ -50,15 +50,15 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class Costs:
+class CostsView:
     task: Task
     by_time: Markup
     by_cost: Markup | None  # None where no model is known to cost anything
-    unpriced: list[Entrant]
+    unpriced: list[StyledRow]
 
 
-def scores(task: Task, against: str | None) -> Scores:
-    rows = [entrant.row for entrant in task.entrants]
+def scores(task: Task, against: str | None) -> ScoresView:
+    rows = [styled.row for styled in task.styled_rows]
     low, high = _scale(rows)
 
     def place(value: float) -> float:
@@ -66,30 +66,30 @@ def scores(task: Task, against: str | None) -> Scores:
 
     lines = [
         ScoreLine(
-            entrant,
+            styled,
             versus(row, rows, against),
             notes.notes(row),
             None if row.score is None else place(row.score),
             (place(row.score_ci95[0]), place(row.score_ci95[1])) if row.score_ci95 else None,
         )
-        for entrant, row in zip(task.entrants, rows, strict=True)
+        for styled, row in zip(task.styled_rows, rows, strict=True)
     ]
     reference = next((line.versus.first for line in lines if line.versus), None)
     remarks = list(dict.fromkeys(reason for row in rows if (reason := notes.no_interval(row))))
-    return Scores(task, (low, high), lines, reference, remarks)
+    return ScoresView(task, (low, high), lines, reference, remarks)
 
 
-def costs(task: Task) -> Costs | None:
-    scored = [entrant for entrant in task.entrants if entrant.row.score is not None]
+def costs(task: Task) -> CostsView | None:
+    scored = [styled for styled in task.styled_rows if styled.row.score is not None]
     if not scored:
         return None
-    timed = [charts.Spot(entrant, entrant.row.seconds) for entrant in scored]
-    priced = [charts.Spot(entrant, cost) for entrant in scored if (cost := entrant.row.cost_usd) is not None]
-    return Costs(
+    timed = [charts.ScorePoint(styled, styled.row.seconds) for styled in scored]
+    priced = [charts.ScorePoint(styled, cost) for styled in scored if (cost := styled.row.cost_usd) is not None]
+    return CostsView(
         task,
         charts.score_against(timed, "time per episode", duration),
-        charts.score_against(priced, "cost per episode", money) if any(spot.x for spot in priced) else None,
-        [entrant for entrant in scored if entrant.row.cost_usd is None],
+        charts.score_against(priced, "cost per episode", money) if any(point.x for point in priced) else None,
+        [styled for styled in scored if styled.row.cost_usd is None],
     )
 
 

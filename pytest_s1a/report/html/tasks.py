@@ -14,7 +14,7 @@ COLORS, SHAPES = 7, 4
 
 
 @dataclass(frozen=True, eq=False)
-class Entrant:
+class StyledRow:
     row: Row
     place: int  # a model keeps its colour and shape throughout a report
 
@@ -30,10 +30,6 @@ class Entrant:
     def name(self) -> str:
         """With "(stand-in)" or "(custom endpoint)", wherever it applies."""
         return model_name(self.row)
-
-    @property
-    def mark(self) -> str:
-        return self.row.mark
 
     @property
     def origin(self) -> str:
@@ -53,7 +49,7 @@ class Task:
     """A scenario's variant on one set of data: what can be compared."""
 
     name: str
-    entrants: Sequence[Entrant]  # those that played
+    styled_rows: Sequence[StyledRow]  # those that played
     absent: Sequence[Row]
 
 
@@ -65,13 +61,13 @@ def tasks_of(rows: Sequence[Row]) -> list[Task]:
         own = [row for row in rows if row.key[:2] == key]
         hashes = list(dict.fromkeys(row.conditions.data_sha256 for row in own if row.played)) or [None]
         for sha256 in hashes:
-            entrants = [
-                Entrant(row, places.index((row.key.model, row.apart)))
+            styled_rows = [
+                StyledRow(row, places.index((row.key.model, row.apart)))
                 for row in own
                 if row.played and row.conditions.data_sha256 == sha256
             ]
             name = task_name(own[0].key) + (f", data {str(sha256)[:8]}" if hashes[1:] else "")
-            tasks.append(Task(name, entrants, [row for row in own if not row.played and sha256 == hashes[0]]))
+            tasks.append(Task(name, styled_rows, [row for row in own if not row.played and sha256 == hashes[0]]))
     return tasks
 
 

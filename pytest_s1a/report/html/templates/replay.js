@@ -25,9 +25,9 @@ function offer(select, labels, chosen = 0) {
   select.selectedIndex = Math.min(chosen, labels.length - 1);
 }
 
-class Side {
-  constructor(model, take, longest) {
-    this.take = take;
+class Panel {
+  constructor(model, playback, longest) {
+    this.playback = playback;
     this.root = document.getElementById("side").content.firstElementChild.cloneNode(true);
     this.root.classList.add(`c${model.color}`);
     this.part(".who i").className = `shape s${model.shape}`;
@@ -35,16 +35,16 @@ class Side {
     this.write(".badge", model.mark);
     this.write(".caveat", model.caveat);
     this.part(".who").title = model.origin;
-    this.part("img").hidden = !take?.pictures.length;
-    this.part("details").hidden = !take?.moments.length;
-    this.part("details").open = !take?.pictures.length;
-    this.marks = (take?.moments ?? []).map((moment, index) => {
+    this.part("img").hidden = !playback?.pictures.length;
+    this.part("details").hidden = !playback?.steps.length;
+    this.part("details").open = !playback?.pictures.length;
+    this.marks = (playback?.steps ?? []).map((step, index) => {
       const mark = element("span", "");
-      mark.style.width = `${(100 * (moment.until - this.startOf(index))) / longest}%`;
+      mark.style.width = `${(100 * (step.until - this.startOf(index))) / longest}%`;
       return mark;
     });
     this.part(".steps").append(...this.marks);
-    if (!take) this.write(".status", "This model didn't play this seed.");
+    if (!playback) this.write(".status", "This model didn't play this seed.");
   }
 
   part(selector) {
@@ -56,46 +56,46 @@ class Side {
   }
 
   startOf(index) {
-    return this.take.moments[index - 1]?.until ?? 0;
+    return this.playback.steps[index - 1]?.until ?? 0;
   }
 
   /** The step under way at a time. The number of steps stands for the end. */
   stepAt(seconds) {
-    const { moments } = this.take;
-    if (seconds >= this.take.seconds) return moments.length;
-    const index = moments.findIndex((moment) => moment.until > seconds);
-    return index < 0 ? Math.max(0, moments.length - 1) : index;
+    const { steps } = this.playback;
+    if (seconds >= this.playback.seconds) return steps.length;
+    const index = steps.findIndex((step) => step.until > seconds);
+    return index < 0 ? Math.max(0, steps.length - 1) : index;
   }
 
   show() {
-    if (!this.take) return;
-    const { moments, seconds } = this.take;
-    const index = "step" in place ? Math.min(place.step, moments.length) : this.stepAt(place.time);
-    const clock = "step" in place ? (moments[index]?.until ?? seconds) : Math.min(place.time, seconds);
+    if (!this.playback) return;
+    const { steps, seconds } = this.playback;
+    const index = "step" in place ? Math.min(place.step, steps.length) : this.stepAt(place.time);
+    const clock = "step" in place ? (steps[index]?.until ?? seconds) : Math.min(place.time, seconds);
     this.write(".clock", duration(clock));
     if (index !== this.shown) this.showStep((this.shown = index));
   }
 
   showStep(index) {
-    const { moments, pictures, steps, score, ending } = this.take;
-    const over = index === moments.length;
-    const moment = moments[over ? index - 1 : index];
-    const count = `${steps} step${steps === 1 ? "" : "s"}`;
+    const { steps, pictures, step_count, score, ending } = this.playback;
+    const over = index === steps.length;
+    const step = steps[over ? index - 1 : index];
+    const count = `${step_count} step${step_count === 1 ? "" : "s"}`;
     this.root.classList.toggle("over", over);
-    this.write(".status", over ? `Score ${score} after ${count} · ${ending}` : `Step ${index + 1} of ${steps}`);
+    this.write(".status", over ? `Score ${score} after ${count} · ${ending}` : `Step ${index + 1} of ${step_count}`);
     this.marks.forEach((mark, at) => (mark.className = at < index ? "past" : at === index ? "now" : ""));
     if (pictures.length) this.part("img").src = pictures[Math.min(index, pictures.length - 1)];
-    if (!moment) return;
-    this.part(".options").replaceChildren(...moment.options.map(optionLine));
+    if (!step) return;
+    this.part(".options").replaceChildren(...step.options.map(optionLine));
     this.part(".state").replaceChildren(
-      ...moment.state.flatMap(([name, text]) => [element("dt", "", name), element("dd", "", text)]),
+      ...step.state.flatMap(([name, text]) => [element("dt", "", name), element("dd", "", text)]),
     );
     const notes = [
-      over && steps === index && "The last step",
-      steps > moments.length && `This page holds the first ${moments.length} steps`,
-      moment.note,
-      moment.more && `${moment.more} more options not shown`,
-      this.take.pictures_left_out && "the pictures are too large for this page",
+      over && step_count === index && "The last step",
+      step_count > steps.length && `This page holds the first ${steps.length} steps`,
+      step.note,
+      step.more && `${step.more} more options not shown`,
+      this.playback.pictures_left_out && "the pictures are too large for this page",
     ];
     this.write(".note", notes.filter(Boolean).join(" · "));
   }
@@ -111,8 +111,8 @@ function optionLine({ key, probability, chosen, expected }) {
   return line;
 }
 
-const played = () => sides.filter((side) => side.take);
-const lastStep = () => Math.max(0, ...played().map((side) => side.take.moments.length));
+const played = () => sides.filter((side) => side.playback);
+const lastStep = () => Math.max(0, ...played().map((side) => side.playback.steps.length));
 
 function go(to) {
   place = to;
@@ -144,7 +144,7 @@ function start() {
 
 function stepBy(change) {
   pause();
-  const playing = played().filter((side) => side.shown < side.take.moments.length);
+  const playing = played().filter((side) => side.shown < side.playback.steps.length);
   const from = place.step ?? Math.min(lastStep(), ...playing.map((side) => side.shown));
   go({ step: Math.max(0, Math.min(lastStep(), from + change)) });
 }
@@ -152,10 +152,10 @@ function stepBy(change) {
 function choosePair() {
   pause();
   const { models, seeds } = replays[task.selectedIndex];
-  const { takes } = seeds[seed.selectedIndex];
+  const { playbacks } = seeds[seed.selectedIndex];
   const chosen = (models.length > 1 ? [left, right] : [left]).map((select) => select.selectedIndex);
-  const longest = Math.max(...chosen.map((index) => takes[index]?.seconds ?? 0)) || 1;
-  sides = chosen.map((index) => new Side(models[index], takes[index], longest));
+  const longest = Math.max(...chosen.map((index) => playbacks[index]?.seconds ?? 0)) || 1;
+  sides = chosen.map((index) => new Panel(models[index], playbacks[index], longest));
   player.querySelector(".sides").replaceChildren(...sides.map((side) => side.root));
   time.max = longest;
   go({ step: 0 });
@@ -164,8 +164,8 @@ function choosePair() {
 function chooseTask() {
   const { models, seeds, played } = replays[task.selectedIndex];
   const names = models.map((model) => model.name);
-  const differs = (takes) => new Set(takes.filter(Boolean).map((take) => take.score)).size > 1;
-  offer(seed, seeds.map((entry) => entry.seed + (differs(entry.takes) ? " (scores differ)" : "")));
+  const differs = (playbacks) => new Set(playbacks.filter(Boolean).map((playback) => playback.score)).size > 1;
+  offer(seed, seeds.map((entry) => entry.seed + (differs(entry.playbacks) ? " (scores differ)" : "")));
   offer(left, names);
   offer(right, names, 1);
   right.parentElement.hidden = models.length < 2;
