@@ -24,6 +24,7 @@ lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 gate: $(VENV)/has-alfworld
 	$(NO_KEY) $(BIN)/pytest benchmarks -q $(GATED) --benchmark-compare=$(BASELINE) --s1a-strict \

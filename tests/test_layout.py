@@ -1,4 +1,4 @@
-"""The import rules of docs/architecture.md."""
+"""The rules of docs/architecture.md that import-linter can't hold."""
 
 import ast
 import re
@@ -20,32 +20,12 @@ def imports(folder):
                 yield from ((path.relative_to(REPOSITORY).as_posix(), f"{node.module}.{a.name}") for a in node.names)
 
 
-@pytest.mark.parametrize(
-    ("imported", "only_from"),
-    [
-        (r"_?pytest|xdist|pytest_benchmark", r"plugin/"),
-        (r"openjiuwen", r"agent/jiuwen\.py"),
-        (r"pytest_s1a\.plugin", r"plugin/"),
-        (r"pytest_s1a\.cli", r"cli/"),
-    ],
-)
-def test_who_may_import_what(imported, only_from):
-    importers = {path for path, name in imports("pytest_s1a") if re.match(rf"({imported})(\.|$)", name)}
-    assert importers and {path for path in importers if not re.match(f"pytest_s1a/{only_from}", path)} == set()
-
-
-def test_results_know_nothing_of_how_episodes_were_played():
-    playing = r"pytest_s1a\.(agent|attempt|browser|cassettes|desktop|runtime|models\.(team|line|http))"
-    assert [found for found in imports("pytest_s1a/results") if re.match(playing, found[1])] == []
-
-
 def test_the_package_knows_no_scenario():
     names = [path.parent.name for path in REPOSITORY.glob("benchmarks/*/test_*.py")]
     literal = re.compile("[\"'](" + "|".join(set(names) - {"context", "desktop", "decisions"}) + ")[\"']")
     assert [
         path.name for path in REPOSITORY.glob("pytest_s1a/**/*.py") if literal.search(path.read_text("utf-8"))
     ] == []
-    assert [found for found in imports("pytest_s1a") if found[1].startswith(("benchmarks", "tests"))] == []
 
 
 def test_benchmarks_use_the_public_api_alone():
@@ -62,7 +42,7 @@ def test_a_models_name_stands_in_one_place():
         for path in REPOSITORY.glob("pytest_s1a/**/*.py")
         if any(isinstance(n, ast.Constant) and n.value in names for n in ast.walk(ast.parse(path.read_bytes())))
     }
-    assert spelling == {"pytest_s1a/models/names.py"}
+    assert spelling == {"pytest_s1a/core/model_names.py"}
 
 
 def test_the_architecture_page_lists_every_part_and_every_public_name():

@@ -8,6 +8,7 @@ from typing import Any
 from pytest_s1a.browser.heads import OPERATION, Action, Heads, read_rule
 from pytest_s1a.browser.tools import OBSERVE, move_for
 from pytest_s1a.browser.values import Values
+from pytest_s1a.core import runtime
 from pytest_s1a.core.errors import HarnessError, NotApplicable
 from pytest_s1a.core.questions import Answer
 from pytest_s1a.core.text import printable
@@ -56,7 +57,7 @@ class DecisionPolicy:
 
     async def _ask_rule(self, state: dict[str, Any], heads: Heads) -> dict[str, str]:
         assert self._builder.scenario.rule is not None
-        choice = await self._builder.call(self._builder.scenario.rule, state)
+        choice = await runtime.call(self._builder.scenario.rule, state)
         if choice is None and not self._builder.steps:  # later, it would drop a failing episode from the row
             raise NotApplicable(f"{self._builder.scenario.name} has no rule for this page.")
         self._ruled = action = read_rule(choice)

@@ -29,7 +29,7 @@ class Profile:
             self._spans[part] += self._client.clock.now() - start
 
     def totals(self) -> dict[str, float]:
-        parts = {"model_seconds": sum((call.waited for call in self._client.calls if call.purpose != VALUE), 0.0)}
+        parts = {"model_seconds": sum((call.waited for call in self._client.log.calls if call.purpose != VALUE), 0.0)}
         parts |= {f"{part}_seconds": seconds for part, seconds in self._spans.items()}
         return parts | {"other_seconds": self._client.clock.now() - sum(parts.values())}
 

@@ -6,40 +6,38 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pytest_s1a.browser.chromium import Launch, shared_chromium
 from pytest_s1a.browser.driver import PageDriver
 from pytest_s1a.browser.session import BrowserSession
 from pytest_s1a.browser.task import WebTask
 from pytest_s1a.browser.tools import PROTOCOL, tools_for
+from pytest_s1a.core import runtime
 from pytest_s1a.core.errors import HarnessError, NotApplicable, SetupError
 from pytest_s1a.core.values import is_number
-from pytest_s1a.integrations.openjiuwen.loop import drive
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
-
-if TYPE_CHECKING:
-    from pytest_s1a.integrations.openjiuwen.slot import SlotModel
+from pytest_s1a.runners.tool_loop import drive
 
 VERIFY_SECONDS = 60.0
 CLOSE_SECONDS = 5.0
 
 
-async def browse(builder: EpisodeBuilder, slot: SlotModel, task: WebTask, *, rails: Sequence[Any] = ()) -> None:
+async def browse(builder: EpisodeBuilder, task: WebTask, *, rails: Sequence[Any] = ()) -> None:
     if not isinstance(task, WebTask):
         raise SetupError(f"browse takes a WebTask(url, goal, verify), not a {type(task).__name__}.")
     builder.require_rule()
     if task.is_live:
-        await builder.client.keep_no_cassette("a live page is never the same twice")
+        await builder.client.connection.keep_no_cassette("a live page is never the same twice")
     launch = Launch(builder.settings.get("chromium", ""), builder.headed or task.headed, loopback_only=not task.is_live)
     chromium = shared_chromium()
     context = await chromium.new_context(launch)
     try:
         driver = PageDriver(context, batch=builder.settings.get("batch", True))
         await driver.start()
-        session = BrowserSession(builder, slot, driver, task)
+        session = BrowserSession(builder, driver, task)
         async with builder.playing():
-            await _play(builder, slot, session, rails)
+            await _play(builder, session, rails)
         if builder.error_kind != "harness":
             await _judge(builder, task, driver, session.answer)
         session.close()
@@ -51,12 +49,11 @@ async def browse(builder: EpisodeBuilder, slot: SlotModel, task: WebTask, *, rai
                 await asyncio.wait_for(chromium.close_browser(), CLOSE_SECONDS)
 
 
-async def _play(builder: EpisodeBuilder, slot: SlotModel, session: BrowserSession, rails: Sequence[Any]) -> None:
+async def _play(builder: EpisodeBuilder, session: BrowserSession, rails: Sequence[Any]) -> None:
     await session.start()
     notes = len(builder.notes)
     text = await drive(
         builder,
-        slot,
         tools=tools_for(session.perform, session.observe),
         system=f"{builder.rules}\n\n{PROTOCOL}".strip(),
         query=session.shown(),
@@ -64,7 +61,7 @@ async def _play(builder: EpisodeBuilder, slot: SlotModel, session: BrowserSessio
         is_over=session.is_over,
         rails=rails,
     )
-    if text and not session.is_over() and slot.chat_took_last_turn:
+    if text and not session.is_over() and builder.router.chat_took_last_turn:
         builder.status, builder.notes[notes:] = "done", []  # drive took the answer for giving up
         await session.accept_answer(text)
 
@@ -73,7 +70,7 @@ async def _judge(builder: EpisodeBuilder, task: WebTask, driver: PageDriver, ans
     """Off the clock, and however the episode ended: the score is the page's, whatever the agent claims."""
     try:
         async with asyncio.timeout(VERIFY_SECONDS):
-            score = await builder.call(task.verify, driver.page, answer)
+            score = await runtime.call(task.verify, driver.page, answer)
     except (SetupError, NotApplicable):
         raise
     except TimeoutError:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pytest_s1a.browser.driver import PATIENCE_MS, WAIT_MS, ActionFailed, PageDriver
 from pytest_s1a.browser.heads import Action, Heads, name_of
@@ -17,14 +17,12 @@ from pytest_s1a.browser.screen import PageView, Reader, is_secret
 from pytest_s1a.browser.stalls import DEFAULT_STALL_AFTER, Stalls
 from pytest_s1a.browser.task import WebTask, checked_values
 from pytest_s1a.browser.values import Values
+from pytest_s1a.core import runtime
 from pytest_s1a.core.episode import Status, Step
 from pytest_s1a.core.errors import HarnessError
-from pytest_s1a.integrations.openjiuwen import chat
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.rethink import Advice, Rethink
-
-if TYPE_CHECKING:
-    from pytest_s1a.integrations.openjiuwen.slot import SlotModel
+from pytest_s1a.turns import asking
 
 REMEMBERED_ACTIONS = 10
 MAX_ANSWER_PAGE = 60_000  # characters, about 15,000 tokens
@@ -33,8 +31,8 @@ _OMISSIONS = ("controls", "options", "characters", "frames")
 
 
 class BrowserSession:
-    def __init__(self, builder: EpisodeBuilder, slot: SlotModel, driver: PageDriver, task: WebTask) -> None:
-        self._builder, self._slot, self._driver, self._task = builder, slot, driver, task
+    def __init__(self, builder: EpisodeBuilder, driver: PageDriver, task: WebTask) -> None:
+        self._builder, self._router, self._driver, self._task = builder, builder.router, driver, task
         self._reader, self._profile = Reader(), Profile(builder.client)
         self._writer = Values(builder.client, self._profile)
         self.policy = DecisionPolicy(builder, self._writer)
@@ -57,11 +55,11 @@ class BrowserSession:
             goal = task.goal
             if callable(goal):
                 await self._driver.look(0)
-                goal = await builder.call(goal, self._driver.page)
+                goal = await runtime.call(goal, self._driver.page)
         if not isinstance(goal, str) or not goal.strip():
             raise HarnessError(f"the task's goal function must return the goal as text, not {goal!r}.")
         self._reader.goal = goal
-        self._values = checked_values(await builder.call(task.values, goal) if callable(task.values) else task.values)
+        self._values = checked_values(await runtime.call(task.values, goal) if callable(task.values) else task.values)
         if builder.settings.get("goal-values") and not self._values and client.decides and not client.is_rule:
             self._values = await self._writer.from_goal(goal)
         await self._look(0)
@@ -70,7 +68,7 @@ class BrowserSession:
         stall_after = builder.scenario.stall_after or DEFAULT_STALL_AFTER
         self._stalls = Stalls(stall_after, self._screen.fingerprint)
         if builder.settings.get("rethink"):
-            write = partial(chat.write, client, purpose="plan") if client.has_chat else None
+            write = partial(asking.write, client, purpose="plan") if client.has_chat else None
             self._rethink = Rethink(builder.rules, stall_after, write, progress=self._screen.fingerprint)
 
     def is_over(self) -> bool:
@@ -99,14 +97,14 @@ class BrowserSession:
         return self.shown()
 
     async def perform(self, action: Action) -> str:
-        if self._acted_on_turn == self._slot.turns:
+        if self._acted_on_turn == self._router.turns:
             # It would be taken blind, and let the chat arm spend one call on two steps.
             self._builder.count("invalid_calls")
             return self.shown("One action a turn: this one was not taken.")
         if objection := self._objection(action):
             self._builder.count("invalid_keys")
             return self.shown(objection)
-        self._acted_on_turn = self._slot.turns
+        self._acted_on_turn = self._router.turns
         await self._step(action, self._finish if action.operation in ("done", "blocked") else self._advance)
         return self.shown()
 
@@ -157,7 +155,7 @@ class BrowserSession:
     async def _step(self, action: Action, carry_out: Callable[[Action, str], Awaitable[str | None]]) -> None:
         """`carry_out` may return a remark for the trajectory."""
         builder, before, answer = self._builder, self.state, self.policy.answer
-        by_chat, self.policy.answer = self._slot.chat_took_last_turn, None
+        by_chat, self.policy.answer = self._router.chat_took_last_turn, None
         description, remark = self._describe(action), None
         self._omitted.update(before.get("omitted", {}))
         builder.steps += 1
@@ -203,7 +201,7 @@ class BrowserSession:
             text = self._reader.redactor.redact(await self._driver.whole_text(MAX_ANSWER_PAGE))
         page = {"goal": self._reader.goal, "url": self._screen.page["url"], "title": self._screen.page["title"]}
         prompt = json.dumps({**page, "text": text}, ensure_ascii=False)
-        self.answer = await chat.write(self._builder.client, _ANSWERER, prompt, purpose="answer")
+        self.answer = await asking.write(self._builder.client, _ANSWERER, prompt, purpose="answer")
 
     async def _advance(self, action: Action, description: str) -> str | None:
         before, error = self._screen.fingerprint, None

@@ -8,8 +8,8 @@ from collections.abc import Awaitable
 from pytest_s1a.browser.heads import State, name_of
 from pytest_s1a.browser.profile import VALUE, Profile
 from pytest_s1a.browser.task import MAX_VALUES
-from pytest_s1a.integrations.openjiuwen import chat
 from pytest_s1a.models.client import ModelClient
+from pytest_s1a.turns import asking
 
 MAX_PREFETCHED = 6  # empty fields a page; each is a call that may never be used
 _UNKNOWN = "?"
@@ -31,7 +31,7 @@ class Values:
 
     async def from_goal(self, goal: str) -> tuple[str, ...]:
         with self._profile.span("value_wait"):
-            lines = (await chat.write(self._client, _GOAL, goal, purpose=VALUE)).splitlines()
+            lines = (await asking.write(self._client, _GOAL, goal, purpose=VALUE)).splitlines()
         values = (_bare(line.strip().removeprefix("- ").removeprefix("* ")) for line in lines if "```" not in line)
         return tuple(dict.fromkeys(filter(None, values)))[:MAX_VALUES]
 
@@ -53,7 +53,7 @@ class Values:
 
     async def _write(self, system: str, state: State, control: State) -> str:
         prompt = json.dumps({"field": f"{control['id']}, {name_of(control)}", **state}, ensure_ascii=False)
-        return _bare(await chat.write(self._client, system, prompt, purpose=VALUE))
+        return _bare(await asking.write(self._client, system, prompt, purpose=VALUE))
 
 
 def _bare(text: str) -> str:

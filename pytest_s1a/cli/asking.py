@@ -12,7 +12,7 @@ from pytest_s1a.core.episode import total
 from pytest_s1a.core.errors import ModelError
 from pytest_s1a.core.questions import Question
 from pytest_s1a.core.text import printable
-from pytest_s1a.integrations.openjiuwen import host
+from pytest_s1a.models.attribution import Attribution
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.transport.cost_limit import CostLimit
@@ -27,18 +27,13 @@ def cost_limit_of(limit: float) -> CostLimit:
 
 
 def open_client(model: str, cost_limit: CostLimit | None = None) -> ModelClient:
-    """Blocks while weights or openJiuwen load."""
+    """Blocks while weights load."""
     registry = Registry.load(Path.cwd())
     check_model(model, registry.names)
     client = ModelClient(registry, model, cost_limit=cost_limit)
     if client.is_rule:
         raise UsageError(f'"{model}" is a scenario\'s own rule, and there is no scenario here. Name another model.')
     client.load()
-    if not client.decides or client.escalate_below is not None:
-        host.claim()
-        from pytest_s1a.integrations.openjiuwen import jiuwen
-
-        jiuwen.silence()
     return client
 
 
@@ -52,15 +47,15 @@ def choice_question(rules: str | None, options: dict[str, str | None]) -> Questi
 
 
 async def choose(client: ModelClient, state: Any, question: Question) -> dict[str, Any]:
-    await client.connect()
+    await client.connection.connect()
     decision = await decide(client, state, question, purpose="decision")
     if decision.error:
-        raise ModelError(client.mask(str(decision.error)))
+        raise ModelError(client.connection.mask(str(decision.error)))
     return {
         "choice": decision.key,
         "probabilities": decision.probabilities,
         "confidence": decision.confidence,
-        "ms": round(sum(call.seconds for call in client.calls) * 1000, 1),
+        "ms": round(sum(call.seconds for call in client.log.calls) * 1000, 1),
         "by": decision.by,
         **account(client),
     }
@@ -68,13 +63,13 @@ async def choose(client: ModelClient, state: Any, question: Question) -> dict[st
 
 def account(client: ModelClient) -> dict[str, Any]:
     """Who answered, at what cost, and what they weren't shown."""
-    attribution = client.attribution()
-    parts = dict.fromkeys(part for call in client.calls for part in call.cut)
+    attribution = Attribution(client)
+    parts = dict.fromkeys(part for call in client.log.calls for part in call.cut)
     return {
         "model": client.settings.name,
         "answered_by": attribution.answered_by,
         "source": attribution.source,
         "custom_endpoint": attribution.custom_endpoint,
-        "cost_usd": total(call.cost_usd for call in client.calls),
-        "cut": {part: sum(call.cut.get(part, 0) for call in client.calls) for part in parts},
+        "cost_usd": total(call.cost_usd for call in client.log.calls),
+        "cut": {part: sum(call.cut.get(part, 0) for call in client.log.calls) for part in parts},
     }

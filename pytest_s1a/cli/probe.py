@@ -50,18 +50,19 @@ async def _one_pass(client: ModelClient, cases: Sequence[Case], rules: str) -> E
     from pytest_s1a.core.scenario import Scenario
     from pytest_s1a.core.settings import set_up
     from pytest_s1a.runners.episode_builder import EpisodeBuilder
-    from pytest_s1a.runners.evaluate import ask_cases
+    from pytest_s1a.runners.evaluate import evaluate
+    from pytest_s1a.turns.router import Router
 
     setup = set_up(Scenario("probe", rules=rules), {"protocol": "once"}, {}, Path())
-    builder = EpisodeBuilder(setup, RowKey("probe", "", client.settings.name), 0, client)
+    builder = EpisodeBuilder(setup, RowKey("probe", "", client.settings.name), 0, Router(client))
     builder.terminal = sys.stderr if sys.stderr.isatty() else None
-    await client.connect()
+    await client.connection.connect()
     try:
-        await ask_cases(builder, cases)
+        await evaluate(builder, cases)
     except SetupError as stop:  # such as the spending limit
-        if all(call.error for call in client.calls):
+        if all(call.error for call in client.log.calls):
             raise
-        client.faults.clear()
+        client.log.faults.clear()
         builder.fail(stop)
     return builder.finish()
 

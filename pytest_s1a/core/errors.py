@@ -10,7 +10,14 @@ S1AError
     └── CassetteError
 """
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from pytest_s1a.core.text import printable
+
+if TYPE_CHECKING:
+    from pytest_s1a.core.episode import Call
 
 
 class S1AError(Exception):
@@ -37,7 +44,7 @@ class NotApplicable(S1AError):
 
 
 class ModelError(S1AError):
-    pass
+    calls: tuple[Call, ...] = ()  # the ledger's entries for the request that failed
 
 
 class HarnessError(S1AError):

@@ -1,7 +1,7 @@
 """The built-in kinds of model, as `--model` names them. No other module spells one out."""
 
 JEV, CHAT = "jev", "llm"
-HF, LAYA, CUA = "hf", "laya", "cua"
+HF, LAYA, CUA, EMBED = "hf", "laya", "cua", "embed"
 RULE, RANDOM, FIRST = "rule", "random", "first"
 
 BASELINES = (RULE, RANDOM, FIRST)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal, Protocol
+
+from pytest_s1a.core.episode import Call
 
 QuestionType = Literal["choice", "noul", "score"]
 QUESTION_TYPES: tuple[QuestionType, ...] = ("choice", "noul", "score")
@@ -77,8 +79,8 @@ class Answer:
 
 @dataclass(frozen=True)
 class Reply:
-    answers: Mapping[str, Answer] = field(default_factory=dict)
-    seconds: float = 0.0  # the latency of the request that was answered; in replay, the recorded one
+    answers: Mapping[str, Answer]
+    calls: tuple[Call, ...]  # its entries in the ledger: the tries that failed, and then the one that was answered
 
 
 class Backend(Protocol):

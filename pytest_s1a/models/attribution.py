@@ -2,31 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from pytest_s1a.core.episode import Call, Role, Source
-from pytest_s1a.core.model_names import CHAT, JEV
-from pytest_s1a.core.model_settings import ModelSettings
-from pytest_s1a.core.questions import Backend
 from pytest_s1a.core.text import printable
+from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import checkpoint_name
 from pytest_s1a.transport.cassettes.traffic import Passthrough, Replayer
 from pytest_s1a.transport.endpoints import sells_chat, sells_jev
-from pytest_s1a.transport.recorded import RecordedTransport
 
 
 class Attribution:
-    """`line` is None if the cassette couldn't be opened, and `backend` unless a model is loaded in this process."""
-
-    def __init__(
-        self, settings: ModelSettings, calls: Sequence[Call], line: RecordedTransport | None, backend: Backend | None
-    ) -> None:
-        self._settings, self._calls, self._line, self._backend = settings, calls, line, backend
-        self._traffic = line.traffic if line else Passthrough({})
-        self._role: Role = "chat" if settings.kind == CHAT else "decision"
+    def __init__(self, client: ModelClient) -> None:
+        self._client, self._settings, self._calls = client, client.settings, client.log.calls
+        self._traffic = client.connection.opened or Passthrough({})  # if the cassette couldn't be opened
+        self._role: Role = "decision" if client.decides else "chat"
         self._model = self._traffic.models.get(self._role)
-        self._over_http = settings.kind in (JEV, CHAT)
+        self._over_http = self._role in client.connection.endpoints
 
     @property
     def answered_by(self) -> str:
@@ -54,7 +47,7 @@ class Attribution:
 
     @property
     def identity(self) -> dict[str, Any]:
-        identity = {**self._settings.changed(), **getattr(self._backend, "identity", {})}
+        identity = {**self._settings.changed(), **getattr(vars(self._client).get("backend"), "identity", {})}
         if self._settings.model and not self._over_http:
             identity["model"] = checkpoint_name(self._settings.model)
         return identity
@@ -64,8 +57,8 @@ class Attribution:
         notes = []
         if self._role != "chat" and (chat := answerers(self._calls, "chat")):
             notes.append(f"chat turns were answered by {chat}")
-        if self._line and any(call.cached_tokens for call in self._calls if call.role == "chat"):
-            price = self._line.price("chat")
+        if any(call.cached_tokens for call in self._calls if call.role == "chat"):
+            price = self._client.transport.price("chat")
             if price.known and price.cached_input is None:
                 notes.append("cached input is priced as fresh input; set usd_per_million_cached_input")
         return notes

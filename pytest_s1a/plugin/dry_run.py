@@ -41,7 +41,7 @@ def _account(runners: list[EpisodeRunner]) -> str:
     ways: Counter[str] = Counter()
     live: ModelClient | None = None
     for runner in runners:
-        traffic = runner.client.line.traffic
+        traffic = runner.client.connection.traffic
         if isinstance(traffic, Replayer):
             ways[f"replayed from the stand-in {traffic.stand_in}" if traffic.stand_in else "replayed"] += 1
         elif _goes_live(runner, traffic):
@@ -56,7 +56,7 @@ def _account(runners: list[EpisodeRunner]) -> str:
     planned = runners[0].planned
     calls = _calls_per_episode(planned)
     parts = []
-    for role, model in live.line.traffic.models.items():
+    for role, model in live.connection.traffic.models.items():
         if role == "chat" and not _may_chat(planned, live):
             continue
         # Beside the agent's own turns, the chat model may be asked for one plan or value a turn.
@@ -65,9 +65,9 @@ def _account(runners: list[EpisodeRunner]) -> str:
             if role == "chat" and (planned.setup.settings.get("rethink") or "browse" in planned.benchmark.verbs)
             else 1
         )
-        tries = live.line.settings[role].retries + 1
+        tries = live.transport.settings(role).retries + 1
         bound = "a call a case" if calls is None else f"at most {calls * per_turn * ways['live']:,} calls"
-        price = "" if live.line.price(role).known else ", price unknown"
+        price = "" if live.transport.price(role).known else ", price unknown"
         parts.append(f"{bound} to {model.asked} at {model.origin} (up to {tries} tries each{price})")
     return f"{account}; {' and '.join(parts)}"
 
@@ -80,7 +80,7 @@ def _may_chat(planned: Planned, client: ModelClient) -> bool:
     has_other_turns = bool(
         {"browse", "run_agent"} & set(planned.benchmark.verbs) or planned.setup.settings.get("rethink")
     )
-    return not client.decides or client.escalate_below is not None or has_other_turns
+    return not client.decides or client.settings.escalate_below is not None or has_other_turns
 
 
 def _calls_per_episode(planned: Planned) -> int | None:

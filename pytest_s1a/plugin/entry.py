@@ -9,7 +9,7 @@ import pytest
 
 from pytest_s1a.plugin import alias, hooks, options, storage
 from pytest_s1a.plugin.fixtures import browse, evaluate, play, run_agent, s1a_data, s1a_settings, slot_model
-from pytest_s1a.plugin.names import DESK_CHANNEL, SESSION_PLUGIN, STOPPED
+from pytest_s1a.plugin.names import SESSION_PLUGIN, SHARED_CHANNEL, STOPPED
 
 __all__ = ["browse", "evaluate", "play", "run_agent", "s1a_data", "s1a_settings", "slot_model"]
 
@@ -82,12 +82,12 @@ class _Watcher:
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         def answer(request: Any) -> None:
-            from pytest_s1a.plugin import desk
+            from pytest_s1a.plugin import shared
 
             self._serves_workers = True
-            desk.answer(self._config, channel, request)
+            shared.answer(self._config, channel, request)
 
-        channel = node.workerinput[DESK_CHANNEL] = node.gateway.newchannel()
+        channel = node.workerinput[SHARED_CHANNEL] = node.gateway.newchannel()
         channel.setcallback(answer)
 
     @pytest.hookimpl(tryfirst=True)
@@ -105,8 +105,8 @@ class _Watcher:
         except KeyboardInterrupt:
             # xdist reports a worker's wish to stop as an interruption; a serial run would have failed.
             if self._serves_workers:
-                from pytest_s1a.plugin.desk import desk_of
+                from pytest_s1a.plugin.shared import shared_of
 
-                if desk_of(self._config).stopped():
+                if shared_of(self._config).stop.reason():
                     raise session.Failed(STOPPED) from None
             raise

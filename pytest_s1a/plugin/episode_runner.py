@@ -6,8 +6,8 @@ import os
 import shlex
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, TextIO, cast
+from functools import cache, cached_property, partial
+from typing import Any, TextIO, cast
 
 import pytest
 
@@ -17,14 +17,12 @@ from pytest_s1a.core.errors import CassetteError, HarnessError, NoCassette, NotA
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.plugin import verbs
-from pytest_s1a.plugin.desk import desk_of
 from pytest_s1a.plugin.options import RunOptions
 from pytest_s1a.plugin.selection import Planned
+from pytest_s1a.plugin.shared import shared_of
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.transport.cassettes.selector import CassetteSelector, Mode
-
-if TYPE_CHECKING:
-    from pytest_s1a.integrations.openjiuwen.slot import SlotModel
+from pytest_s1a.turns.router import Router
 
 _STDERR = 2
 _GRACE_SECONDS = 5.0  # past its timeout, for a cancelled episode to unwind
@@ -38,26 +36,25 @@ class EpisodeRunner:
 
     @cached_property
     def client(self) -> ModelClient:
-        planned, desk = self.planned, desk_of(self._config)
-        mode = cast("Mode", self._options.http)
+        planned, shared = self.planned, shared_of(self._config)
+        mode, row = cast("Mode", self._options.http), planned.row
         selector = CassetteSelector(
-            desk, mode, planned.row, planned.seed, self._command, self._normalize, planned.wider_variant
+            shared.cassettes, mode, row, planned.seed, self._command, self._normalize, planned.wider_variant
         )
-        return ModelClient(self._registry, planned.model, seed=planned.seed, selector=selector, cost_limit=desk)
+        return ModelClient(
+            self._registry, planned.model, seed=planned.seed, selector=selector, cost_limit=shared.cost_limit
+        )
 
     @cached_property
-    def slot(self) -> SlotModel:
+    def slot(self) -> Any:
         try:
             self.client.load()  # first, so that a missing key is reported without waiting for openJiuwen's import
         except CassetteError as error:
-            self.client.fail(error)
+            self.client.log.fail(error)
         except NoCassette as error:  # which a live task never has, and only the test knows its task
             self._no_cassette = error
-        from pytest_s1a.integrations.openjiuwen import jiuwen
-        from pytest_s1a.integrations.openjiuwen.slot import SlotModel
-
-        jiuwen.silence()
-        return SlotModel(self.client)
+        self._router, used = Router(self.client), self.planned.benchmark.verbs
+        return _slot_model(self._router) if not used or any(map(verbs.runs_agent, used)) else _LazySlot(self._router)
 
     def run(self, verb: str, slot: Any, *args: Any, **kwargs: Any) -> Episode:
         if slot is not self.slot:
@@ -74,14 +71,14 @@ class EpisodeRunner:
             raise self._no_cassette
         planned, options = self.planned, self._options
         builder = EpisodeBuilder(
-            planned.setup, planned.row, planned.seed, self.client, frames_wanted=options.frames, headed=options.headed
+            planned.setup, planned.row, planned.seed, self._router, frames_wanted=options.frames, headed=options.headed
         )
-        clock, front = builder.clock, verbs.load(verb)
-        if not self.client.faults:
+        clock, runner = builder.clock, verbs.load(verb)
+        if not self.client.log.faults:
             try:
                 with self._terminal(wanted=verb == "evaluate") as builder.terminal:
                     runtime.run(
-                        self._play(builder, lambda: front(builder, self.slot, *args, **kwargs)),
+                        self._play(builder, verb, lambda: runner(builder, *args, **kwargs)),
                         overdue=lambda: clock.now() > clock.limit + _GRACE_SECONDS,
                     )
             except HarnessError as error:
@@ -89,14 +86,17 @@ class EpisodeRunner:
         self.episode = builder.finish()
         return self.episode
 
-    async def _play(self, builder: EpisodeBuilder, front: Callable[[], Awaitable[None]]) -> None:
-        from pytest_s1a.integrations.openjiuwen import jiuwen, loop
+    async def _play(self, builder: EpisodeBuilder, verb: str, runner: Callable[[], Awaitable[None]]) -> None:
+        await self.client.connection.connect()
+        logging: AbstractContextManager[None] = nullcontext()
+        if verbs.runs_agent(verb):
+            from pytest_s1a.integrations.openjiuwen import jiuwen, loop
 
-        await self.client.connect()
-        await loop.warm_up(self.slot)
+            await loop.warm_up(self.client)
+            logging = jiuwen.logging_to(builder.log)
         try:
-            with jiuwen.logging_to(builder.log):
-                await front()
+            with logging:
+                await runner()
         except (SetupError, NotApplicable):
             raise
         except Exception as error:
@@ -126,3 +126,20 @@ class EpisodeRunner:
             if (value := getattr(option, f"s1a_{name}")) is not None:
                 words.append(f"--s1a-{name.replace('_', '-')}={value}")
         return shlex.join(words)
+
+
+def _slot_model(router: Router) -> Any:
+    from pytest_s1a.integrations.openjiuwen import jiuwen, slot
+
+    jiuwen.silence()
+    return slot.SlotModel(router)
+
+
+class _LazySlot:
+    """The fixture where no agent runs. It becomes a SlotModel, and imports openJiuwen, only if it is used as one."""
+
+    def __init__(self, router: Router) -> None:
+        self._model = cache(partial(_slot_model, router))
+
+    def __getattribute__(self, name: str) -> Any:
+        return getattr(super().__getattribute__("_model")(), name)  # also `__class__`, which isinstance reads

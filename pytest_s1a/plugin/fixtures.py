@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pytest
 
@@ -26,7 +26,7 @@ def _runner(request: pytest.FixtureRequest) -> EpisodeRunner:
 @pytest.fixture
 def slot_model(request: pytest.FixtureRequest) -> SlotModel:
     """The openJiuwen Model of this episode."""
-    return _runner(request).slot
+    return cast("SlotModel", _runner(request).slot)
 
 
 @pytest.fixture

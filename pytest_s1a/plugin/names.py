@@ -1,5 +1,5 @@
 """What the entry point shares with the modules that it doesn't import until they are needed."""
 
 SESSION_PLUGIN = "s1a-session"
-DESK_CHANNEL = "s1a_desk"  # in a worker's input
+SHARED_CHANNEL = "s1a_shared"  # in a worker's input
 STOPPED = "s1a can't go on"

@@ -11,10 +11,10 @@ import pytest
 
 from pytest_s1a.core.errors import NotApplicable, S1AError, SetupError
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.plugin.desk import desk_of
 from pytest_s1a.plugin.names import SESSION_PLUGIN, STOPPED
 from pytest_s1a.plugin.options import run_options
 from pytest_s1a.plugin.selection import Planned, Selection, entry_of, planned
+from pytest_s1a.plugin.shared import shared_of
 
 if TYPE_CHECKING:
     from pytest_s1a.core.episode import Episode
@@ -87,7 +87,7 @@ class Session:
         if call.when == "teardown":
             if _runner in item.stash:
                 del item.stash[_runner]  # pytest keeps every item to the end
-            if self.plan and desk_of(self._config).stopped():
+            if self.plan and shared_of(self._config).stop.reason():
                 item.session.shouldfail = STOPPED
         return report
 
@@ -114,7 +114,7 @@ class Session:
         elif isinstance(error, S1AError):
             _fail(report, str(error))
             if isinstance(error, SetupError):
-                desk_of(self._config).stop(str(error))
+                shared_of(self._config).stop.set(str(error))
         elif episode is not None and episode.error is not None:
             self._report_error(report, episode)
         elif episode is None and call.when == "call" and report.passed:

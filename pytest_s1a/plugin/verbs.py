@@ -26,8 +26,13 @@ _SETTINGS: dict[str, dict[str, Any]] = {
 
 
 def load(verb: str) -> Callable[..., Awaitable[None]]:
-    front: Callable[..., Awaitable[None]] = getattr(import_module(f"pytest_s1a.{_HOMES[verb]}"), verb)
-    return front
+    runner: Callable[..., Awaitable[None]] = getattr(import_module(f"pytest_s1a.{_HOMES[verb]}"), verb)
+    return runner
+
+
+def runs_agent(verb: str) -> bool:
+    """Whether it needs openJiuwen."""
+    return verb != "evaluate"
 
 
 def is_live(verb: str, task: object) -> bool:

@@ -2,32 +2,24 @@
 
 from __future__ import annotations
 
-import asyncio
-import json
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any
 from uuid import uuid4
 
-from pytest_s1a.core.episode import Step
+from pytest_s1a.core import runtime
 from pytest_s1a.core.errors import HarnessError
-from pytest_s1a.core.scenario import turn_budget
 from pytest_s1a.core.text import printable, shown
-from pytest_s1a.core.values import is_number
 from pytest_s1a.integrations.openjiuwen import jiuwen
 from pytest_s1a.integrations.openjiuwen.slot import SlotModel
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
-from pytest_s1a.turns.mapping import ANSWER, Mapper, UserMapping, conversation, options_of
-from pytest_s1a.turns.messages import read_move, read_turn
-from pytest_s1a.turns.turn import Delegate, Move, Turn
+from pytest_s1a.runners.supervision import SupervisedRouter, keep_score
+from pytest_s1a.turns.mapping import Mapper, UserMapping
 
 _OUT_OF_ITERATIONS = "Max iterations reached"  # how openJiuwen's result begins when the agent's own limit ends it
-_NOTE_LENGTH = 300
 
 
 async def run_agent(
     builder: EpisodeBuilder,
-    slot: SlotModel,
     build: Callable[[SlotModel], Any],
     query: str | Mapping[str, Any],
     *,
@@ -40,10 +32,10 @@ async def run_agent(
     mapper = Mapper(builder.client, mapping, builder.scenario.rule)
     mapper.check_chat()
     inputs = {"conversation_id": uuid4().hex, **({"query": query} if isinstance(query, str) else query)}
-    model = _Supervised(builder, mapper)
+    model = SlotModel(router := SupervisedRouter(builder, mapper))
     jiuwen.skip_image_probe(model)
 
-    agent = await builder.call(build, model)
+    agent = await runtime.call(build, model)
     if not callable(getattr(agent, "invoke", None)):
         raise HarnessError(f"build(model) must return an agent, which has a method invoke, not {shown(agent)}.")
     is_deep, output = hasattr(agent, "react_agent"), ""
@@ -51,107 +43,17 @@ async def run_agent(
         if is_deep:
             await agent.ensure_initialized()
         async with builder.playing():
-            output = _read_result(builder, await model.supervise(agent, inputs))
+            output = _read_result(builder, await router.supervise(runtime.call(agent.invoke, inputs)))
     finally:
-        builder.metrics.update(model.metrics())
+        builder.metrics.update(router.metrics())
         if is_deep:
             await jiuwen.forget(agent, inputs["conversation_id"])
             await jiuwen.dismantle(agent)
 
     # A rail may end an agent before its first turn. Otherwise another model has answered in this one's name.
-    if not model.turns and builder.status == "done" and not (is_deep and agent.deep_config.model is model):
+    if not router.turns and builder.status == "done" and not (is_deep and agent.deep_config.model is model):
         raise HarnessError("the agent never called the model under test. In build(model), give it that model.")
-    _keep_score(builder, await builder.call(score, output))
-
-
-class _Supervised(SlotModel):
-    """The slot as the agent gets it: it keeps the budget and the trajectory, whichever model answers.
-
-    An agent may catch an error and try again, or go on after an empty reply, so it is stopped by cancellation.
-    """
-
-    def __init__(self, builder: EpisodeBuilder, mapper: Mapper) -> None:
-        super().__init__(builder.client)
-        self.policy = mapper
-        self._builder = builder
-        self._task: asyncio.Task[Any] | None = None
-        self._stopped = False
-        self._decided = self._escalated = 0
-
-    async def supervise(self, agent: Any, inputs: Mapping[str, Any]) -> Any:
-        """The agent's result, or None if it was stopped."""
-        task = self._task = asyncio.create_task(self._builder.call(agent.invoke, inputs))
-        try:
-            await asyncio.wait([task])
-            return None if self._stopped else task.result()
-        finally:
-            self._stopped = True
-            task.cancel()
-            await asyncio.gather(task, return_exceptions=True)
-
-    async def invoke(self, messages: Any, *, tools: Any = None, **options: Any) -> Any:
-        builder = self._builder
-        if self._stopped:
-            await self._stop()
-        if builder.status == "budget" or self.turns >= turn_budget(builder.scenario):
-            builder.status = "budget"
-            await self._stop()
-        try:
-            plan, answer = await self.take_turn(messages, tools, options)
-        except Exception as error:
-            self.client.fail(error)
-            await self._stop()
-
-        self._decided += plan.choice is not None and not _is_escalation(plan)
-        self._escalated += _is_escalation(plan)
-        calls, room = answer.tool_calls or [], builder.scenario.max_steps - builder.steps
-        if len(calls) > room:
-            builder.status = "budget"
-            if not room:
-                await self._stop()
-            calls = answer.tool_calls = calls[:room]
-        builder.steps += len(calls)
-        if tools or calls:
-            self._record(read_turn(messages, tools), plan, [read_move(call) for call in calls] or [Move()])
-        return answer
-
-    def metrics(self) -> dict[str, float | None]:
-        counts = {"decided_share": self._decided, "escalated_share": self._escalated, "chat_share": self.chat_turns}
-        return {"turns": self.turns, **{name: n / self.turns if self.turns else None for name, n in counts.items()}}
-
-    async def _stop(self) -> NoReturn:
-        self._stopped = True
-        if self._task is not None and not self._task.cancelling():
-            self._task.cancel()
-        await asyncio.sleep(0)
-        raise asyncio.CancelledError  # for a caller in another task than the agent's
-
-    def _record(self, turn: Turn, plan: Move | Delegate, moves: list[Move]) -> None:
-        """A step's state is what came in since the turn before: whole transcripts would grow with the square."""
-        last = max((place for place, message in enumerate(turn.messages) if message.role == "assistant"), default=-1)
-        news = [replace(message, text=self._storable(message.text)) for message in turn.messages[last + 1 :]]
-        choice, escalated = plan.choice, _is_escalation(plan)
-        decided = None if escalated else choice
-        for move in moves:
-            arguments = self._storable(json.dumps(move.arguments, ensure_ascii=False)) if move.arguments else ""
-            step = Step(
-                conversation(news),
-                choice.options if choice else options_of(turn),
-                decided.key if decided else move.tool or ANSWER,
-                self._builder.score,
-                by="decision" if decided else "chat",
-                probabilities=choice.probabilities if choice else None,
-                note="; ".join(filter(None, ["escalated" * escalated, printable(arguments, _NOTE_LENGTH)])) or None,
-            )
-            self._builder.add_step(step)
-
-    def _storable(self, text: str) -> str:
-        """A tool may print the environment, keys included, or a file name that is no valid text."""
-        return self.client.mask(text).encode(errors="replace").decode()
-
-
-def _is_escalation(plan: Move | Delegate) -> bool:
-    return isinstance(plan, Delegate) and plan.purpose == "escalation"
+    keep_score(builder, await runtime.call(score, output))
 
 
 def _check(build: Any, query: Any, score: Any) -> None:
@@ -179,20 +81,3 @@ def _read_result(builder: EpisodeBuilder, result: Any) -> str:
     else:
         return output
     return ""
-
-
-def _keep_score(builder: EpisodeBuilder, result: Any) -> None:
-    figures = dict(result) if isinstance(result, Mapping) else {"score": result}
-    figures = {name: value.item() if hasattr(value, "item") else value for name, value in figures.items()}  # numpy's
-    if "score" not in figures or not all(
-        isinstance(name, str) and (is_number(value) or isinstance(value, bool)) for name, value in figures.items()
-    ):
-        raise HarnessError(
-            f'score(output) must return a finite number, or a dict of them with one named "score", not {shown(result)}.'
-        )
-    builder.score = float(figures.pop("score"))
-    if taken := sorted(figures.keys() & builder.metrics.keys()):
-        raise HarnessError(f'score(output) returns "{taken[0]}", which run_agent counts itself. Give it another name.')
-    builder.metrics.update(figures)
-    if builder.trajectory:
-        builder.trajectory[-1] = replace(builder.trajectory[-1], score=builder.score)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import TypeVar
@@ -33,7 +33,11 @@ DIRECTIONS: dict[str, Direction] = {
 class Result:
     request: Request
     decision: Decision = UNREACHED
-    calls: tuple[Call, ...] = ()  # more than one with retries, an escalation or a text in pieces
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        """More than one with retries, an escalation or a text in pieces."""
+        return self.decision.calls
 
     @property
     def reached(self) -> bool:
@@ -57,7 +61,7 @@ def rounds(results: Iterable[Result]) -> list[float]:
     return [result.seconds for result in results if result.request.phase == "measured" and result.calls]
 
 
-def common(results: Sequence[Result], steps: Sequence[Step], calls: Sequence[Call], precision: float) -> Metrics:
+def common(results: Sequence[Result], steps: Sequence[Step], calls: Collection[Call], precision: float) -> Metrics:
     """`results` has an entry for every planned request, `steps` one for every case, and `calls` is the ledger."""
     graded = [result for result in results if result.request.is_graded]
     measured = [result for result in results if result.request.phase == "measured"]
@@ -163,7 +167,7 @@ def _speed(measured: Sequence[Result]) -> Metrics:
     }
 
 
-def _usage(prefix: str, calls: Sequence[Call]) -> Metrics:
+def _usage(prefix: str, calls: Collection[Call]) -> Metrics:
     names = ("input_tokens", "output_tokens", "cost_usd")
     return {prefix + name: total(getattr(call, name) for call in calls) for name in names}
 

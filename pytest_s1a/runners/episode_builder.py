@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import json
+import math
 import traceback
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
-from pytest_s1a.core import runtime
 from pytest_s1a.core.clock import OutOfTime
 from pytest_s1a.core.episode import Conditions, Episode, RowKey, Status, Step
 from pytest_s1a.core.errors import ModelError, NotApplicable, S1AError, SetupError
 from pytest_s1a.core.settings import Setup
 from pytest_s1a.core.text import printable
-from pytest_s1a.models.client import ModelClient
+from pytest_s1a.models.attribution import Attribution, answerers
+from pytest_s1a.turns.router import Router
 
 _MAX_ERROR_CHARACTERS = 500
 
@@ -28,15 +29,16 @@ class EpisodeBuilder:
         setup: Setup,
         row: RowKey,
         seed: int,
-        client: ModelClient,
+        router: Router,
         *,
         frames_wanted: bool = False,
         headed: bool = False,
     ) -> None:
+        client = router.client
         self._setup, self.row, self.seed, self.client = setup, row, seed, client
         self.scenario, self.rules, self.settings, self.data = setup.scenario, setup.rules, setup.settings, setup.data
         self.frames_wanted, self.headed = frames_wanted, headed
-        self.clock = client.clock
+        self.clock, self.router = client.clock, router
         self.terminal: TextIO | None = None  # for a progress bar, where someone is watching
 
         self.status: Status = "done"
@@ -56,9 +58,6 @@ class EpisodeBuilder:
         self.error_kind: Literal["model", "harness"] | None = None
         self._started_at = datetime.now(UTC)
 
-    async def call(self, function: Callable[..., Any], *args: Any) -> Any:
-        return await runtime.call(function, *args)
-
     def require_rule(self) -> None:
         if self.client.is_rule and self.scenario.rule is None:
             raise NotApplicable(f"{self.scenario.name} has no rule.")
@@ -69,7 +68,7 @@ class EpisodeBuilder:
     def add_step(self, step: Step, **profile: float) -> None:
         self.trajectory.append(step)
         self.timeline.append({"at": self.clock.now(), **profile})
-        self.client.step = len(self.trajectory)
+        self.client.log.step = len(self.trajectory)
 
     @asynccontextmanager
     async def playing(self, timeout: float | Literal["scenario"] | None = "scenario") -> AsyncIterator[None]:
@@ -98,14 +97,14 @@ class EpisodeBuilder:
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [frame for frame in frames if not frame.filename.startswith((str(Path(__file__).parents[1]), "<"))]
         where = f" ({Path(theirs[-1].filename).name}:{theirs[-1].lineno})" if theirs else ""
-        message = self.client.mask(f"{type(error).__name__}: {error}")
+        message = self.client.connection.mask(f"{type(error).__name__}: {error}")
         self.error = printable(message, _MAX_ERROR_CHARACTERS) + where
         self.log.append("".join(traceback.format_exception(error)))
 
     def finish(self) -> Episode:
         """Freeze the episode, and write its cassette if it was being recorded."""
         client = self.client
-        for fault in client.faults:
+        for fault in client.log.faults:
             if isinstance(fault, SetupError | NotApplicable):
                 raise fault
             self.fail(fault)
@@ -115,7 +114,7 @@ class EpisodeBuilder:
         ends = self.scenario.score_range
         if ends and (outside := [score for score in samples.values() if not ends[0] <= score <= ends[1]]):
             self.fail(S1AError(f"the score {outside[0]:g} lies outside score_range {ends}. Correct one of the two."))
-        attribution = client.attribution()
+        attribution = Attribution(client)
         return Episode(
             *self.row,
             answered_by=attribution.answered_by,
@@ -128,25 +127,35 @@ class EpisodeBuilder:
             seconds=self.clock.now(),
             metrics=_plain_numbers(self.metrics),
             trajectory=tuple(map(self._without_keys, self.trajectory)),
-            calls=tuple(client.calls),
-            error=self.error and client.mask(self.error),
+            calls=tuple(client.log.calls),
+            error=self.error and client.connection.mask(self.error),
             error_kind=self.error_kind,
             partial=self.partial,
             custom_endpoint=attribution.custom_endpoint,
-            cassette=client.seal(self.status),
+            cassette=self._seal(),
             conditions=self._conditions(attribution.identity),
             started_at=self._started_at.isoformat(),
             rounds=tuple(self.rounds),
             timeline=tuple(self.timeline),
             frames=tuple(self.frames),
-            notes=tuple(dict.fromkeys(map(client.mask, [*self.notes, *attribution.notes]))),
-            log=client.mask("\n".join(self.log)),
+            notes=tuple(dict.fromkeys(map(client.connection.mask, [*self.notes, *attribution.notes]))),
+            log=client.connection.mask("\n".join(self.log)),
         )
+
+    def _seal(self) -> str | None:
+        """The digest of the episode's cassette, if it has one."""
+        if (traffic := self.client.connection.opened) is None:
+            return None
+        timeout = self.clock.limit if math.isfinite(self.clock.limit) else None
+        answered_by = {role: answerers(self.client.log.calls, role) for role in traffic.models}
+        return traffic.seal(self.status, timeout, answered_by)
 
     def _without_keys(self, step: Step) -> Step:
         """An environment may show a key, for instance when it prints the process's variables."""
-        text = json.dumps([step.state, step.options, step.note], default=dict) if self.client.has_keys else ""
-        if (masked := self.client.mask(text)) == text:
+        text = (
+            json.dumps([step.state, step.options, step.note], default=dict) if self.client.connection.has_keys else ""
+        )
+        if (masked := self.client.connection.mask(text)) == text:
             return step
         state, options, note = json.loads(masked)
         return replace(step, state=state, options=options, note=note)

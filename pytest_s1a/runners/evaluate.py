@@ -10,7 +10,8 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from pytest_s1a.analysis.accuracy import DEFAULT_PRECISION
-from pytest_s1a.core.episode import Step
+from pytest_s1a.core import runtime
+from pytest_s1a.core.episode import Call, Step
 from pytest_s1a.core.errors import HarnessError, ModelError
 from pytest_s1a.core.questions import Question
 from pytest_s1a.core.text import printable
@@ -25,22 +26,16 @@ from pytest_s1a.turns.asking import Decision, decide
 
 if TYPE_CHECKING:
     from pytest_s1a.integrations.openjiuwen.guard import DecisionRail
-    from pytest_s1a.integrations.openjiuwen.slot import SlotModel
     from pytest_s1a.runners.episode_builder import EpisodeBuilder
     from pytest_s1a.turns.screening import Screening
 
 _PURPOSES = {"warm-up": "warm-up", "measured": "decision", "order": "order"}
 
 
-async def evaluate(
-    builder: EpisodeBuilder, slot: SlotModel, cases: Iterable[Case], *, rail: DecisionRail | None = None
-) -> None:
+async def evaluate(builder: EpisodeBuilder, cases: Iterable[Case], *, rail: DecisionRail | None = None) -> None:
     """With `rail`, each state goes through that rail's question, thresholds and pieces, and "yes" means blocked."""
     builder.require_rule()
-    await ask_cases(builder, cases, rail.screen if rail else None)
-
-
-async def ask_cases(builder: EpisodeBuilder, cases: Iterable[Case], screen: Screening | None = None) -> None:
+    screen = rail.screen if rail else None
     listed = _checked(cases, screen)
     full = is_full(cases if isinstance(cases, CaseFile) else listed, builder.settings)
     builder.scenario = replace(builder.scenario, directions={**metrics.DIRECTIONS, **builder.scenario.directions})
@@ -78,8 +73,6 @@ class _Run:
         self.failures_in_a_row = 0
 
     async def ask(self, request: Request) -> None:
-        ledger = self._builder.client.calls
-        before = len(ledger)
         if self._screen is None:
             question = _with_rules(request.question, self._builder.rules)
             decision = await self._decide(request, question, request.case.state)
@@ -88,7 +81,7 @@ class _Run:
         self.failures_in_a_row = self.failures_in_a_row + 1 if decision.error else 0
         if decision.error:
             self._builder.fail(ModelError(f"case {printable(request.case.id, 60)}: {decision.error}"))
-        self.record(Result(request, decision, tuple(ledger[before:])))
+        self.record(Result(request, decision))
 
     def record(self, result: Result) -> None:
         self.results.append(result)
@@ -112,13 +105,20 @@ class _Run:
     async def _decide(self, request: Request, question: Question, state: Any) -> Decision:
         builder, rule = self._builder, self._builder.scenario.rule
         # The rule gets what a model gets, so that it can't be right by reading the label.
-        ask_rule = partial(builder.call, rule, state, question) if rule else None
+        ask_rule = partial(runtime.call, rule, state, question) if rule else None
         purpose = _PURPOSES[request.phase]
         return await decide(builder.client, state, question, purpose=purpose, retries=self._retries, rule=ask_rule)
 
     async def _inspect(self, request: Request, screen: Screening) -> Decision:
-        verdict = await screen.inspect(stringify(request.case.state), partial(self._decide, request, screen.question))
-        decision = verdict.decision or Decision(None)
+        calls: list[Call] = []
+
+        async def ask(piece: str) -> Decision:
+            decision = await self._decide(request, screen.question, piece)
+            calls.extend(decision.calls)
+            return decision
+
+        verdict = await screen.inspect(stringify(request.case.state), ask)
+        decision = replace(verdict.decision or Decision(None), calls=tuple(calls))
         if verdict.error is not None:
             return replace(decision, key=None, error=verdict.error)
         note = "uncertain" if verdict.outcome == "uncertain" else decision.note
@@ -146,7 +146,7 @@ def _with_rules(question: Question, rules: str) -> Question:
 
 def _conclude(builder: EpisodeBuilder, results: Sequence[Result], *, of_rail: bool) -> None:
     precision = builder.settings.get("precision", DEFAULT_PRECISION)
-    found = metrics.common(results, builder.trajectory, builder.client.calls, precision)
+    found = metrics.common(results, builder.trajectory, builder.client.log.calls, precision)
     if of_rail:
         found |= metrics.of_rail(results)
     builder.metrics = found

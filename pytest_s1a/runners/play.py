@@ -10,17 +10,17 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
+from pytest_s1a.core import runtime
 from pytest_s1a.core.episode import Step
 from pytest_s1a.core.errors import HarnessError
 from pytest_s1a.core.questions import MAX_OPTIONS, Answer, Question
 from pytest_s1a.core.scenario import Environment, View
 from pytest_s1a.core.text import printable, shown
 from pytest_s1a.core.values import as_json
-from pytest_s1a.integrations.openjiuwen import chat
-from pytest_s1a.integrations.openjiuwen.loop import drive
-from pytest_s1a.integrations.openjiuwen.slot import SlotModel
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.rethink import Advice, Rethink
+from pytest_s1a.runners.tool_loop import drive
+from pytest_s1a.turns import asking
 from pytest_s1a.turns.turn import Delegate, Move, Tool, Turn
 
 _PROTOCOL = (
@@ -35,19 +35,16 @@ _KEY = {
 }
 
 
-async def play(
-    builder: EpisodeBuilder, slot: SlotModel, environment: Environment, *, rails: Sequence[Any] = ()
-) -> None:
+async def play(builder: EpisodeBuilder, environment: Environment, *, rails: Sequence[Any] = ()) -> None:
     builder.require_rule()
     if getattr(environment, "live", False):
-        await builder.client.keep_no_cassette("this environment is live")
-    game = _Game(builder, slot, environment)
+        await builder.client.connection.keep_no_cassette("this environment is live")
+    game = _Game(builder, environment)
     async with builder.playing():
         await game.start()
         if not game.is_over():
             await drive(
                 builder,
-                slot,
                 tools=[
                     Tool("observe", "Return the present view.", {"type": "object", "properties": {}}, game.observe),
                     Tool("act", "Take one option, and return the next view.", _KEY, game.act),
@@ -62,8 +59,8 @@ async def play(
 
 
 class _Game:
-    def __init__(self, builder: EpisodeBuilder, slot: SlotModel, environment: Environment) -> None:
-        self._builder, self._slot, self._environment = builder, slot, environment
+    def __init__(self, builder: EpisodeBuilder, environment: Environment) -> None:
+        self._builder, self._router, self._environment = builder, builder.router, environment
         self._view = View(None, {}, builder.score)
         self._advice = Advice()
         self._rethink: Rethink | None = None
@@ -81,7 +78,7 @@ class _Game:
         await self._look()
         await self._take_picture()
         if builder.settings.get("rethink"):
-            write = functools.partial(chat.write, builder.client, purpose="plan") if builder.client.has_chat else None
+            write = functools.partial(asking.write, builder.client, purpose="plan") if builder.client.has_chat else None
             self._rethink = Rethink(
                 builder.rules, builder.scenario.stall_after, write, score=self._view.score, progress=self._view.progress
             )
@@ -104,7 +101,7 @@ class _Game:
 
     async def act(self, arguments: Mapping[str, Any]) -> str:
         builder, before, options = self._builder, self._view, self._options
-        if self._acted_on_turn == self._slot.turns:
+        if self._acted_on_turn == self._router.turns:
             # It would be taken blind, and let the chat arm spend one call on two steps.
             builder.count("invalid_calls")
             return self.shown("One act a turn: this one was not taken.")
@@ -113,10 +110,10 @@ class _Game:
         if not isinstance(key, str) or key not in options:
             builder.count("invalid_keys")
             return self.shown("That is not the key of an option.")
-        self._acted_on_turn = self._slot.turns
+        self._acted_on_turn = self._router.turns
         builder.steps += 1
         try:
-            await builder.call(self._environment.act, key)
+            await runtime.call(self._environment.act, key)
             await self._look()
         finally:
             self._record(before, options, key)
@@ -150,14 +147,14 @@ class _Game:
 
     async def _ask_rule(self) -> dict[str, Any]:
         assert self._builder.scenario.rule is not None
-        key = await self._builder.call(self._builder.scenario.rule, self._environment)
+        key = await runtime.call(self._builder.scenario.rule, self._environment)
         if not isinstance(key, str) or key not in self._view.options:
             offered = printable(", ".join(self._view.options), 200)
             raise HarnessError(f"the rule returned {shown(key)}, which isn't among the options: {offered}.")
         return {"act": key if key != self._advice.withheld else next(iter(self._options))}
 
     async def _look(self) -> None:
-        view = await self._builder.call(self._environment.observe)
+        view = await runtime.call(self._environment.observe)
         if not isinstance(view, View):
             raise HarnessError(f"observe() must return a View, not {type(view).__name__}.")
         if len(view.options) > MAX_OPTIONS:
@@ -170,7 +167,7 @@ class _Game:
         self._builder.metrics.update(view.metrics)
 
     def _record(self, view: View, options: Mapping[str, str | None], key: str | None) -> None:
-        by_chat = self._slot.chat_took_last_turn or not self._builder.client.decides
+        by_chat = self._router.chat_took_last_turn or not self._builder.client.decides
         answer, self._answer = self._answer, None
         self._builder.add_step(
             Step(
@@ -199,7 +196,7 @@ class _Game:
     async def _take_picture(self) -> None:
         if self._builder.frames_wanted and callable(draw := getattr(self._environment, "picture", None)):
             with self._builder.clock.paused():
-                picture = await self._builder.call(draw)
+                picture = await runtime.call(draw)
                 kind, data = ("svg+xml", picture.encode()) if isinstance(picture, str) else ("png", picture)
                 self._builder.frames.append(f"data:image/{kind};base64,{base64.b64encode(data).decode()}")
 

@@ -1,8 +1,9 @@
-"""The way to an episode's HTTP models: through its tape, with retries, into its ledger and onto its clock."""
+"""The way to an episode's HTTP models: through its cassette, with retries, into its ledger and onto its clock."""
 
 from __future__ import annotations
 
 import asyncio
+import json
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -11,13 +12,15 @@ from typing import Any, TypeGuard, TypeVar
 
 from pytest_s1a.core.clock import Clock
 from pytest_s1a.core.episode import Call, Role
-from pytest_s1a.core.errors import ModelError, SetupError
+from pytest_s1a.core.errors import CassetteError, ModelError, SetupError
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import is_number
 from pytest_s1a.transport import http
 from pytest_s1a.transport.background import background_call
-from pytest_s1a.transport.cassettes.traffic import CANCELLED, Passthrough
+from pytest_s1a.transport.call_log import CallLog
+from pytest_s1a.transport.cassettes.traffic import CANCELLED
+from pytest_s1a.transport.connection import Connection
 from pytest_s1a.transport.cost_limit import CostLimit
 from pytest_s1a.transport.endpoints import Endpoint, is_openrouter
 from pytest_s1a.transport.prices import Price, Usage
@@ -30,55 +33,62 @@ _UNKNOWN_MODEL = re.compile(r"api_usage_error|(unknown|invalid|not a valid) mode
 
 @dataclass
 class RecordedTransport:
-    traffic: Passthrough
-    endpoints: Mapping[Role, Endpoint]
-    settings: Mapping[Role, ModelSettings]
+    connection: Connection
+    settings: Callable[[Role], ModelSettings]
     clock: Clock
+    log: CallLog
     cost_limit: CostLimit | None
-    enter: Callable[[Call], None]
 
     def price(self, role: Role) -> Price:
-        model = self.traffic.models[role]
-        return Price.of(self.settings[role], decides=role == "decision", origin=model.origin, model=model.asked)
+        model = self.connection.traffic.models[role]
+        return Price.of(self.settings(role), decides=role == "decision", origin=model.origin, model=model.asked)
 
     async def request(
-        self, role: Role, body: str, read: Callable[[Any], T], *, purpose: str, step: int, retries: bool = True
-    ) -> tuple[T, float]:
-        """What `read` makes of the reply, and the reply's latency. `read` raises ModelError for an invalid one."""
-        model, settings = self.traffic.models[role], self.settings[role]
-        blank = Call(role, purpose, "live", 0.0, 0.0, step=step)
-        pause, tries = 0.0, 0
+        self, role: Role, request: Any, read: Callable[[Any], T], *, purpose: str, retries: bool = True
+    ) -> tuple[T, tuple[Call, ...]]:
+        """What `read` makes of the reply, and each try's entry. `read` raises ModelError for an invalid reply."""
+        body = json.dumps(request, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        try:
+            return await self._retrying(role, body.encode(errors="replace").decode(), read, purpose, retries)
+        except (SetupError, CassetteError) as error:
+            self.log.fail(error)
+            raise
+
+    async def _retrying(
+        self, role: Role, body: str, read: Callable[[Any], T], purpose: str, retries: bool
+    ) -> tuple[T, tuple[Call, ...]]:
+        model, settings = self.connection.traffic.models[role], self.settings(role)
+        blank = Call(role, purpose, "live", 0.0, 0.0, step=self.log.step)
+        pause, calls = 0.0, list[Call]()
         while True:
             response, call = await self._exchange(body, blank, pause)
-            tries += 1
             reply = response.json() if response.ok else None
             try:
                 if reply is None or (isinstance(reply, dict) and reply.get("error")):
                     raise ModelError(response.complaint())
-                result = read(reply)
+                return read(reply), (*calls, self._account(body, response, call, reply))
             except ModelError as error:
-                self._account(body, response, replace(call, error=str(error)), reply)
+                calls.append(self._account(body, response, replace(call, error=str(error)), reply))
                 problem = f"{settings.name} at {printable(model.origin)}: {error}"
-            else:
-                self._account(body, response, call, reply)
-                return result, response.seconds
-            next_pause = response.retry_pause(tries - 1)
-            if next_pause is None or not retries or tries > settings.retries:
-                if call.source == "live" and (advice := _hopeless(response, self.endpoints[role])):
+            next_pause = response.retry_pause(len(calls) - 1)
+            if next_pause is None or not retries or len(calls) > settings.retries:
+                if call.source == "live" and (advice := _hopeless(response, self.connection.endpoints[role])):
                     raise SetupError(f"{problem.rstrip('.')}. {advice}")
-                raise ModelError(problem + (f" (after {tries} tries)" if tries > 1 else ""))
+                failure = ModelError(problem + (f" (after {len(calls)} tries)" if calls[1:] else ""))
+                failure.calls = tuple(calls)
+                raise failure
             pause = next_pause
 
     async def _exchange(self, body: str, blank: Call, pause: float) -> tuple[http.Response, Call]:
         role, background = blank.role, background_call.get()
-        masked = self._masked(body)
+        masked = self.connection.mask(body)
         before = self.clock.now()
 
         def waited() -> float:
             return 0.0 if background else self.clock.now() - before
 
         with self.clock.paused():
-            recorded = self.traffic.look_up(role, masked, self.clock.limit)
+            recorded = self.connection.traffic.look_up(role, masked, self.clock.limit)
         if recorded is not None:
             call = replace(blank, source="replay", seconds=recorded.seconds)
             try:
@@ -90,7 +100,7 @@ class RecordedTransport:
                     await self.clock.skip(recorded.pause + recorded.seconds)
             except asyncio.CancelledError:
                 if recorded.seconds:
-                    self.enter(replace(call, waited=waited(), error=CANCELLED))
+                    self.log.add(replace(call, waited=waited(), error=CANCELLED))
                 raise
             return recorded, replace(call, waited=waited())
 
@@ -99,7 +109,7 @@ class RecordedTransport:
             await asyncio.sleep(pause)
         start = time.perf_counter()
         try:
-            response = await http.post(self.endpoints[role], body, self.settings[role].deadline)
+            response = await http.post(self.connection.endpoints[role], body, self.settings(role).deadline)
         except asyncio.CancelledError:
             response = http.Response(time.perf_counter() - start, failure=CANCELLED, pause=pause)
             self._account(
@@ -113,24 +123,19 @@ class RecordedTransport:
             return
         with self.clock.paused():
             self.cost_limit.check()
-            if not self.price(role).known and not is_openrouter(self.traffic.models[role].origin):
-                self.cost_limit.warn_unpriced(self.settings[role].name)
+            if not self.price(role).known and not is_openrouter(self.connection.traffic.models[role].origin):
+                self.cost_limit.warn_unpriced(self.settings(role).name)
 
-    def _account(self, body: str, response: http.Response, call: Call, reply: Any) -> None:
-        call = with_usage(call, reply, self.price(call.role))
-        self.enter(call)
+    def _account(self, body: str, response: http.Response, call: Call, reply: Any) -> Call:
+        call = self.log.add(with_usage(call, reply, self.price(call.role)))
         with self.clock.paused():
             if self.cost_limit is not None and call.source == "live":
                 if call.cost_usd:
                     self.cost_limit.spend(call.cost_usd)
                 elif call.cost_usd is None and call.error is None and self.price(call.role).known:
-                    self.cost_limit.warn_uncounted(self.settings[call.role].name)
-            self.traffic.keep(call.role, self._masked(body), response, answered=call.error is None)
-
-    def _masked(self, body: str) -> str:
-        for endpoint in self.endpoints.values():
-            body = endpoint.mask(body, thoroughly=False)
-        return body
+                    self.cost_limit.warn_uncounted(self.settings(call.role).name)
+            self.connection.traffic.keep(call.role, self.connection.mask(body), response, answered=call.error is None)
+        return call
 
 
 def _hopeless(response: http.Response, endpoint: Endpoint) -> str | None:

@@ -5,17 +5,16 @@ from __future__ import annotations
 import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pytest_s1a.core.episode import Role
+from pytest_s1a.core.episode import Call, Role
 from pytest_s1a.core.errors import ModelError
 from pytest_s1a.core.questions import Question
 from pytest_s1a.core.text import printable
 from pytest_s1a.data.case import find_key
-from pytest_s1a.turns.turn import Tool
-
-if TYPE_CHECKING:
-    from pytest_s1a.models.client import ModelClient
+from pytest_s1a.models.client import ModelClient
+from pytest_s1a.turns.messages import forcing, read_message
+from pytest_s1a.turns.turn import Move, Tool
 
 _QUESTION = "decision"  # the same for every case, since a case's id can give its answer away
 _TOOL = "answer"
@@ -31,6 +30,7 @@ class Decision:
     state_was_cut: bool = False
     note: str | None = None
     confidence: float | None = None  # the decision model's, raw
+    calls: tuple[Call, ...] = ()
 
 
 async def decide(
@@ -55,32 +55,39 @@ async def decide(
             state, {_QUESTION: question}, purpose=purpose, rule=rule_keys if rule else None, retries=retries
         )
     except ModelError as error:
-        return Decision(None, error=error)
+        return Decision(None, error=error, calls=error.calls)
     answer = reply.answers[_QUESTION]
-    if client.escalates(answer):
-        escalated = await _ask_chat(client, state, question, "escalation", retries)
-        return replace(escalated, probabilities=answer.probabilities, confidence=answer.confidence, note="escalated")
-    # Nothing was awaited since the answer came, so the ledger's last call is this one.
-    was_cut = any("state" in part for part in client.calls[-1].cut)
-    return Decision(answer.key, answer.probabilities, state_was_cut=was_cut, confidence=answer.confidence)
+    decision = Decision(answer.key, answer.probabilities, confidence=answer.confidence, calls=reply.calls)
+    if not client.escalates(answer):
+        return replace(decision, state_was_cut=any("state" in part for part in reply.calls[-1].cut))
+    chat = await _ask_chat(client, state, question, "escalation", retries)
+    return replace(
+        decision, key=chat.key, by="chat", error=chat.error, note="escalated", calls=reply.calls + chat.calls
+    )
+
+
+async def write(client: ModelClient, system: str, prompt: str, *, purpose: str) -> str:
+    """Text from the chat model, outside the agent's transcript."""
+    reply = await client.chat({"messages": _pair(system, prompt)}, purpose=purpose)
+    return read_message(reply.completion["choices"][0]["message"]).text
 
 
 async def _ask_chat(client: ModelClient, state: Any, question: Question, purpose: str, retries: bool) -> Decision:
-    from pytest_s1a.integrations.openjiuwen import (
-        chat,
-    )  # it brings openJiuwen, which a decision model alone doesn't need
-
     options = question.options
     prompt = json.dumps({"state": state, "question": question.instructions, "options": options}, ensure_ascii=False)
     schema = {"type": "object", "properties": {"key": {"type": "string", "enum": list(options)}}, "required": ["key"]}
+    request = {"messages": _pair(_SYSTEM, prompt), **forcing(Tool(_TOOL, "Give the answer.", schema))}
     try:
-        move = await chat.pick(
-            client, _SYSTEM, prompt, Tool(_TOOL, "Give the answer.", schema), purpose=purpose, retries=retries
-        )
+        completion, calls = await client.chat(request, purpose=purpose, retries=retries)
     except ModelError as error:
-        return Decision(None, by="chat", error=error)
-    key = find_key(move.arguments.get("key"), options) if move.tool == _TOOL else None
-    if key is None:
-        said = printable(f"{move.tool}({dict(move.arguments)})" if move.tool else repr(move.text), 120)
-        return Decision(None, by="chat", error=ModelError(f"the chat model chose none of the options: {said}"))
-    return Decision(key, by="chat")
+        return Decision(None, by="chat", error=error, calls=error.calls)
+    message = read_message(completion["choices"][0]["message"])
+    move = message.moves[0] if message.moves else Move()
+    if move.tool == _TOOL and (key := find_key(move.arguments.get("key"), options)) is not None:
+        return Decision(key, by="chat", calls=calls)
+    said = printable(f"{move.tool}({dict(move.arguments)})" if move.tool else repr(message.text), 120)
+    return Decision(None, by="chat", error=ModelError(f"the chat model chose none of the options: {said}"), calls=calls)
+
+
+def _pair(system: str, prompt: str) -> list[dict[str, str]]:
+    return [{"role": "system", "content": system}, {"role": "user", "content": prompt}]

@@ -1,34 +1,24 @@
-"""Between openJiuwen's messages and tools, or OpenAI's dicts of them, and the plain terms of turns.py."""
+"""Between Chat Completions' messages and tools, and the terms of turn.py."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from pytest_s1a.turns.turn import Message, Move, Tool, Turn
 
 
-def read_turn(messages: Any, tools: Any) -> Turn:
-    """From the arguments of `Model.invoke`, which may be openJiuwen's objects or OpenAI's dicts."""
-    listed = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
-    return Turn([_read_message(message) for message in listed], [_read_tool(tool) for tool in tools or ()])
+def read_turn(request: Mapping[str, Any]) -> Turn:
+    functions = (tool.get("function") or tool for tool in request.get("tools") or ())
+    tools = [Tool(one.get("name"), one.get("description") or "", one.get("parameters") or {}) for one in functions]
+    return Turn([read_message(message) for message in request["messages"]], tools)
 
 
-def _read_message(message: Any) -> Message:
-    calls = _field(message, "tool_calls") or ()
-    return Message(_field(message, "role"), text_of(_field(message, "content")), [read_move(call) for call in calls])
-
-
-def _read_tool(tool: Any) -> Tool:
-    tool = _field(tool, "function") or tool
-    schema = _field(tool, "parameters") or {}
-    schema = schema.model_json_schema() if isinstance(schema, type) else schema  # type: ignore[attr-defined]
-    return Tool(_field(tool, "name"), _field(tool, "description") or "", schema)
-
-
-def read_move(call: Any) -> Move:
-    call = _field(call, "function") or call
-    return Move(_field(call, "name"), parse_arguments(_field(call, "arguments")) or {})
+def read_message(message: Mapping[str, Any]) -> Message:
+    functions = (call.get("function") or call for call in message.get("tool_calls") or ())
+    moves = [Move(one.get("name"), parse_arguments(one.get("arguments")) or {}) for one in functions]
+    return Message(message.get("role", ""), text_of(message.get("content")), moves)
 
 
 def parse_arguments(arguments: Any) -> dict[str, Any] | None:
@@ -44,10 +34,6 @@ def parse_arguments(arguments: Any) -> dict[str, Any] | None:
 
 def _refuse(constant: str) -> NoReturn:
     raise ValueError(f"{constant} isn't JSON")
-
-
-def _field(record: Any, name: str) -> Any:
-    return record.get(name) if isinstance(record, dict) else vars(record).get(name)
 
 
 def text_of(content: Any) -> str:

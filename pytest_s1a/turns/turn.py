@@ -34,6 +34,7 @@ class Move:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     text: str = ""
     choice: Choice | None = None
+    call_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -64,4 +65,5 @@ class Delegate:
     choice: Choice | None = None
 
 
-Policy = Callable[[Turn], Awaitable[Move | Delegate]]
+Plan = Move | Delegate
+Policy = Callable[[Turn], Awaitable[Plan]]

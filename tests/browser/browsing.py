@@ -56,7 +56,7 @@ def play(task, rule=None, *, jev=None, chat=None, model=None, rails=(), frames=F
     """The model is the Jev server if there is one, else the rule, else the chat server."""
     from pytest_s1a.browser.runner import browse
     from pytest_s1a.integrations.openjiuwen import jiuwen, loop
-    from pytest_s1a.integrations.openjiuwen.slot import SlotModel
+    from pytest_s1a.turns.router import Router
 
     tables = {"jev": {"url": jev.url, **(jev_settings or {})}} if jev else {}
     tables |= {"llm": {"url": chat.url, "model": "loopback-chat"}} if chat else {}
@@ -65,12 +65,12 @@ def play(task, rule=None, *, jev=None, chat=None, model=None, rails=(), frames=F
     client = ModelClient(Registry(tables), model)
     client.load()
     jiuwen.silence()
-    slot, builder = SlotModel(client), EpisodeBuilder(setup, RowKey("web", "", model), 0, client, frames_wanted=frames)
+    builder = EpisodeBuilder(setup, RowKey("web", "", model), 0, Router(client), frames_wanted=frames)
 
     async def run():
-        await client.connect()
-        await loop.warm_up(slot)
-        await browse(builder, slot, task, rails=rails)
+        await client.connection.connect()
+        await loop.warm_up(client)
+        await browse(builder, task, rails=rails)
         await client.settle()
 
     runtime.run(run())

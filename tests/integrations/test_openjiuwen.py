@@ -1,27 +1,27 @@
-"""The details of openJiuwen that pytest_s1a/agent/jiuwen.py relies on. A failure here means that they changed."""
+"""The details of openJiuwen that jiuwen.py relies on. A failure here means that they changed."""
 
 import asyncio
-import json
 
-import httpx
-
+from pytest_s1a.core.errors import ModelError
 from pytest_s1a.integrations.openjiuwen import jiuwen
 from tests.servers import chat_reply
 
 
-def test_the_chat_model_sends_through_our_transport_and_never_retries():
+def test_the_chat_client_hands_over_plain_data_and_never_retries():
     seen = []
 
-    def respond(request):
-        seen.append(json.loads(request.content))
-        return httpx.Response(200, json=chat_reply(text="hello")) if len(seen) == 1 else httpx.Response(500)
+    async def send(request):
+        seen.append(request)
+        if seen[1:]:
+            raise ModelError("down")
+        return chat_reply(text="hello")
 
     async def ask_twice():
-        model = jiuwen.chat_model("some-model", 0.5, httpx.MockTransport(respond))
-        return await model.invoke("hi"), (await asyncio.gather(model.invoke("hi"), return_exceptions=True))[0]
+        asks = (jiuwen.through_chat_client("some-model", send, "hi", {"temperature": 0.5}) for _ in range(2))
+        return await asyncio.gather(*asks, return_exceptions=True)
 
     answer, failure = asyncio.run(ask_twice())
-    assert answer.content == "hello" and isinstance(failure, Exception)
+    assert answer.content == "hello" and isinstance(failure, ModelError)
     request = {
         "messages": [{"role": "user", "content": "hi"}],
         "model": "some-model",

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.model_settings import _CHECKS
+from pytest_s1a.models.hosted.chat import endpoint as chat_endpoint
+from pytest_s1a.models.hosted.jev import endpoint as jev_endpoint
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.transport.endpoints import chat_endpoint, jev_endpoint
 from pytest_s1a.transport.prices import Price, Usage
 from tests.strategies import json_values
 
@@ -70,10 +71,12 @@ def test_jevs_price_applies_only_where_jev_is_sold():
     )
 
 
-@given(json_values)
-def test_any_usage_gives_a_cost_or_none(usage):
-    cost = Price(1, None, 1).cost(Usage.of({"usage": {"prompt_tokens": usage, "completion_tokens": 1, "cost": usage}}))
-    assert cost is None or cost >= 0
+@given(json_values | st.integers(1, 10**6))
+def test_a_count_of_tokens_gives_its_cost_and_anything_else_none(tokens):
+    price = Price.of(settings("llm", usd_per_million_input=1, usd_per_million_output=2), decides=False)
+    cost = price.cost(Usage.of({"usage": {"prompt_tokens": tokens, "completion_tokens": 1}}))
+    is_count = type(tokens) in (int, float) and 0 < tokens < 2**53 and tokens % 1 == 0
+    assert cost == (pytest.approx((tokens + 2) / 1e6) if is_count else None)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import json
 
 import pytest
-from pytest_s1a.agent import jiuwen  # noqa: F401  (before the inner tests import openJiuwen themselves)
 
+from pytest_s1a.integrations.openjiuwen import jiuwen  # noqa: F401  (before the inner tests import openJiuwen themselves)
 from tests.environments import LADDER, ladder_with
 from tests.project import PARITY, parity_of
 from tests.servers import Raw, acting, chat_reply, last_view, picking

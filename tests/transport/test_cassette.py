@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_s1a.transport.cassettes import diff
-from pytest_s1a.transport.cassettes.cassette import Cassette, Interaction, RecordedModel, parse_response
+from pytest_s1a.transport.cassettes.cassette import Cassette, Interaction, RecordedModel, parse_interaction
 from pytest_s1a.transport.http import Response
 from tests.strategies import json_values, with_one_value_replaced
 
@@ -72,4 +72,4 @@ def test_times_and_ids_count_as_volatile():
 @pytest.mark.parametrize("text", ['"1"', '"retry-after"', '"slow"'])
 def test_half_a_character_is_damage_since_it_could_not_be_written_again(text):
     with pytest.raises(ValueError, match="surrogates"):
-        parse_response(json.loads(FORMAT_1.replace(text, '"\\ud800"'))["interactions"][0]["response"])
+        parse_interaction("", json.loads(FORMAT_1.replace(text, '"\\ud800"'))["interactions"][0]["response"])

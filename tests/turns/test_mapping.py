@@ -65,9 +65,11 @@ def test_arguments_without_names_are_free_text():
 
 
 @given(st.lists(st.none() | st.booleans() | st.integers(0, 2) | st.sampled_from(["", "1", "true", "a"]), min_size=1))
-def test_an_enum_is_offered_whole_or_not_at_all(values):
+def test_an_enum_is_offered_whole_unless_two_values_read_alike(values):
     offered = arguments_of(tool({"enum": values}))[0].values
-    assert offered is None or set(map(repr, offered.values())) == set(map(repr, values))
+    distinct = set(map(repr, values))
+    ambiguous = {"1", "'1'"} <= distinct or {"True", "'true'"} <= distinct
+    assert (offered and set(map(repr, offered.values()))) == (None if ambiguous else distinct)
 
 
 TOOLS = [

@@ -4,7 +4,7 @@ import json
 import shutil
 import uuid
 
-from pytest_s1a import Scenario, SlotModel, View
+from pytest_s1a import Scenario, View
 from pytest_s1a.core import runtime
 from pytest_s1a.core.episode import RowKey
 from pytest_s1a.core.settings import set_up
@@ -16,6 +16,7 @@ from pytest_s1a.runners.play import play
 from pytest_s1a.storage.jobs import Job
 from pytest_s1a.transport.cassettes.selector import CassetteSelector
 from pytest_s1a.transport.cassettes.store import CassetteFolder
+from pytest_s1a.turns.router import Router
 from tests.servers import Server, acting, first_option
 from tools.fuzz.checks import harmless, refusal_allowed, s1a
 
@@ -78,6 +79,6 @@ class Cassettes:
             ),
         )
         client.load()
-        builder = EpisodeBuilder(self._setup, row, 0, client)
-        runtime.run(play(builder, SlotModel(client), _TwoSteps()))
+        builder = EpisodeBuilder(self._setup, row, 0, Router(client))
+        runtime.run(play(builder, _TwoSteps()))
         return builder.finish() if seal else None

@@ -8,6 +8,7 @@ from unittest import mock
 from pytest_s1a import Scenario
 from pytest_s1a.analysis.margins import parse_margins, parse_time_limits
 from pytest_s1a.core.settings import read_project, set_up
+from pytest_s1a.models.attribution import Attribution
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.plugin import verbs
@@ -72,7 +73,7 @@ class Settings:
         with refusal_allowed():
             client = ModelClient(registry, name)
             json.dumps(
-                [client.attribution().identity, [vars(who) for who in client.line.traffic.models.values()]],
+                [Attribution(client).identity, [vars(who) for who in client.connection.traffic.models.values()]],
                 allow_nan=False,
             )
 

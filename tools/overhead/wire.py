@@ -37,7 +37,7 @@ def replay_seconds(calls, repeats):
         client = ModelClient(Registry({"jev": {"url": server.url}}), "jev", selector=selector)
         for number in range(calls):
             await client.ask({"number": number}, questions)
-        client.seal("done")
+        client.connection.traffic.seal("done", None, {})
         return time.perf_counter() - started
 
     with closing(Server(first_option, "/v1/systemone")) as server, tempfile.TemporaryDirectory() as folder:

@@ -82,7 +82,7 @@ class DecisionRail(AgentRail):
 
     async def _objection(self, read: Callable[[Any], str], ctx: Any) -> str | None:
         """The notice that takes the place of what `read` finds, if any. Never raises: openJiuwen would let that by."""
-        ask = partial(decide, self._model.client, question=self.question, purpose="guard")
+        ask = partial(decide, self._model.router.client, question=self.question, purpose="guard")
         error: Exception | None
         try:
             verdict = await self.screen.inspect(read(ctx), ask)
@@ -91,9 +91,11 @@ class DecisionRail(AgentRail):
             outcome, error = "failed", problem
         self.counts[outcome] += 1
         if error is not None:
-            client = self._model.client
-            client.fail(error)
-            _log.warning("DecisionRail failed, and let nothing by: %s", printable(client.mask(str(error)), 500))
+            client = self._model.router.client
+            client.log.fail(error)
+            _log.warning(
+                "DecisionRail failed, and let nothing by: %s", printable(client.connection.mask(str(error)), 500)
+            )
         return _NOTICES.get((self._hook, outcome))
 
 

@@ -1,6 +1,6 @@
 """openJiuwen's names, imported without its side effects, and the private details that we rely on.
 
-Import openJiuwen through this module. tests/agent/test_contract.py fails when one of these details changes.
+Import openJiuwen through this module. tests/integrations/test_openjiuwen.py fails when one of these details changes.
 """
 
 from __future__ import annotations
@@ -8,15 +8,23 @@ from __future__ import annotations
 import gc
 import logging
 import os
+import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
-from pytest_s1a.integrations.openjiuwen import host
+from pytest_s1a.core.errors import ModelError, S1AError
+from pytest_s1a.core.text import printable
+
+Send = Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
 
 _NO_DOTENV = "PYTHON_DOTENV_DISABLED"
+_NOT_IN_BODY = ("extra_headers", "extra_query", "timeout")
+_send: ContextVar[Send] = ContextVar("send")
 
 
 class _LogTap(logging.Filter):
@@ -73,7 +81,8 @@ def _without_dotenv() -> Iterator[None]:
 
 @contextmanager
 def _quick_and_quiet() -> Iterator[None]:
-    if not host.is_ours():
+    # In an application's process, openJiuwen's log and the garbage collector are left alone.
+    if "PYTEST_VERSION" not in os.environ or "pytest" not in sys.modules:
         yield
         return
     # Four thousand modules are about to load, and stay. Searching them for garbage, now and in every later
@@ -91,6 +100,7 @@ def _quick_and_quiet() -> Iterator[None]:
 
 # Its import raises other libraries' deprecation warnings, which no user can act on.
 with _without_dotenv(), warnings.catch_warnings(action="ignore"), _quick_and_quiet():
+    from openai.types.chat import ChatCompletion
     from openjiuwen.core.context_engine import ContextEngineConfig
     from openjiuwen.core.foundation.llm import (
         AssistantMessage,
@@ -138,23 +148,37 @@ class DirectFunction(LocalFunction):
         return await self._func(inputs)
 
 
-def chat_model(model: str, temperature: float | None, transport: Any) -> Any:
-    """openJiuwen's own OpenAI model, sending through `transport`.
+async def through_chat_client(model: str, send: Send, messages: Any, options: dict[str, Any]) -> Any:
+    """The AssistantMessage of openJiuwen's own OpenAI model, whose request goes to `send` as plain data."""
+    token = _send.set(send)
+    try:
+        return await _chat_model(model).invoke(messages, **options)
+    except Exception as error:
+        cause: BaseException = error
+        while not isinstance(cause, S1AError) and cause.__cause__ is not None:  # openJiuwen wraps it
+            cause = cause.__cause__
+        if isinstance(cause, S1AError):
+            raise cause from None
+        raise ModelError(f"openJiuwen can't use the chat model's reply: {printable(repr(cause), 300)}") from error
+    finally:
+        _send.reset(token)
 
-    It is given neither the real address nor the key: its requests are the same for every provider, and its log can't
-    hold a secret.
-    """
-    import httpx
-    from openai import AsyncOpenAI
 
-    base = "http://chat.invalid/v1"
+@cache
+def _chat_model(model: str) -> Any:
+    """It gets neither the real address nor the key: its requests are the same for every provider, and its log can't
+    hold a secret."""
+
+    async def create(*, extra_body: Any = None, **request: Any) -> Any:
+        body = {name: value for name, value in request.items() if name not in _NOT_IN_BODY}
+        return ChatCompletion.construct(**await _send.get()({**body, **(extra_body or {})}))
+
     chat = Model(
-        ModelClientConfig(client_provider="OpenAI", api_key="none", api_base=base),
-        ModelRequestConfig(model=model, temperature=temperature),
+        ModelClientConfig(client_provider="OpenAI", api_key="none", api_base="http://chat.invalid/v1"),
+        ModelRequestConfig(model=model),
     )
-    http_client: Any = httpx.AsyncClient(transport=transport, trust_env=False)
-    client = AsyncOpenAI(api_key="none", base_url=base, max_retries=0, http_client=http_client)
-    chat._client._create_async_openai_client = lambda timeout=None: client
+    sdk = SimpleNamespace(chat=SimpleNamespace(completions=SimpleNamespace(create=create)))
+    chat._client._create_async_openai_client = lambda timeout=None: sdk
     return chat
 
 

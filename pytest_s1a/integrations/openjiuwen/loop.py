@@ -11,12 +11,12 @@ from typing import Any
 from uuid import uuid4
 
 from pytest_s1a.core.errors import HarnessError
-from pytest_s1a.core.scenario import turn_budget
-from pytest_s1a.integrations.openjiuwen import chat, jiuwen
+from pytest_s1a.integrations.openjiuwen import jiuwen
 from pytest_s1a.integrations.openjiuwen.slot import SlotModel
-from pytest_s1a.runners.episode_builder import EpisodeBuilder
+from pytest_s1a.models.client import ModelClient
 from pytest_s1a.turns.messages import parse_arguments
-from pytest_s1a.turns.turn import Policy, Tool
+from pytest_s1a.turns.router import Router
+from pytest_s1a.turns.turn import Tool
 
 # openJiuwen copies the whole transcript on every turn. A decision model reads only the last view, so it needs no more.
 _MESSAGE_CAP = 4
@@ -123,37 +123,31 @@ class _Finisher(jiuwen.AgentRail):
 
 _idle: _Agent | None = None
 _warm = False
+_warm_models: set[str] = set()
 
 
-async def drive(
-    builder: EpisodeBuilder,
-    slot: SlotModel,
+async def run_loop(
+    router: Router,
     *,
     tools: Sequence[Tool],
     system: str,
     query: str,
-    policy: Policy,
+    turns: int,
     is_over: Callable[[], bool],
-    rails: Sequence[Any] = (),
-    capped: bool = True,
-) -> str:
-    """Run the agent until `is_over()`, and return its last text.
-
-    If it ends sooner, the status says why: `budget` when it ran out of turns, `blocked` when it stopped calling tools.
-    `capped` says that the policy reads only the last message.
-    """
+    rails: Sequence[Any],
+    count_invalid: Callable[[int], None],
+) -> str | None:
+    """Run the agent until `is_over()` or until it stops. Its last text, or None if it ran out of turns."""
     global _idle
-    client = builder.client
+    client = router.client
     specs = json.dumps([(tool.name, tool.description, tool.parameters) for tool in tools])
-    turns = turn_budget(builder.scenario)
     # A rail may read the transcript or add to it, and an escalation sends all of it.
-    shape = _Shape(system, specs, turns, capped and not rails and client.decides and client.escalate_below is None)
-    run = _Run(slot, {tool.name: tool for tool in tools}, is_over)
+    shape = _Shape(system, specs, turns, not rails and client.decides and client.settings.escalate_below is None)
+    run = _Run(SlotModel(router), {tool.name: tool for tool in tools}, is_over)
     conversation = uuid4().hex
-    slot.policy = policy
 
     with ExitStack() as stack:
-        with builder.clock.paused():
+        with client.clock.paused():
             for rail in rails:
                 stack.enter_context(_errors_kept(rail, run))
             if not rails and _idle is not None and _idle.shape == shape:
@@ -168,8 +162,8 @@ async def drive(
             result = await agent.deep.invoke({"query": query, "conversation_id": conversation}, session)
             reusable = not rails
         finally:
-            with builder.clock.paused():
-                builder.count("invalid_calls", run.invalid_calls)
+            with client.clock.paused():
+                count_invalid(run.invalid_calls)
                 await jiuwen.forget(agent.deep, conversation)
                 spare, _idle = (_idle, agent) if reusable else (agent, _idle)
                 if spare is not None:
@@ -177,22 +171,20 @@ async def drive(
 
     if run.error is not None:
         raise run.error
-    if not is_over():
-        out_of_turns = result.get("result_type") == "error"
-        builder.status = "budget" if out_of_turns else "blocked"
-        builder.notes.append(
-            f"the model used up its {turns} turns on calls that made no step"
-            if out_of_turns
-            else "the agent stopped before the end: the model answered in text, or a rail ended it"
-        )
-        return "" if out_of_turns else str(result.get("output") or "")
-    return str(result.get("output") or "")
+    return None if result.get("result_type") == "error" and not is_over() else str(result.get("output") or "")
 
 
-async def warm_up(slot: SlotModel) -> None:
+async def warm_up(client: ModelClient) -> None:
     """The first run of a DeepAgent in a process imports and builds more, which no episode should be charged for."""
     global _warm
-    await chat.warm_up(slot.client)
+    if client.has_chat and (model := client.chat_model("")) not in _warm_models:
+
+        async def answer(request: Any) -> Any:
+            call = {"id": "0", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+            return {"choices": [{"message": {"tool_calls": [call]}}], "usage": {"prompt_tokens": 0}}
+
+        await jiuwen.through_chat_client(model, answer, "warm", {})
+        _warm_models.add(model)
     if _warm:
         return
     used = []

@@ -6,16 +6,16 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from http import HTTPStatus
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from vcr import serialize as vcr_format
-from vcr.request import Request
+import msgspec
 
 from pytest_s1a.core.episode import Role
-from pytest_s1a.core.values import is_number
 from pytest_s1a.transport.http import Response
 
 FORMAT = 1
+_HEADERS = {"content-type": ["application/json"]}
+_Seconds = Annotated[float, msgspec.Meta(ge=0, lt=1e9)]
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
@@ -46,41 +46,62 @@ class Cassette:
     recorded: str  # the date
 
     def dump(self) -> str:
-        headers = {"content-type": "application/json"}
-        facts = {"format": FORMAT, "recorded": self.recorded, "status": self.status, "timeout": self.timeout}
-        content = {
-            "requests": [Request("POST", self.models[i.role].url, i.request, headers) for i in self.interactions],
-            "responses": [dump_response(i) for i in self.interactions],
-            "metadata": {"s1a": {**facts, "models": {role: asdict(who) for role, who in self.models.items()}}},
+        facts: dict[str, Any] = {
+            "format": FORMAT,
+            "recorded": self.recorded,
+            "status": self.status,
+            "timeout": self.timeout,
         }
-        return str(vcr_format.serialize(content, _Json))
+        facts["models"] = {role: asdict(model) for role, model in self.models.items()}
+        head = json.dumps({"version": 1, "metadata": {"s1a": facts}})
+        # One line a call keeps files small and diffs readable.
+        calls = ",\n".join(map(self._line, self.interactions))
+        return f'{head[:-1]},\n"interactions": [\n{calls}\n]}}\n'
+
+    def _line(self, call: Interaction) -> str:
+        request = {"method": "POST", "uri": self.models[call.role].url, "body": call.request, "headers": _HEADERS}
+        entry = {"request": request, "response": dump_response(call)}
+        return json.dumps(entry, ensure_ascii=False, separators=(",", ":"))
 
     @classmethod
     def parse(cls, content: bytes) -> Cassette:
         """Raises ValueError with what is wrong."""
         try:
-            requests, responses, metadata = vcr_format.deserialize(content, _Json)
-            facts = metadata["s1a"]
-            models = {
-                role: RecordedModel(
-                    _text(who["url"]), _text(who["origin"]), _text(who["asked"]), _text(who["answered"] or "")
-                )
-                for role, who in facts["models"].items()
-            }
-            interactions = [
-                Interaction(
-                    response["role"], request.body.decode(), parse_response(response), response["answered"] is True
-                )
-                for request, response in zip(requests, responses, strict=True)
-            ]
-            if not models or not {i.role for i in interactions} <= set(models) <= {"decision", "chat"}:
-                raise ValueError("a call belongs to no model")
-            timeout = None if facts["timeout"] is None else _seconds(facts["timeout"])
-            return cls(models, interactions, _text(facts["status"]), timeout, _text(facts["recorded"]))
+            data = json.loads(content)
+            if (version := data["metadata"]["s1a"]["format"]) != FORMAT:
+                raise ValueError(f"its format is {version!r}, and this release reads {FORMAT}; upgrade pytest-s1a")
+            facts = msgspec.convert(data["metadata"]["s1a"], _Facts)
+            calls = [parse_interaction(one["request"]["body"], one["response"]) for one in data["interactions"]]
         except KeyError as error:
             raise ValueError(f"it lacks the key {error}") from None
-        except (TypeError, AttributeError, IndexError, RecursionError):
+        except (TypeError, RecursionError):
             raise ValueError("it isn't laid out as a cassette") from None
+        if not facts.models or not {call.role for call in calls} <= set(facts.models):
+            raise ValueError("a call belongs to no model")
+        msgspec.json.encode(facts)  # half of a surrogate pair couldn't be written again
+        return cls(facts.models, calls, facts.status, facts.timeout, facts.recorded)
+
+
+class _Facts(msgspec.Struct):
+    models: dict[Role, RecordedModel]
+    status: str
+    timeout: _Seconds | None
+    recorded: str
+
+
+class _Status(msgspec.Struct):
+    code: int
+
+
+class _Response(msgspec.Struct):
+    role: Role
+    answered: bool
+    latency_s: _Seconds
+    status: _Status
+    headers: dict[str, Annotated[list[str], msgspec.Meta(min_length=1)]]
+    body: dict[Literal["string"], str]
+    pause_s: _Seconds = 0.0
+    failure: str | None = None
 
 
 def dump_response(call: Interaction) -> dict[str, Any]:
@@ -97,46 +118,10 @@ def dump_response(call: Interaction) -> dict[str, Any]:
     return data | {name: value for name, value in extras.items() if value}
 
 
-def parse_response(data: Mapping[str, Any]) -> Response:
-    body, status = data["body"]["string"], data["status"]["code"]
-    if type(status) is not int:
-        raise ValueError("a status isn't a number")
-    return Response(
-        seconds=_seconds(data["latency_s"]),
-        status=status,
-        body=body.decode() if isinstance(body, bytes) else _text(body),
-        headers={_text(name): _text(values[0]) for name, values in data["headers"].items()},
-        failure=_text(data["failure"]) if "failure" in data else None,
-        pause=_seconds(data.get("pause_s", 0.0)),
-    )
-
-
-def _text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise ValueError("a text isn't one")
-    value.encode()  # half of a surrogate pair couldn't be written again
-    return value
-
-
-def _seconds(value: Any) -> float:
-    if not is_number(value) or not 0 <= value < 1e9:
-        raise ValueError("a time isn't a number of seconds")
-    return float(value)
-
-
-class _Json:
-    """vcrpy's serializer interface. One line a call keeps files small and diffs readable."""
-
-    @staticmethod
-    def serialize(data: Mapping[str, Any]) -> str:
-        calls = ",\n".join(json.dumps(call, ensure_ascii=False, separators=(",", ":")) for call in data["interactions"])
-        head = json.dumps({"version": data["version"], "metadata": data["metadata"]})
-        return f'{head[:-1]},\n"interactions": [\n{calls}\n]}}\n'
-
-    @staticmethod
-    def deserialize(content: bytes) -> Any:
-        data = json.loads(content)
-        version = data["metadata"]["s1a"]["format"]
-        if version != FORMAT:
-            raise ValueError(f"its format is {version!r}, and this release reads format {FORMAT}; upgrade pytest-s1a")
-        return data
+def parse_interaction(request: Any, response: Any) -> Interaction:
+    """Raises ValueError or KeyError."""
+    body, one = msgspec.convert((request, response), tuple[str, _Response])
+    msgspec.json.encode((body, one))  # half of a surrogate pair couldn't be written again
+    headers = {name: values[0] for name, values in one.headers.items()}
+    reply = Response(one.latency_s, one.status.code, one.body["string"], headers, one.failure, one.pause_s)
+    return Interaction(one.role, body, reply, one.answered)

@@ -1,4 +1,4 @@
-"""Which tape an episode gets: the four modes and the stand-in rule."""
+"""Which traffic an episode gets: the four modes and the stand-in rule."""
 
 from __future__ import annotations
 
@@ -35,11 +35,11 @@ class CassetteSelector:
         """`needed` are the roles without which the episode can't start."""
         models = live_models(endpoints)
         lacks = next((endpoints[role].lacks for role in needed if role not in models), None)
-        slot = self._slot(self.row.model, self.row.variant)
+        file = self._file(self.row.model, self.row.variant)
         if self.mode in ("live", "record"):
             if lacks:
                 raise SetupError(f'--s1a-http={self.mode} calls "{self.row.model}". Set {lacks}.')
-            return Recorder(models, slot) if models and self.mode == "record" else Passthrough(models)
+            return Recorder(models, file) if models and self.mode == "record" else Passthrough(models)
 
         can_record = self.mode == "auto" and not lacks
         replay = self._replay(self.row.model, widely=not can_record)
@@ -47,12 +47,12 @@ class CassetteSelector:
             calls = replay.cassette.interactions
             failed = replay.cassette.status == "error" or not any(call.answered for call in calls)
             if can_record and failed and all(call.role in models for call in calls):
-                return Recorder(models, slot, replay.cassette)
+                return Recorder(models, file, replay.cassette)
             return _checked(replay, endpoints, needed)
         if can_record:
-            return Recorder(models, slot) if models else Passthrough({})
+            return Recorder(models, file) if models else Passthrough({})
         if not needed:
-            return _NothingRecorded(models, self._missing(slot, lacks))
+            return _NothingRecorded(models, self._missing(file, lacks))
         # One real cassette in the scenario rules the stand-in out, so that no row mixes the two.
         if (
             stand_in
@@ -68,36 +68,36 @@ class CassetteSelector:
                     f'"{self.row.model}" has no key, and its stand-in has no recording of {self.row.scenario}. '
                     f"Set {lacks}."
                 )
-            raise self._missing(slot, lacks, " Its stand-in was recorded with other seeds, settings or data.")
-        raise self._missing(slot, lacks)
+            raise self._missing(file, lacks, " Its stand-in was recorded with other seeds, settings or data.")
+        raise self._missing(file, lacks)
 
     def _folder(self, model: str) -> str:
         return f"{slug(self.row.scenario)}/{slug(model)}"
 
-    def _slot(self, model: str, variant: str) -> CassetteFile:
+    def _file(self, model: str, variant: str) -> CassetteFile:
         prefix = f"{slug(variant)}-" if variant else ""
         return CassetteFile(self.store, f"{self._folder(model)}/{prefix}seed-{self.seed}.json", self.normalize)
 
     def _replay(self, model: str, *, widely: bool) -> Replayer | None:
         variants = [self.row.variant, *([self.wider_variant] if widely and self.wider_variant is not None else [])]
         for variant in variants:
-            slot = self._slot(model, variant)
+            file = self._file(model, variant)
             with contextlib.suppress(MemoryError):  # the error below mustn't keep what was read alive
-                if (replay := self._load(slot, model)) is None:
+                if (replay := self._load(file, model)) is None:
                     continue
                 return replay
             raise SetupError(
-                f"there isn't enough memory to read {self.store.show(slot.name)}. Free some, or use fewer workers."
+                f"there isn't enough memory to read {self.store.show(file.name)}. Free some, or use fewer workers."
             )
         return None
 
-    def _load(self, slot: CassetteFile, model: str) -> Replayer | None:
-        if (content := self.store.read(slot.name)) is None:
+    def _load(self, file: CassetteFile, model: str) -> Replayer | None:
+        if (content := self.store.read(file.name)) is None:
             return None
-        return Replayer(slot, content, self.command(model), None if model == self.row.model else model)
+        return Replayer(file, content, self.command(model), None if model == self.row.model else model)
 
-    def _missing(self, slot: CassetteFile, lacks: str | None, remark: str = "") -> SetupError:
-        path, model = self.store.show(slot.name), self.row.model
+    def _missing(self, file: CassetteFile, lacks: str | None, remark: str = "") -> SetupError:
+        path, model = self.store.show(file.name), self.row.model
         if self.mode == "replay":
             command = self.command(model).replace("--s1a-http=record", "--s1a-http=auto")
             return NoCassette(f"no cassette at {path}, and --s1a-http=replay calls no model. Record it with: {command}")

@@ -12,7 +12,13 @@ from pytest_s1a.core.episode import Role
 from pytest_s1a.core.errors import CassetteError
 from pytest_s1a.core.text import digest
 from pytest_s1a.transport.cassettes import diff
-from pytest_s1a.transport.cassettes.cassette import Cassette, Interaction, RecordedModel, dump_response, parse_response
+from pytest_s1a.transport.cassettes.cassette import (
+    Cassette,
+    Interaction,
+    RecordedModel,
+    dump_response,
+    parse_interaction,
+)
 from pytest_s1a.transport.cassettes.store import CassetteStore
 from pytest_s1a.transport.http import Response
 
@@ -61,10 +67,10 @@ class Recorder(Passthrough):
     """
 
     def __init__(
-        self, models: Mapping[Role, RecordedModel], slot: CassetteFile, failed: Cassette | None = None
+        self, models: Mapping[Role, RecordedModel], file: CassetteFile, failed: Cassette | None = None
     ) -> None:
         super().__init__(models)
-        self._slot = slot
+        self._file = file
         self._interactions: list[Interaction] = []
         self._answered: Counter[str] = Counter()
         self._journal: dict[tuple[str, int], Response] = {}
@@ -74,10 +80,10 @@ class Recorder(Passthrough):
                 key = self._key(call.role, call.request)
                 self._journal[key, occurrences[key]] = replace(call.response, pause=0.0)
                 occurrences[key] += 1
-        for line in (slot.store.read(slot.journal) or b"").splitlines():
+        for line in (file.store.read(file.journal) or b"").splitlines():
             try:
                 entry = json.loads(line)
-                self._journal[entry["request"], entry["occurrence"]] = parse_response(entry["response"])
+                self._journal[entry["request"], entry["occurrence"]] = parse_interaction("", entry["response"]).response
             except (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError):
                 continue  # a line cut short by a crash is asked for again
 
@@ -96,26 +102,26 @@ class Recorder(Passthrough):
             # The failed tries before it aren't journalled, so neither is the pause that they caused.
             stored = dump_response(Interaction(role, request, replace(response, pause=0.0), answered))
             entry = {"request": key, "occurrence": occurrence, "response": stored}
-            self._slot.store.append(self._slot.journal, json.dumps(entry))
+            self._file.store.append(self._file.journal, json.dumps(entry))
 
     def seal(self, status: str, timeout: float | None, answered_by: Mapping[Role, str]) -> str | None:
         if not self._interactions:
             return None
         models = {role: replace(who, answered=answered_by.get(role)) for role, who in self.models.items()}
         text = Cassette(models, self._interactions, status, timeout, datetime.now(UTC).date().isoformat()).dump()
-        self._slot.store.write(self._slot.name, text)
-        self._slot.store.remove(self._slot.journal)
+        self._file.store.write(self._file.name, text)
+        self._file.store.remove(self._file.journal)
         return _fingerprint(text.encode())
 
     def _key(self, role: Role, request: str) -> str:
-        return digest(f"{self.models[role].origin} {self._slot.normalize(request)}")
+        return digest(f"{self.models[role].origin} {self._file.normalize(request)}")
 
 
 class Replayer(Passthrough):
     """A request matches on its exact text and its occurrence."""
 
-    def __init__(self, slot: CassetteFile, content: bytes, command: str, stand_in: str | None = None) -> None:
-        self._slot, self._command, self.stand_in = slot, command, stand_in
+    def __init__(self, file: CassetteFile, content: bytes, command: str, stand_in: str | None = None) -> None:
+        self._file, self._command, self.stand_in = file, command, stand_in
         try:
             self.cassette = Cassette.parse(content)
         except ValueError as problem:
@@ -124,13 +130,13 @@ class Replayer(Passthrough):
         self._digest = _fingerprint(content)
         self._unplayed: dict[tuple[Role, str], deque[int]] = defaultdict(deque)
         for position, call in enumerate(self.cassette.interactions):
-            self._unplayed[call.role, slot.normalize(call.request)].append(position)
+            self._unplayed[call.role, file.normalize(call.request)].append(position)
 
     def look_up(self, role: Role, request: str, timeout: float) -> Response:
         cassette = self.cassette
         # With more time than the recording had, nobody knows how the episode would have gone on.
         times_out = cassette.status == "timeout" and timeout <= (cassette.timeout or 0.0)
-        if positions := self._unplayed.get((role, self._slot.normalize(request))):
+        if positions := self._unplayed.get((role, self._file.normalize(request))):
             response = cassette.interactions[positions.popleft()].response
             if response.failure != CANCELLED or times_out:
                 return response
@@ -153,7 +159,7 @@ class Replayer(Passthrough):
         return self._digest
 
     def error(self, problem: str) -> CassetteError:
-        return CassetteError(f"{self._slot.store.show(self._slot.name)} {problem}:\n  {self._command}")
+        return CassetteError(f"{self._file.store.show(self._file.name)} {problem}:\n  {self._command}")
 
 
 def _fingerprint(content: bytes) -> str:

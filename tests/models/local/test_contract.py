@@ -7,6 +7,7 @@ import pytest
 
 from pytest_s1a.core.errors import NotApplicable
 from pytest_s1a.core.questions import MAX_LEVELS, MAX_OPTIONS, Question
+from pytest_s1a.models.attribution import Attribution
 from tests.models.local.asking import ANGER, MIXED, QUEUE, REFUND, TICKET, ask, client_of
 
 WITH_WEIGHTS = ("hf-t5", "hf-bart", "hf-chat", "laya", "cua")
@@ -118,7 +119,7 @@ def test_several_questions_are_one_call_in_the_ledger(model):
     assert list(answers) == list(questions)
     for name, question in questions.items():
         assert_answers(answers[name], question)
-    [call] = model.client.calls
+    [call] = model.client.log.calls
     assert (call.error, call.cut, call.source) == (None, {}, "live" if model.table["kind"] == "jev" else "local")
     assert call.answered_by
     assert call.input_tokens is not None
@@ -150,14 +151,14 @@ def test_a_neighbouring_question_changes_nothing(model):
 @with_weights
 def test_a_state_beyond_the_window_is_counted(model):
     assert_answers(model.choose("x" * 17000), QUEUE)
-    cut = model.client.calls[-1].cut
+    cut = model.client.log.calls[-1].cut
     assert 0 < cut.get("state_tokens", cut.get("state_bytes", 0)) < 17000
 
 
 @with_weights
 def test_the_provenance_names_the_weights_and_no_path(model, tmp_path_factory):
     model.client.load()
-    identity = model.client.attribution().identity
+    identity = Attribution(model.client).identity
     assert identity["id"].startswith("tiny-")
     assert len(identity["weights_sha256"]) == 64
     assert str(tmp_path_factory.getbasetemp()) not in json.dumps(identity)

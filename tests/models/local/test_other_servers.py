@@ -14,6 +14,7 @@ from jevcompat import mock
 
 from pytest_s1a.core.errors import ModelError, SetupError
 from pytest_s1a.core.questions import Question
+from pytest_s1a.models.attribution import Attribution
 from tests.models.local.asking import MIXED, TICKET, ask, client_of
 from tests.project import PARITY
 
@@ -78,13 +79,13 @@ def test_each_fault_of_the_mock_is_an_error_or_leaves_the_answers_right(fault):
         if message := (MODEL_ERRORS | STOPS).get(fault):
             with pytest.raises(SetupError if fault in STOPS else ModelError, match=message):
                 ask(client, STATE, QUESTIONS)
-            assert [bool(call.error) for call in client.calls] == [True]
+            assert [bool(call.error) for call in client.log.calls] == [True]
             return
         answers = ask(client, STATE, QUESTIONS)
     expected = mocks_own(fault if fault in OTHER_ANSWERS else None)
     for name, theirs in expected["answers"].items():
         assert answers[name].probabilities.items() >= theirs.get("probabilities", {"true": theirs.get("noul")}).items()
-    assert client.calls[0].input_tokens == (None if fault == "no-usage" else expected["usage"]["input_tokens"])
+    assert client.log.calls[0].input_tokens == (None if fault == "no-usage" else expected["usage"]["input_tokens"])
 
 
 @pytest.mark.parametrize("fault", [None, "auth-plain", "auth-invalid-403-text", "text-errors"])
@@ -102,7 +103,7 @@ def test_the_mocks_rate_limit_is_retried_and_counted():
     with jevcompat_mock(busy_every=2) as origin:
         client = client_of(kind="jev", url=origin)
         assert ask(client, TICKET, MIXED) == ask(client, TICKET, MIXED)
-    assert [call.error for call in client.calls] == [None, "HTTP 429: slow down", None]
+    assert [call.error for call in client.log.calls] == [None, "HTTP 429: slow down", None]
 
 
 @pytest.fixture(scope="module")
@@ -142,8 +143,8 @@ def test_transformers_serve_answers_our_client_as_the_model_does_in_process(tran
     served, here = ask(client, TICKET, MIXED), ask(client_of(kind="hf", model=SMOL), TICKET, MIXED)
     for name in MIXED:
         assert served[name].probabilities == pytest.approx(here[name].probabilities, abs=1e-3)
-    assert client.calls[0].input_tokens > 0
-    assert (client.attribution().custom_endpoint, client.calls[0].cost_usd) == (True, None)
+    assert client.log.calls[0].input_tokens > 0
+    assert (Attribution(client).custom_endpoint, client.log.calls[0].cost_usd) == (True, None)
 
 
 def test_a_refusal_of_transformers_serve_is_told_in_its_words(transformers_serve):

@@ -1,0 +1,56 @@
+"""A chat model behind Chat Completions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit, urlunsplit
+
+from pytest_s1a.core.errors import ModelError
+from pytest_s1a.core.model_settings import ModelSettings
+from pytest_s1a.core.text import printable, shown
+from pytest_s1a.transport.endpoints import OPENAI, OPENROUTER, Endpoint, read_base_url, read_key
+
+# A cassette matches on bytes, so these keys keep the order that they were released with. Any others follow.
+_ORDER = (
+    "model stream service_tier messages audio frequency_penalty function_call functions logit_bias logprobs "
+    "max_completion_tokens max_tokens metadata modalities moderation n parallel_tool_calls prediction presence_penalty "
+    "prompt_cache_key prompt_cache_options prompt_cache_retention reasoning_effort response_format safety_identifier "
+    "seed stop store stream_options temperature tool_choice tools top_logprobs top_p user verbosity web_search_options"
+)
+
+__tracebackhide__ = True  # pytest would print these functions' arguments, which hold the keys
+
+
+def endpoint(settings: ModelSettings, environ: Mapping[str, str]) -> Endpoint:
+    model = settings.model or environ.get("S1A_CHAT_MODEL", "").strip()
+    lacks = [] if model else ["S1A_CHAT_MODEL (the chat model's id)"]
+    key_name = settings.key_env or (None if settings.url else "OPENAI_API_KEY")
+    key, base = read_key(environ, key_name), settings.url or read_base_url(environ, "OPENAI_BASE_URL")
+    if not (key or base or settings.key_env) and (key := read_key(environ, "OPENROUTER_API_KEY")):
+        key_name, base = "OPENROUTER_API_KEY", read_base_url(environ, "OPENROUTER_BASE_URL") or OPENROUTER
+    if not (key or base):
+        lacks.insert(
+            0, settings.key_env or "OPENAI_API_KEY (with OPENAI_BASE_URL for another host) or OPENROUTER_API_KEY"
+        )
+    parts = urlsplit(base or OPENAI)
+    path = parts.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+    return Endpoint(
+        urlunsplit(parts._replace(path=path)), model, bool(model), key, key_name, ", and ".join(lacks) or None
+    )
+
+
+def request(model: str, settings: ModelSettings, given: Mapping[str, Any]) -> dict[str, Any]:
+    temperature = {} if settings.temperature is None else {"temperature": float(settings.temperature)}
+    whole = {"stream": False, **temperature, **given, "model": model}
+    return {name: whole[name] for name in _ORDER.split() if name in whole} | whole
+
+
+def read_completion(reply: Any) -> dict[str, Any]:
+    choices = reply.get("choices") if isinstance(reply, dict) else None
+    first = choices[0] if isinstance(choices, list) and choices else None
+    if not isinstance(first, dict) or not isinstance(first.get("message"), dict):
+        raise ModelError(f"the reply holds no message: {shown(reply)}")
+    if str(first.get("finish_reason")).lower() in ("error", "failed"):
+        raise ModelError(f"the provider failed: {printable(repr(first), 200)}")
+    return dict(reply)
