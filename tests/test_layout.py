@@ -3,8 +3,6 @@
 import ast
 import re
 
-import pytest
-
 import pytest_s1a
 from pytest_s1a.models.registry import Registry
 from tests.project import REPOSITORY

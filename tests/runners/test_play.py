@@ -1,6 +1,6 @@
 import pytest
-from pytest_s1a.integrations.openjiuwen import jiuwen  # noqa: F401  (before the inner tests import openJiuwen themselves)
 
+from pytest_s1a.integrations.openjiuwen import jiuwen  # noqa: F401  (before the inner tests import openJiuwen themselves)
 from tests.environments import LADDER, ladder_with
 from tests.project import PARITY
 from tests.servers import picking
