@@ -10,9 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from pytest_s1a.cli.arguments import UsageError, print_json
+from pytest_s1a.cli.asking import choice_question, choose, open_client
+from pytest_s1a.core import runtime
 from pytest_s1a.core.errors import DataError
 from pytest_s1a.core.files import expand_home
 from pytest_s1a.core.text import printable
+from pytest_s1a.data.json_text import JsonText, read_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,9 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pytest_s1a.cli.asking import choice_question, choose, open_client
-    from pytest_s1a.core import runtime
-
     question, state = choice_question(args.rules, _options(args.option)), _state(args.state)
     with contextlib.redirect_stdout(sys.stderr):  # libraries print as they load
         answer = runtime.run(choose(open_client(args.model), state, question))
@@ -46,8 +46,6 @@ def _options(given: list[str]) -> dict[str, str | None]:
 
 
 def _state(given: str) -> Any:
-    from pytest_s1a.data.json_text import JsonText, read_json
-
     if given.startswith("@"):
         return read_json(expand_home(given[1:]))
     try:

@@ -7,6 +7,8 @@ import sys
 import tomllib
 from pathlib import Path
 
+import tomli_w
+
 from pytest_s1a.cli import starter
 from pytest_s1a.cli.arguments import print_json
 from pytest_s1a.core.errors import SetupError
@@ -56,12 +58,8 @@ def _lacking_settings(root: Path, shipped: bytes) -> str:
     if not (root / starter.SETTINGS).is_file():
         return ""
     theirs, ours = read_project(root), tomllib.loads(shipped.decode())["tool"]["s1a"]
-    return starter.toml_tables(
-        {
-            section: {name: table for name, table in entries.items() if name not in theirs[section]}
-            for section, entries in ours.items()
-        }
-    )
+    models = {name: table for name, table in ours["models"].items() if name not in theirs["models"]}
+    return tomli_w.dumps({"tool": {"s1a": {"models": models}}}) if models else ""
 
 
 def _create(path: Path, content: bytes) -> bool:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import argparse
 
+import anyio
+
 from pytest_s1a.cli.arguments import add_path, print_json
+from pytest_s1a.cli.benchmarks import list_benchmarks
 from pytest_s1a.core.errors import SetupError
 
 
@@ -13,10 +16,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import anyio
-
-    from pytest_s1a.cli.benchmarks import list_benchmarks
-
     listing = anyio.run(list_benchmarks, args.path)
     print_json(listing.to_json())
     if listing.problems:

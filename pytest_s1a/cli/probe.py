@@ -7,15 +7,23 @@ import contextlib
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pytest_s1a.analysis.rows import rows_of
 from pytest_s1a.cli.arguments import add_max_cost, print_json
+from pytest_s1a.cli.asking import account, cost_limit_of, open_client
+from pytest_s1a.core import runtime
+from pytest_s1a.core.episode import Episode, RowKey
 from pytest_s1a.core.errors import ModelError, SetupError
-
-if TYPE_CHECKING:
-    from pytest_s1a.core.episode import Episode
-    from pytest_s1a.data.case import Case
-    from pytest_s1a.models.client import ModelClient
+from pytest_s1a.core.scenario import Scenario
+from pytest_s1a.core.settings import set_up
+from pytest_s1a.data.case import Case
+from pytest_s1a.data.formats import read_cases
+from pytest_s1a.models.client import ModelClient
+from pytest_s1a.runners.case_metrics import UNREACHED
+from pytest_s1a.runners.episode_builder import EpisodeBuilder
+from pytest_s1a.runners.evaluate import evaluate
+from pytest_s1a.turns.router import Router
 
 MIN_CASES = 8
 MIN_PERCENT_RIGHT = 80
@@ -31,10 +39,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pytest_s1a.cli.asking import account, cost_limit_of, open_client
-    from pytest_s1a.core import runtime
-    from pytest_s1a.data.formats import read_cases
-
     cases = read_cases(args.cases)
     with contextlib.redirect_stdout(sys.stderr):  # libraries print as they load
         client = open_client(args.model, cost_limit_of(args.max_cost))
@@ -46,13 +50,6 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _one_pass(client: ModelClient, cases: Sequence[Case], rules: str) -> Episode:
-    from pytest_s1a.core.episode import RowKey
-    from pytest_s1a.core.scenario import Scenario
-    from pytest_s1a.core.settings import set_up
-    from pytest_s1a.runners.episode_builder import EpisodeBuilder
-    from pytest_s1a.runners.evaluate import evaluate
-    from pytest_s1a.turns.router import Router
-
     setup = set_up(Scenario("probe", rules=rules), {"protocol": "once"}, {}, Path())
     builder = EpisodeBuilder(setup, RowKey("probe", "", client.settings.name), 0, Router(client))
     builder.terminal = sys.stderr if sys.stderr.isatty() else None
@@ -68,9 +65,6 @@ async def _one_pass(client: ModelClient, cases: Sequence[Case], rules: str) -> E
 
 
 def _judge(episode: Episode, cases: Sequence[Case]) -> dict[str, Any]:
-    from pytest_s1a.analysis.rows import rows_of
-    from pytest_s1a.runners.case_metrics import UNREACHED
-
     (row,) = rows_of([episode])
     figures, count = row.figures, len(cases)
     correct = figures["correct"]

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import argparse
 
+import anyio
+
+from pytest_s1a.analysis.margins import parse_margins
 from pytest_s1a.cli.arguments import UsageError, add_path, print_json
+from pytest_s1a.cli.benchmarks import list_benchmarks, run_benchmark
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.flags import RUN_OPTIONS, at_least, model_names
 
@@ -20,10 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import anyio
-
-    from pytest_s1a.cli.benchmarks import list_benchmarks, run_benchmark
-
     models = model_names(args.model)
     _check_gate(args, models)
     listing = anyio.run(list_benchmarks, args.path)
@@ -36,8 +36,6 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_gate(args: argparse.Namespace, models: list[str]) -> None:
-    from pytest_s1a.analysis.margins import parse_margins
-
     try:
         parse_margins(args.compare_fail or (), "--compare-fail")
     except SetupError as problem:

@@ -1,14 +1,14 @@
-"""The files of a starter project. hatch_build.py runs this on its own, so it imports only the standard library."""
+"""The files of a starter project. hatch_build.py runs this on its own, so it imports nothing of ours."""
 
 from __future__ import annotations
 
-import json
-import re
 import tomllib
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+import tomli_w
 
 ARCHIVE = "starter.zip"
 SETTINGS = "pyproject.toml"
@@ -37,15 +37,6 @@ def pack(checkout: Path, archive: Path) -> None:
             packed.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
 
 
-def toml_tables(tables: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> str:
-    """What stands under [tool.s1a], as text."""
-    return "\n".join(
-        f"[tool.s1a.{section}.{_key(name)}]\n" + "".join(f"{_key(key)} = {_value(v)}\n" for key, v in table.items())
-        for section, entries in tables.items()
-        for name, table in entries.items()
-    )
-
-
 def _of_checkout(checkout: Path) -> Iterator[tuple[str, bytes]]:
     for folder in _FOLDERS:
         for path in sorted((checkout / folder).rglob("*")):
@@ -60,21 +51,6 @@ def _of_checkout(checkout: Path) -> Iterator[tuple[str, bytes]]:
 
 
 def _settings(tool: Mapping[str, Any]) -> str:
-    markers = "".join(f"    {_value(marker)},\n" for marker in tool["pytest"]["ini_options"]["markers"])
-    return (
-        '[tool.pytest.ini_options]\naddopts = "--strict-markers"\n'
-        f"markers = [\n{markers}]\n\n"
-        "# Without a key, --model=jev replays the recordings of its stand_in, an open model. Every result says so.\n"
-        f"{toml_tables(tool['s1a'])}"
-    )
-
-
-def _key(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else json.dumps(key)
-
-
-def _value(value: Any) -> str:
-    """Apart from its tables, TOML writes values as JSON does."""
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_key(key)} = {_value(inner)}" for key, inner in value.items()) + " }"
-    return json.dumps(value, ensure_ascii=False)
+    options = {"addopts": "--strict-markers", "markers": tool["pytest"]["ini_options"]["markers"]}
+    remark = "# Without a key, a model replays the recordings of its stand_in, an open model. Every result says so.\n"
+    return remark + tomli_w.dumps({"tool": {"pytest": {"ini_options": options}, "s1a": tool["s1a"]}})

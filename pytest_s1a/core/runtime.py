@@ -14,7 +14,7 @@ import queue
 import signal
 import threading
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future, wait
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -28,7 +28,7 @@ _CLEAN_UP_SECONDS = 10.0
 _INTERRUPT = getattr(signal, "SIGUSR2", None)  # SIGALRM is pytest-timeout's; Windows has neither
 
 _loop: asyncio.AbstractEventLoop | None = None
-_at_shutdown: list[Callable[[], Awaitable[object]]] = []
+_at_shutdown: list[Callable[[], Coroutine[Any, Any, object]]] = []
 _caller: ContextVar[_Caller | None] = ContextVar("caller", default=None)
 
 
@@ -146,18 +146,14 @@ def fulfil(result: Future[T], work: Callable[[], T], passing_on: type[BaseExcept
         result.set_exception(error)
 
 
-def at_shutdown(close: Callable[[], Awaitable[object]]) -> None:
+def at_shutdown(close: Callable[[], Coroutine[Any, Any, object]]) -> None:
     _at_shutdown.append(close)
 
 
 @atexit.register
 def shut_down() -> None:
     """Close what was registered, the latest first. The loop stays, for another session in this process."""
-
-    async def close_one(close: Callable[[], Awaitable[object]]) -> None:
-        await close()
-
     while _at_shutdown:
         deadline = time.monotonic() + _CLEAN_UP_SECONDS
         with contextlib.suppress(Exception):
-            run(close_one(_at_shutdown.pop()), overdue=lambda: time.monotonic() > deadline)  # noqa: B023
+            run(_at_shutdown.pop()(), overdue=lambda: time.monotonic() > deadline)  # noqa: B023

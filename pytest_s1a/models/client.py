@@ -9,7 +9,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from pytest_s1a.core.clock import Clock
 from pytest_s1a.core.episode import Call, Role
@@ -30,14 +30,9 @@ from pytest_s1a.transport.connection import Connection
 from pytest_s1a.transport.cost_limit import CostLimit
 from pytest_s1a.transport.endpoints import OPENAI, Endpoint
 from pytest_s1a.transport.prices import Price
-from pytest_s1a.transport.recorded import RecordedTransport, with_usage
+from pytest_s1a.transport.recorded import Answered, RecordedTransport, with_usage
 
 RuleCallback = Callable[[], Awaitable[Mapping[str, Any]]]
-
-
-class ChatReply(NamedTuple):
-    completion: dict[str, Any]
-    calls: tuple[Call, ...]
 
 
 class ModelClient:
@@ -127,11 +122,9 @@ class ModelClient:
         """Whether a hybrid's decision model is too unsure of `answer`, so that the chat model takes over."""
         return answer.top < (self.settings.escalate_below or 0)
 
-    async def chat(self, request: Mapping[str, Any], *, purpose: str, retries: bool = True) -> ChatReply:
+    async def chat(self, request: Mapping[str, Any], *, purpose: str, retries: bool = True) -> Answered[dict[str, Any]]:
         whole = chat.request(self.chat_model(purpose), self.chat_settings, request)
-        return ChatReply(
-            *await self.transport.request("chat", whole, chat.read_completion, purpose=purpose, retries=retries)
-        )
+        return await self.transport.request("chat", whole, chat.read_completion, purpose=purpose, retries=retries)
 
     async def _ask_here(
         self, state: Any, questions: Mapping[str, Question], purpose: str, rule: RuleCallback | None

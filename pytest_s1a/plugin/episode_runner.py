@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache, cached_property, partial
 from typing import Any, TextIO, cast
 
@@ -32,7 +32,6 @@ class EpisodeRunner:
     def __init__(self, config: pytest.Config, options: RunOptions, registry: Registry, planned: Planned) -> None:
         self._config, self._options, self._registry, self.planned = config, options, registry, planned
         self.episode: Episode | None = None
-        self._no_cassette: NoCassette | None = None
 
     @cached_property
     def client(self) -> ModelClient:
@@ -51,8 +50,8 @@ class EpisodeRunner:
             self.client.load()  # first, so that a missing key is reported without waiting for openJiuwen's import
         except CassetteError as error:
             self.client.log.fail(error)
-        except NoCassette as error:  # which a live task never has, and only the test knows its task
-            self._no_cassette = error
+        except NoCassette:
+            pass  # a live task never has one, and any other meets this again at its first call
         self._router, used = Router(self.client), self.planned.benchmark.verbs
         return _slot_model(self._router) if not used or any(map(verbs.runs_agent, used)) else _LazySlot(self._router)
 
@@ -65,10 +64,6 @@ class EpisodeRunner:
             raise SetupError(
                 f"{self.planned.benchmark.nodeid} plays two episodes. Make it two tests, or parametrize it."
             )
-        if self._no_cassette is not None:
-            if any(verbs.is_live(verb, task) for task in (*args, *kwargs.values())):
-                raise NotApplicable("this task is live, so there is nothing for --s1a-http=replay.")
-            raise self._no_cassette
         planned, options = self.planned, self._options
         builder = EpisodeBuilder(
             planned.setup, planned.row, planned.seed, self._router, frames_wanted=options.frames, headed=options.headed
@@ -87,13 +82,14 @@ class EpisodeRunner:
         return self.episode
 
     async def _play(self, builder: EpisodeBuilder, verb: str, runner: Callable[[], Awaitable[None]]) -> None:
-        await self.client.connection.connect()
         logging: AbstractContextManager[None] = nullcontext()
-        if verbs.runs_agent(verb):
-            from pytest_s1a.integrations.openjiuwen import jiuwen, loop
+        with suppress(NoCassette):
+            await self.client.connection.connect()
+            if verbs.runs_agent(verb):
+                from pytest_s1a.integrations.openjiuwen import jiuwen, loop
 
-            await loop.warm_up(self.client)
-            logging = jiuwen.logging_to(builder.log)
+                await loop.warm_up(self.client)
+                logging = jiuwen.logging_to(builder.log)
         try:
             with logging:
                 await runner()

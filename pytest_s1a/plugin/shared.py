@@ -16,12 +16,12 @@ from pytest_s1a.core.errors import CassetteError, SetupError
 from pytest_s1a.core.text import printable
 from pytest_s1a.plugin.names import SHARED_CHANNEL
 from pytest_s1a.plugin.options import run_options
-from pytest_s1a.transport.cassettes.store import CassetteFolder
+from pytest_s1a.transport.cassettes.store import CassetteStore
 from pytest_s1a.transport.cost_limit import CostLimit, StopFlag
 
 
 class Shared(NamedTuple):
-    cassettes: CassetteFolder
+    cassettes: CassetteStore
     cost_limit: CostLimit
     stop: StopFlag
 
@@ -46,7 +46,7 @@ def _create(config: pytest.Config) -> Shared:
     way_on = "run the command again" if options.http == "auto" else "give the next seed in --s1a-seed"
     advice = f"What was finished is kept. To go on, {way_on}."
     return Shared(
-        CassetteFolder(options.cassettes, shown_from=config.invocation_params.dir, ignored=ignored),
+        CassetteStore(options.cassettes, shown_from=config.invocation_params.dir, ignored=ignored),
         CostLimit(options.max_cost, flag="--s1a-max-cost", advice=advice, tell=partial(_print, config), stop=stop),
         stop,
     )

@@ -35,11 +35,6 @@ def runs_agent(verb: str) -> bool:
     return verb != "evaluate"
 
 
-def is_live(verb: str, task: object) -> bool:
-    """Whether an environment or a web task says that it can't be repeated."""
-    return bool(getattr(task, "is_live" if verb == "browse" else "live", False))
-
-
 def verbs_among(fixtures: Iterable[str]) -> list[str]:
     return [name for name in fixtures if name in _HOMES]
 

@@ -54,10 +54,6 @@ def sells_jev(origin: str) -> bool:
     return origin in (TYPESAFE, origin_of(OPENROUTER))
 
 
-def is_openrouter(origin: str) -> bool:
-    return origin == origin_of(OPENROUTER)
-
-
 def sells_chat(origin: str) -> bool:
     return origin in (origin_of(OPENAI), origin_of(OPENROUTER))
 

@@ -22,10 +22,11 @@ from pytest_s1a.transport.call_log import CallLog
 from pytest_s1a.transport.cassettes.traffic import CANCELLED
 from pytest_s1a.transport.connection import Connection
 from pytest_s1a.transport.cost_limit import CostLimit
-from pytest_s1a.transport.endpoints import Endpoint, is_openrouter
+from pytest_s1a.transport.endpoints import OPENROUTER, Endpoint, origin_of
 from pytest_s1a.transport.prices import Price, Usage
 
 T = TypeVar("T")
+Answered = tuple[T, tuple[Call, ...]]  # what was read from a reply, and the ledger's entry for each try
 
 # As TypeSafe, OpenRouter and OpenAI's kin put it.
 _UNKNOWN_MODEL = re.compile(r"api_usage_error|(unknown|invalid|not a valid) model|model_not_found", re.IGNORECASE)
@@ -45,7 +46,7 @@ class RecordedTransport:
 
     async def request(
         self, role: Role, request: Any, read: Callable[[Any], T], *, purpose: str, retries: bool = True
-    ) -> tuple[T, tuple[Call, ...]]:
+    ) -> Answered[T]:
         """What `read` makes of the reply, and each try's entry. `read` raises ModelError for an invalid reply."""
         body = json.dumps(request, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
         try:
@@ -56,7 +57,7 @@ class RecordedTransport:
 
     async def _retrying(
         self, role: Role, body: str, read: Callable[[Any], T], purpose: str, retries: bool
-    ) -> tuple[T, tuple[Call, ...]]:
+    ) -> Answered[T]:
         model, settings = self.connection.traffic.models[role], self.settings(role)
         blank = Call(role, purpose, "live", 0.0, 0.0, step=self.log.step)
         pause, calls = 0.0, list[Call]()
@@ -123,7 +124,7 @@ class RecordedTransport:
             return
         with self.clock.paused():
             self.cost_limit.check()
-            if not self.price(role).known and not is_openrouter(self.connection.traffic.models[role].origin):
+            if not self.price(role).known and self.connection.endpoints[role].origin != origin_of(OPENROUTER):
                 self.cost_limit.warn_unpriced(self.settings(role).name)
 
     def _account(self, body: str, response: http.Response, call: Call, reply: Any) -> Call:

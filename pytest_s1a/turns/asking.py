@@ -68,8 +68,8 @@ async def decide(
 
 async def write(client: ModelClient, system: str, prompt: str, *, purpose: str) -> str:
     """Text from the chat model, outside the agent's transcript."""
-    reply = await client.chat({"messages": _pair(system, prompt)}, purpose=purpose)
-    return read_message(reply.completion["choices"][0]["message"]).text
+    completion, _ = await client.chat({"messages": _pair(system, prompt)}, purpose=purpose)
+    return read_message(completion["choices"][0]["message"]).text
 
 
 async def _ask_chat(client: ModelClient, state: Any, question: Question, purpose: str, retries: bool) -> Decision:

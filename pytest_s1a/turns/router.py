@@ -31,11 +31,8 @@ class Router:
         self.turns = self.chat_turns = 0
         self.chat_took_last_turn = False  # for the runners that hold one conversation
 
-    async def complete(self, request: Mapping[str, Any]) -> dict[str, Any]:
-        return await self.answer(await self.plan(request), request)
-
     async def plan(self, request: Mapping[str, Any]) -> Plan:
-        """The first half of `complete`: ask the decision model."""
+        """Who takes this turn. It asks the decision model, where there is something to decide."""
         self.turns += 1
         call_id = uuid4().hex[:_ID_LENGTH] if self._random_ids else f"s1a{self.turns:06}"
         plan: Plan
@@ -50,14 +47,14 @@ class Router:
         return replace(plan, call_id=call_id) if isinstance(plan, Move) else plan
 
     async def answer(self, plan: Plan, request: Mapping[str, Any]) -> dict[str, Any]:
-        """The second half: write the decided move down, or ask the chat model for what is left."""
+        """The chat completion: the decided move, or the chat model's reply for what is left."""
         if isinstance(plan, Move):
             return _completion(plan)
         if plan.tool is not None:
             request = {**request, **forcing(plan.tool)}
         elif plan.text_only:  # some providers refuse a transcript with calls of tools that aren't listed
             request = {**request, "tool_choice": "none"}
-        completion = (await self.client.chat(request, purpose=plan.purpose)).completion
+        completion, _ = await self.client.chat(request, purpose=plan.purpose)
         _hold_to(plan, completion["choices"][0])
         return completion
 

@@ -72,7 +72,9 @@ def test_the_archive_leaves_out_what_a_run_left_behind(project):
     for name in [*wanted, "benchmarks/__pycache__/a.pyc", "cassettes/a/seed-1.journal", "fixtures/.env", "tests/a.py"]:
         project.write(name, "")
     tables = {"models": {"a.b": {"retries": 1, "options": {"x y": ['"é\\', True]}}}}
-    project.write("pyproject.toml", f"[tool.pytest.ini_options]\nmarkers = []\n{starter.toml_tables(tables)}")
+    project.write(
+        "pyproject.toml", f"[tool.pytest.ini_options]\nmarkers = []\n{tomli_w.dumps({'tool': {'s1a': tables}})}"
+    )
     starter.pack(project.path, project.path / "packed.zip")
     with zipfile.ZipFile(project.path / "packed.zip") as packed:
         assert [name for name in packed.namelist() if not name.startswith(".git")] == [*wanted, "pyproject.toml"]

@@ -197,5 +197,5 @@ def test_a_live_environment_keeps_no_cassette(project, jev_server):
     jev_server.respond = picking(lambda state, question: "up")
     assert project.run("--model=jev").row("jev")["source"] == "live"
     offline = project.run("--model=jev,rule", "--s1a-http=replay")
-    assert offline.outcomes == {"skipped": 1, "passed": 1} and "this task is live" in offline.text
+    assert offline.outcomes == {"skipped": 1, "passed": 1} and "this environment is live" in offline.text
     assert not (project.path / "cassettes").exists()

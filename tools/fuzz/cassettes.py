@@ -15,7 +15,7 @@ from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.play import play
 from pytest_s1a.storage.jobs import Job
 from pytest_s1a.transport.cassettes.selector import CassetteSelector
-from pytest_s1a.transport.cassettes.store import CassetteFolder
+from pytest_s1a.transport.cassettes.store import CassetteStore
 from pytest_s1a.turns.router import Router
 from tests.servers import Server, acting, first_option
 from tools.fuzz.checks import harmless, refusal_allowed, s1a
@@ -74,9 +74,7 @@ class Cassettes:
         client = ModelClient(
             self._registry,
             model,
-            selector=CassetteSelector(
-                CassetteFolder(self._folder / "work", shown_from=self._folder), mode, row, 0, str
-            ),
+            selector=CassetteSelector(CassetteStore(self._folder / "work", shown_from=self._folder), mode, row, 0, str),
         )
         client.load()
         builder = EpisodeBuilder(self._setup, row, 0, Router(client))

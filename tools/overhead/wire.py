@@ -18,7 +18,7 @@ from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.storage.load import read_rows
 from pytest_s1a.transport.cassettes.selector import CassetteSelector
-from pytest_s1a.transport.cassettes.store import CassetteFolder
+from pytest_s1a.transport.cassettes.store import CassetteStore
 from tests.servers import Server, acting, first_option, picking
 from tools.overhead.contest import ROOT, environment
 
@@ -32,7 +32,7 @@ def replay_seconds(calls, repeats):
     async def play(mode):
         started = time.perf_counter()
         selector = CassetteSelector(
-            CassetteFolder(Path(folder), shown_from=ROOT), mode, RowKey("toy", "", "jev"), 0, str
+            CassetteStore(Path(folder), shown_from=ROOT), mode, RowKey("toy", "", "jev"), 0, str
         )
         client = ModelClient(Registry({"jev": {"url": server.url}}), "jev", selector=selector)
         for number in range(calls):

@@ -16,13 +16,13 @@ from contextvars import ContextVar
 from functools import cache
 from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 from pytest_s1a.core.errors import ModelError, S1AError
 from pytest_s1a.core.text import printable
 
 Send = Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
 
-_NO_DOTENV = "PYTHON_DOTENV_DISABLED"
 _NOT_IN_BODY = ("extra_headers", "extra_query", "timeout")
 _send: ContextVar[Send] = ContextVar("send")
 
@@ -66,20 +66,6 @@ def logging_to(lines: list[str]) -> Iterator[None]:
 
 
 @contextmanager
-def _without_dotenv() -> Iterator[None]:
-    """One of its dependencies loads the project's .env when it is imported, which would switch real keys on."""
-    before = os.environ.get(_NO_DOTENV)
-    os.environ[_NO_DOTENV] = "1"
-    try:
-        yield
-    finally:
-        if before is None:
-            del os.environ[_NO_DOTENV]
-        else:
-            os.environ[_NO_DOTENV] = before
-
-
-@contextmanager
 def _quick_and_quiet() -> Iterator[None]:
     # In an application's process, openJiuwen's log and the garbage collector are left alone.
     if "PYTEST_VERSION" not in os.environ or "pytest" not in sys.modules:
@@ -98,8 +84,8 @@ def _quick_and_quiet() -> Iterator[None]:
             gc.enable()
 
 
-# Its import raises other libraries' deprecation warnings, which no user can act on.
-with _without_dotenv(), warnings.catch_warnings(action="ignore"), _quick_and_quiet():
+# One of its dependencies loads the project's .env, which would switch real keys on. Others warn of deprecations.
+with patch.dict(os.environ, PYTHON_DOTENV_DISABLED="1"), warnings.catch_warnings(action="ignore"), _quick_and_quiet():
     from openai.types.chat import ChatCompletion
     from openjiuwen.core.context_engine import ContextEngineConfig
     from openjiuwen.core.foundation.llm import (

@@ -83,18 +83,13 @@ class CassetteSelector:
         for variant in variants:
             file = self._file(model, variant)
             with contextlib.suppress(MemoryError):  # the error below mustn't keep what was read alive
-                if (replay := self._load(file, model)) is None:
+                if (content := self.store.read(file.name)) is None:
                     continue
-                return replay
+                return Replayer(file, content, self.command(model), None if model == self.row.model else model)
             raise SetupError(
                 f"there isn't enough memory to read {self.store.show(file.name)}. Free some, or use fewer workers."
             )
         return None
-
-    def _load(self, file: CassetteFile, model: str) -> Replayer | None:
-        if (content := self.store.read(file.name)) is None:
-            return None
-        return Replayer(file, content, self.command(model), None if model == self.row.model else model)
 
     def _missing(self, file: CassetteFile, lacks: str | None, remark: str = "") -> SetupError:
         path, model = self.store.show(file.name), self.row.model

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
 
 from pytest_s1a.core.errors import CassetteError, SetupError
 from pytest_s1a.core.files import append_line, make_ignored_folder, write_atomically
@@ -12,22 +11,7 @@ from pytest_s1a.core.files import append_line, make_ignored_folder, write_atomic
 MAX_CASSETTE_BYTES = 512 * 2**20  # 5,000 calls take about 8 MB; a chat arm's long transcripts take far more
 
 
-class CassetteStore(Protocol):
-    def read(self, name: str) -> bytes | None: ...
-
-    def write(self, name: str, text: str) -> None: ...
-
-    def append(self, name: str, line: str) -> None: ...
-
-    def remove(self, name: str) -> None: ...
-
-    def has_cassettes(self, folder: str) -> bool: ...
-
-    def show(self, name: str) -> str:
-        """The path for a message."""
-
-
-class CassetteFolder:
+class CassetteStore:
     """`ignored` are folders to keep out of git if they have to be made, the outermost first."""
 
     def __init__(self, root: Path, *, shown_from: Path, ignored: Sequence[Path] = ()) -> None:
@@ -65,6 +49,7 @@ class CassetteFolder:
         return any((self._root / folder).glob("*seed-*.json"))
 
     def show(self, name: str) -> str:
+        """The path for a message."""
         path = self._root / name
         return str(path.relative_to(self._shown_from) if path.is_relative_to(self._shown_from) else path)
 
