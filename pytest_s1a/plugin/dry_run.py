@@ -16,7 +16,7 @@ from pytest_s1a.plugin.episode_runner import EpisodeRunner
 from pytest_s1a.plugin.options import RunOptions
 from pytest_s1a.plugin.selection import Planned, by_row
 from pytest_s1a.report.notes import plural
-from pytest_s1a.transport.cassettes.traffic import Passthrough, Replayer
+from pytest_s1a.transport.cassettes.traffic import Replayer
 
 
 def show(session: pytest.Session, options: RunOptions, registry: Registry, plan: list[Planned]) -> None:
@@ -44,7 +44,7 @@ def _account(runners: list[EpisodeRunner]) -> str:
         traffic = runner.client.connection.traffic
         if isinstance(traffic, Replayer):
             ways[f"replayed from the stand-in {traffic.stand_in}" if traffic.stand_in else "replayed"] += 1
-        elif _goes_live(runner, traffic):
+        elif "decision" in traffic.models or ("chat" in traffic.models and _may_chat(runner.planned, runner.client)):
             live = runner.client
             ways["live"] += 1
         else:
@@ -70,10 +70,6 @@ def _account(runners: list[EpisodeRunner]) -> str:
         price = "" if live.transport.price(role).known else ", price unknown"
         parts.append(f"{bound} to {model.asked} at {model.origin} (up to {tries} tries each{price})")
     return f"{account}; {' and '.join(parts)}"
-
-
-def _goes_live(runner: EpisodeRunner, traffic: Passthrough) -> bool:
-    return "decision" in traffic.models or ("chat" in traffic.models and _may_chat(runner.planned, runner.client))
 
 
 def _may_chat(planned: Planned, client: ModelClient) -> bool:

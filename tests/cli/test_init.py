@@ -4,6 +4,8 @@ import sys
 import tomllib
 import zipfile
 
+import tomli_w
+
 from pytest_s1a.cli import starter
 from tests.project import REPOSITORY
 
