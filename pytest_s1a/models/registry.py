@@ -11,7 +11,7 @@ from typing import Any
 
 from pytest_s1a.core.errors import S1AError, SetupError
 from pytest_s1a.core.files import expand_home
-from pytest_s1a.core.model_names import BASELINES, CHAT, CUA, FIRST, HF, JEV, LAYA, RANDOM
+from pytest_s1a.core.model_names import BASELINES, CHAT, CUA, EMBED, FIRST, HF, JEV, LAYA, RANDOM
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.questions import Backend
 from pytest_s1a.core.settings import read_project
@@ -20,7 +20,7 @@ from pytest_s1a.models.local.baselines import First, Random
 
 Factory = Callable[[ModelSettings], Backend]
 
-_WITH_WEIGHTS = {HF: "Transformers", LAYA: "Laya", CUA: "Cua"}  # each class is in the module of its kind's name
+_WITH_WEIGHTS = {HF: "Transformers", LAYA: "Laya", CUA: "Cua", EMBED: "Embed"}  # each in its kind's module
 
 _loaded: dict[tuple[Factory, str], Backend] = {}
 
