@@ -6,6 +6,7 @@ S1AError
 │   └── NoCassette   --s1a-http=replay has nothing to replay
 ├── NotApplicable    this model and this scenario don't go together: the test is skipped
 ├── ModelError       a failed or invalid answer: the episode counts, and ends in an error
+│   └── WrongAnswer  the model did answer, with something that can't be used: the score is its own
 └── HarnessError     the environment, the browser or a cassette broke: the test always fails
     └── CassetteError
 """
@@ -45,6 +46,10 @@ class NotApplicable(S1AError):
 
 class ModelError(S1AError):
     calls: tuple[Call, ...] = ()  # the ledger's entries for the request that failed
+
+
+class WrongAnswer(ModelError):
+    pass
 
 
 class HarnessError(S1AError):

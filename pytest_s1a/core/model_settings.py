@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any
 from urllib.parse import urlsplit
@@ -27,7 +29,11 @@ class ModelSettings:
     stand_in: str | None = None
     chat: str = CHAT  # the model that takes the turns which aren't decisions
     escalate_below: float | None = None
+    copy_arguments: bool = False
     temperature: float | None = None
+    body: dict[str, Any] = field(default_factory=dict)  # merged into every request
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    header_env: dict[str, str] = field(default_factory=dict)  # each header's variable, whose value is a key
     device: str | None = None
     revision: str | None = None
     subfolder: str | None = None
@@ -35,24 +41,28 @@ class ModelSettings:
     head_window: int | None = None  # Laya's share of it for the instructions and the options
     option_window: int | None = None  # Cua's bytes for one option
     options: dict[str, Any] = field(default_factory=dict)  # for a kind that a hook adds
+    notes: tuple[str, ...] = field(default=(), repr=False)  # on settings that don't do what they seem to
 
-    @classmethod
-    def from_table(cls, name: str, table: dict[str, Any]) -> ModelSettings:
+    @staticmethod
+    def check(name: str, table: dict[str, Any]) -> None:
         where = f"[tool.s1a.models.{printable(name, 80)}]"
         for key, value in table.items():
             if key not in _CHECKS:
                 raise SetupError(f'{where}: unknown key "{printable(key, 60)}". {suggest(key, _CHECKS)}')
             holds, wanted = _CHECKS[key]
             if not holds(value):
-                # What stands in these two by mistake is often a key.
-                found = "" if key in ("url", "key_env") else f", not {shown(value)}"
+                # What stands in these by mistake is often a key.
+                found = "" if key in ("url", "key_env", "headers", "header_env") else f", not {shown(value)}"
                 raise SetupError(f"{where}: {key} must be {wanted}{found}.")
-        return cls(name=name, **table)
 
     def changed(self) -> dict[str, Any]:
         """For the provenance: the settings that aren't at their default, and can't tell two machines apart."""
         defaults = ModelSettings(self.name, "")
-        names = (f.name for f in fields(self) if f.name not in ("url", "key_env", "stand_in"))
+        names = (
+            f.name
+            for f in fields(self)
+            if f.name not in ("url", "key_env", "stand_in", "headers", "header_env", "notes")
+        )
         return {name: getattr(self, name) for name in names if getattr(self, name) != getattr(defaults, name)}
 
 
@@ -69,11 +79,25 @@ def is_plain_url(value: object) -> bool:
         return False
 
 
+def _are_headers(holds: Callable[[str], object]) -> Callable[[Any], bool]:
+    return lambda table: (
+        isinstance(table, dict)
+        and all(
+            re.fullmatch(r"[\w-]+", name, re.ASCII)
+            and name.lower() not in ("host", "content-length", "transfer-encoding", "accept-encoding")
+            and isinstance(value, str)
+            and holds(value)
+            for name, value in table.items()
+        )
+    )
+
+
+_NOT_IN_BODY = ("model", "messages", "stream", "state", "questions", "input")
 _TEXT = (lambda value: isinstance(value, str) and bool(value.strip()) and value.isprintable(), "one line of text")
 _AMOUNT = (lambda value: is_number(value) and value >= 0, "a number from 0")
 _SIZE = (lambda value: type(value) is int and value > 0, "a whole number from 1")
 _CHECKS: dict[str, tuple[Any, str]] = {
-    **dict.fromkeys(("kind", "model", "stand_in", "chat", "device", "revision", "subfolder"), _TEXT),
+    **dict.fromkeys(("kind", "extends", "model", "stand_in", "chat", "device", "revision", "subfolder"), _TEXT),
     **dict.fromkeys(("usd_per_million_input", "usd_per_million_cached_input", "usd_per_million_output"), _AMOUNT),
     **dict.fromkeys(("window", "head_window", "option_window"), _SIZE),
     "url": (is_plain_url, "an http:// or https:// address without a password"),
@@ -84,6 +108,16 @@ _CHECKS: dict[str, tuple[Any, str]] = {
     "deadline": (lambda value: is_number(value) and value > 0, "a number of seconds above 0"),
     "retries": (lambda value: type(value) is int and 0 <= value <= 10, "a whole number from 0 to 10"),
     "escalate_below": (lambda value: is_number(value) and 0 <= value <= 1, "a probability from 0 to 1"),
+    "copy_arguments": (lambda value: isinstance(value, bool), "true or false"),
     "temperature": _AMOUNT,
+    "body": (
+        lambda value: isinstance(value, dict) and is_json(value) and not set(value) & set(_NOT_IN_BODY),
+        f"a table without dates, inf or nan, and with none of {', '.join(_NOT_IN_BODY)}",
+    ),
+    "headers": (_are_headers(lambda value: re.fullmatch(r"[!-~]([ -~]*[!-~])?", value)), "a table of headers in ASCII"),
+    "header_env": (
+        _are_headers(lambda value: value.isidentifier() and value.isupper()),
+        "a table from each header to the name of an environment variable in capitals, and not to the key itself",
+    ),
     "options": (lambda value: isinstance(value, dict) and is_json(value), "a table without dates, inf or nan"),
 }

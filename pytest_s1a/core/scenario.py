@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral
 from typing import Any, Literal, Protocol
@@ -22,6 +22,13 @@ _RESERVED = frozenset(
 OVERRIDABLE = ("rules", "description", "episodes", "max_steps", "timeout", "stall_after", "score_range", "data")
 
 
+class _Unstated(int):
+    """A number that the author didn't give."""
+
+
+DEFAULT_EPISODES = _Unstated(10)
+
+
 def _is_count(value: object, least: int) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
 
@@ -33,13 +40,16 @@ class Scenario:
     `settings` declares the scenario's own settings with their defaults, and `directions` says which way each of its
     metrics is better. `rules` and `data` may be functions of the settings. `episodes` may be a function of the data
     file, or of the file and the settings; it then gives the size of the data, and no seed lies beyond it.
+
+    `samples` is such a function too. For each seed it returns what that sample is: its "id" and what a model sees of
+    it, never its label. Cassettes and comparisons then follow a sample wherever it moves in the data.
     """
 
     name: str
     _: KW_ONLY
     rules: str | Callable[[Settings], str] = ""
     description: str = ""
-    episodes: int | Callable[..., int] = 10
+    episodes: int | Callable[..., int] = DEFAULT_EPISODES
     max_steps: int = 50
     timeout: float = 300.0
     stall_after: int = 0
@@ -48,6 +58,7 @@ class Scenario:
     rule: Callable[..., Any] | None = None
     settings: Settings = field(default_factory=dict)
     directions: Mapping[str, Direction] = field(default_factory=dict)
+    samples: Callable[..., Iterable[Any]] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", self.name):
@@ -76,6 +87,7 @@ class Scenario:
                 "two numbers, the lowest score and then the highest",
             ),
             "data": (self.data is None or isinstance(self.data, str | os.PathLike) or callable(self.data), "a path"),
+            "samples": (self.samples is None or callable(self.samples), "a function of the data file"),
             "rule": (self.rule is None or callable(self.rule), "a function"),
             "settings": (
                 isinstance(self.settings, Mapping)

@@ -7,15 +7,16 @@ import inspect
 import json
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from types import MappingProxyType
+from types import Callable, Mapping
 from typing import Any
 
 from pytest_s1a.core.errors import DataError, SetupError
 from pytest_s1a.core.files import expand_home
-from pytest_s1a.core.scenario import OVERRIDABLE, Scenario, Settings
+from pytest_s1a.core.identity import identities
+from pytest_s1a.core.scenario import DEFAULT_EPISODES, OVERRIDABLE, Scenario, Settings
 from pytest_s1a.core.text import digest, printable, shown, suggest
 from pytest_s1a.core.values import is_json, is_number
 
@@ -27,6 +28,7 @@ _FIELD_TYPES = dict(zip(OVERRIDABLE, ("", "", 0, 0, 0.0, 0, (), ""), strict=True
 _NOT_IN_VARIANT = ("episodes", "description", "data")
 _SHARES = ("precision", "margin")
 _NOT_IN_EPISODES = ("chromium", *_SHARES)  # of the runners' settings: they change nothing that is played
+_OF_READING = ("encoding", "skip_unlabelled")
 NOT_IN_REQUESTS = ("max_steps", "timeout", "score_range")
 
 
@@ -64,6 +66,7 @@ class Setup:
     data: Path | None = None
     data_sha256: str | None = None
     data_size: int | None = None
+    identities: Sequence[str] = ()  # of each seed's sample, where the scenario says what its samples are
 
 
 def knows(scenario: Scenario, runner_settings: Settings, key: str) -> bool:
@@ -87,6 +90,8 @@ def set_up(scenario: Scenario, runner_settings: Settings, overrides: Mapping[str
 
     before = {**{key: getattr(scenario, key) for key in OVERRIDABLE}, **defaults}
     unnamed = {*_NOT_IN_VARIANT, *(key for key in _NOT_IN_EPISODES if key not in scenario.settings)}
+    if scenario.samples or "protocol" in runner_settings:  # its samples are known by their content
+        unnamed |= {*_OF_READING}
     changes = {
         key: _name(value) for key, value in sorted(values.items()) if key not in unnamed and value != before[key]
     }
@@ -96,15 +101,17 @@ def set_up(scenario: Scenario, runner_settings: Settings, overrides: Mapping[str
     if data is not None and ("data" in values or (callable(played.data) and data.is_dir())):
         changes = {"data": data.name, **changes}
     fingerprint = None if data is None else _fingerprint(data)
-    size = _count(scenario, data, settings)
-    episodes = played.episodes if not callable(played.episodes) else size or 0
+    named = _identities(scenario, data, settings)
+    size = len(named) or _count(scenario, data, settings)
+    plays_all = named and played.episodes is DEFAULT_EPISODES
+    episodes = (size or 0) if plays_all or callable(played.episodes) else played.episodes
     if episodes > MAX_EPISODES:
         raise SetupError(
             f"{scenario.name}: {episodes:,} episodes are more than the limit of {MAX_EPISODES:,} a run. "
             "Play a part with --s1a-episodes, and the next with --s1a-seed."
         )
     rules = played.rules(settings) if callable(played.rules) else played.rules
-    return Setup(played, settings, rules, episodes, changes, data, fingerprint, size)
+    return Setup(played, settings, rules, episodes, changes, data, fingerprint, size, named)
 
 
 def _locate(key: str, examples: Settings) -> tuple[str, str | None] | None:
@@ -172,12 +179,29 @@ def _name(value: Any) -> str:
     return digest(json.dumps(value))[:8]
 
 
+def _of_data(function: Callable[..., Any], data: Path | None, settings: Settings) -> Any:
+    takes_settings = sum(p.default is p.empty for p in inspect.signature(function).parameters.values()) > 1
+    return function(data, settings) if takes_settings else function(data)
+
+
+def _identities(scenario: Scenario, data: Path | None, settings: Settings) -> list[str]:
+    if scenario.samples is None:
+        return []
+    samples = _of_data(scenario.samples, data, settings)
+    try:
+        named = identities(samples)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise SetupError(f"{scenario.name}: samples must return a list of JSON values, one a seed: {error}.") from None
+    if not named:
+        raise DataError(f"{data or scenario.name} gives no samples. Give {scenario.name} data with at least one.")
+    return named
+
+
 def _count(scenario: Scenario, data: Path | None, settings: Settings) -> int | None:
     count = scenario.episodes
     if not callable(count):
         return None
-    takes_settings = sum(p.default is p.empty for p in inspect.signature(count).parameters.values()) > 1
-    size = count(data, settings) if takes_settings else count(data)
+    size = _of_data(count, data, settings)
     if not isinstance(size, int) or size < 1:
         raise DataError(
             f"{data or scenario.name} gives {size!r} episodes. Give {scenario.name} data with at least one."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -56,6 +57,15 @@ def as_json(value: Any, what: str) -> Any:
     if is_too_deep(copy):
         raise HarnessError(f"{what} nests deeper than {MAX_DEPTH} levels. Flatten it.")
     return copy
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Tables are merged all the way down; any other value is replaced."""
+    result = dict(base)
+    for key, value in changes.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        result[key] = merged(base[key], value) if both else value
+    return result
 
 
 def stringify(value: Any) -> str:

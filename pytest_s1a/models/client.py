@@ -122,7 +122,9 @@ class ModelClient:
         """Whether a hybrid's decision model is too unsure of `answer`, so that the chat model takes over."""
         return answer.top < (self.settings.escalate_below or 0)
 
-    async def chat(self, request: Mapping[str, Any], *, purpose: str, retries: bool = True) -> Answered[dict[str, Any]]:
+    async def chat(
+        self, request: Mapping[str, Any], *, purpose: str, retries: bool = True, forced: bool = False
+    ) -> Answered[dict[str, Any]]:
         whole = chat.request(self.chat_model(purpose), self.chat_settings, request)
         return await self.transport.request("chat", whole, chat.read_completion, purpose=purpose, retries=retries)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -11,16 +11,46 @@ from typing import Any
 
 from pytest_s1a.core.errors import S1AError, SetupError
 from pytest_s1a.core.files import expand_home
-from pytest_s1a.core.model_names import BASELINES, CHAT, CUA, EMBED, FIRST, HF, JEV, LAYA, RANDOM
+from pytest_s1a.core.model_names import (
+    BASELINES,
+    CHAT,
+    CUA,
+    EMBED,
+    FIRST,
+    HF,
+    HOSTED,
+    JEV,
+    LAYA,
+    OPENAI_DECISIONS,
+    RANDOM,
+)
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.questions import Backend
 from pytest_s1a.core.settings import read_project
 from pytest_s1a.core.text import printable, suggest
+from pytest_s1a.core.values import merged
 from pytest_s1a.models.local.baselines import First, Random
 
 Factory = Callable[[ModelSettings], Backend]
 
 _WITH_WEIGHTS = {HF: "Transformers", LAYA: "Laya", CUA: "Cua", EMBED: "Embed"}  # each in its kind's module
+
+_LATER_KINDS = (EMBED, OPENAI_DECISIONS)
+_MAX_EXTENDS = 16
+_DECIDING = (JEV, OPENAI_DECISIONS, *BASELINES, *_WITH_WEIGHTS)
+# The built-in kinds that read each setting. Every kind reads those that aren't here.
+_USED_BY = {
+    **dict.fromkeys(("url", "key_env", "retries", "stand_in", "body", "headers", "header_env"), HOSTED),
+    **dict.fromkeys(("revision", "subfolder", "window"), tuple(_WITH_WEIGHTS)),
+    **dict.fromkeys(("chat", "copy_arguments"), _DECIDING),
+    "model": (*HOSTED, *_WITH_WEIGHTS),
+    "device": (HF, LAYA, CUA),
+    "temperature": (CHAT,),
+    "head_window": (LAYA,),
+    "option_window": (CUA,),
+    "options": (),
+}
+_FOLLOWED = ("model", "url", "key_env", "revision", "body", "headers", "header_env", "usd_per_million_input")
 
 _loaded: dict[tuple[Factory, str], Backend] = {}
 
@@ -29,7 +59,9 @@ class Registry:
     def __init__(self, tables: Mapping[str, dict[str, Any]], added: Mapping[str, Factory] | None = None) -> None:
         self._tables = tables
         self._added = dict(added or {})
-        self._kinds = (JEV, CHAT, *BASELINES, *_WITH_WEIGHTS)
+        self._kinds: tuple[str, ...] = (*HOSTED, *BASELINES, *_WITH_WEIGHTS)
+        # A name that a hook had before it was built in stays the hook's.
+        self._kinds = tuple(kind for kind in self._kinds if kind not in self._added or kind not in _LATER_KINDS)
         if taken := sorted(set(self._added) & set(self._kinds)):
             raise SetupError(f'pytest_s1a_models adds "{taken[0]}", which is built in. Give the model another name.')
         self._kinds += tuple(self._added)
@@ -47,13 +79,13 @@ class Registry:
         base, colon, model = (name, "", "") if name in self._tables else name.partition(":")
         if base not in self.names:
             raise SetupError(f'unknown model "{printable(name, 80)}". {suggest(base, self.names)}')
-        table = {"kind": base, **self._tables.get(base, {})}
-        settings = ModelSettings.from_table(base, table)
+        settings = ModelSettings(name=base, **self._table(base, ()))
         if settings.kind not in self._kinds:
-            found = f'unknown kind "{printable(settings.kind)}"' if "kind" in self._tables[base] else "no kind"
+            found = f'unknown kind "{printable(settings.kind)}"' if settings.kind != base else "no kind"
             raise SetupError(f"[tool.s1a.models.{base}]: {found}. Set kind to one of: {', '.join(self._kinds)}.")
         if settings.kind == CHAT and settings.escalate_below is not None:
             raise SetupError(f"[tool.s1a.models.{base}]: escalate_below belongs to a decision model, not to {CHAT}.")
+        settings = replace(settings, notes=tuple(self._notes(settings)))
         if not colon:
             return settings
         if not model or settings.kind in BASELINES or not model.isprintable():
@@ -62,6 +94,37 @@ class Registry:
             )
         # The stand-in stands in for the table's model alone.
         return replace(settings, name=row_name_of(name), model=model, stand_in=None)
+
+    def _table(self, name: str, extended_by: tuple[str, ...]) -> dict[str, Any]:
+        own = dict(self._tables.get(name, {}))
+        ModelSettings.check(name, own)
+        if (parent := own.pop("extends", None)) is None:
+            return {"kind": name, **own}
+        where = f"[tool.s1a.models.{printable(name, 80)}]"
+        if parent not in self.names:
+            raise SetupError(f'{where}: extends names no model: "{parent}". {suggest(parent, self.names)}')
+        if parent in (name, *extended_by) or len(extended_by) >= _MAX_EXTENDS:
+            raise SetupError(f"{where}: extends goes in a circle, or through over {_MAX_EXTENDS} tables. Shorten it.")
+        inherited = self._table(parent, (*extended_by, name))
+        # A key goes only to the address that it was given for, and a stand-in stands in for one model.
+        moved = own.get("url", inherited.get("url")) != inherited.get("url")
+        dropped = ("stand_in", *(("key_env", "headers", "header_env") if moved else ()))
+        return merged({key: value for key, value in inherited.items() if key not in dropped}, own)
+
+    def _notes(self, settings: ModelSettings) -> Iterator[str]:
+        own, kind = self._tables.get(settings.name, {}), settings.kind
+        where = f"[tool.s1a.models.{printable(settings.name, 80)}]"
+        if kind not in self._added:
+            for key in (key for key in own if kind not in _USED_BY.get(key, (kind,))):
+                hint = "; what a request should carry goes into body" if key == "options" and kind in HOSTED else ""
+                yield f"{where}: {key} has no effect on a model of kind {kind}{hint}"
+        plain = self._tables.get(kind, {})
+        is_twin = not {"extends", "url", "model"} & own.keys() and plain.get("kind", kind) == kind
+        if is_twin and (missed := [key for key in _FOLLOWED if key in plain and key not in own]):
+            yield f'{where} doesn\'t take {", ".join(missed)} from [tool.s1a.models.{kind}]; add extends = "{kind}"'
+
+    def is_hosted(self, settings: ModelSettings) -> bool:
+        return settings.kind in HOSTED and settings.kind not in self._added
 
     def chat_settings(self, settings: ModelSettings) -> ModelSettings:
         """The chat model that takes the turns which `settings`' model can't."""
@@ -74,15 +137,15 @@ class Registry:
         """A model with weights is loaded once a process."""
         if settings.kind in (RANDOM, FIRST):
             return Random(seed) if settings.kind == RANDOM else First()
-        if settings.kind in _WITH_WEIGHTS:
-            factory = getattr(import_module(f"{__package__}.local.{settings.kind}"), _WITH_WEIGHTS[settings.kind])
-        elif settings.kind in self._added:
+        if settings.kind in self._added:
             factory = self._added[settings.kind]
+        elif settings.kind in _WITH_WEIGHTS:
+            factory = getattr(import_module(f"{__package__}.local.{settings.kind}"), _WITH_WEIGHTS[settings.kind])
         else:
             able = ", ".join([*_WITH_WEIGHTS, *self._added, RANDOM, FIRST])
             raise SetupError(f'"{settings.name}" is no decision model that runs in this process. These are: {able}.')
         # A hybrid shares its weights with the plain model.
-        key = factory, repr(replace(settings, name="", chat="", escalate_below=None))
+        key = factory, repr(replace(settings, name="", chat="", escalate_below=None, copy_arguments=False))
         if key not in _loaded:
             try:
                 _loaded[key] = factory(settings)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
-from pytest_s1a.core.errors import ModelError
+from pytest_s1a.core.errors import WrongAnswer
 from pytest_s1a.core.text import printable, shown
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.turns.mapping import Mapper, given
@@ -54,7 +54,7 @@ class Router:
             request = {**request, **forcing(plan.tool)}
         elif plan.text_only:  # some providers refuse a transcript with calls of tools that aren't listed
             request = {**request, "tool_choice": "none"}
-        completion, _ = await self.client.chat(request, purpose=plan.purpose)
+        completion, _ = await self.client.chat(request, purpose=plan.purpose, forced=bool(plan.tool) or plan.text_only)
         _hold_to(plan, completion["choices"][0])
         return completion
 
@@ -73,13 +73,15 @@ def _hold_to(plan: Delegate, choice: dict[str, Any]) -> None:
     calls = message.get("tool_calls") or ()
     if plan.text_only and calls:
         if not text_of(message.get("content")).strip():
-            raise ModelError(f"the chat model was asked for the answer, and called a tool. {_OBEY}")
+            raise WrongAnswer(f"the chat model was asked for the answer, and called a tool. {_OBEY}")
         message["tool_calls"], choice["finish_reason"] = None, "stop"
     elif plan.tool is not None:
         call = next((call for call in calls if call["function"]["name"] == plan.tool.name), None)
         if call is None:
-            raise ModelError(f"the chat model was asked to call {printable(plan.tool.name, 80)}, and didn't. {_OBEY}")
+            raise WrongAnswer(f"the chat model was asked to call {printable(plan.tool.name, 80)}, and didn't. {_OBEY}")
         if (written := parse_arguments(call["function"]["arguments"])) is None:
-            raise ModelError(f"the chat model's arguments aren't a JSON object: {shown(call['function']['arguments'])}")
+            raise WrongAnswer(
+                f"the chat model's arguments aren't a JSON object: {shown(call['function']['arguments'])}"
+            )
         call["function"]["arguments"] = json.dumps(given({**written, **plan.arguments}), ensure_ascii=False)
         message["tool_calls"] = [call]
