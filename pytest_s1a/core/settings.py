@@ -10,7 +10,7 @@ import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from types import Callable, Mapping
+from types import MappingProxyType
 from typing import Any
 
 from pytest_s1a.core.errors import DataError, SetupError
