@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from pytest_s1a.core.errors import ModelError
@@ -11,10 +11,12 @@ from pytest_s1a.core.questions import Answer, Question
 from pytest_s1a.core.text import printable, shown
 from pytest_s1a.core.values import is_number
 
-# Jev rounds to two decimals, so each option may be off by half a hundredth. Without the cap, 200 zeros would pass.
+# Any total may be this far from 1, for a server that computes in half precision or drops its smallest numbers.
 _SUM_ERROR_PER_OPTION = 0.005
 _SUM_ERROR_FLOOR = 0.02
 _SUM_ERROR_CAP = 0.1
+_ROUNDING_STEPS = (0.01, 0.001)  # Jev's is the first; a finer one stays within the error above
+_FLOAT32_ERROR = 1e-7
 _CHOICE_LAG = 0.02  # Jev's choice can trail its rival by a rounding step
 _FLOAT_ERROR = 1e-9
 
@@ -69,9 +71,20 @@ def _distribution(keys: list[str], raw: Any) -> dict[str, float]:
     probabilities = {key: _probability(raw[key], f"the probability of {shown(key)}") for key in keys}
     tolerance = min(max(_SUM_ERROR_PER_OPTION * len(keys), _SUM_ERROR_FLOOR), _SUM_ERROR_CAP)
     whole = math.fsum(probabilities.values())
-    if abs(whole - 1) > tolerance + _FLOAT_ERROR:
+    if abs(whole - 1) > tolerance + _FLOAT_ERROR and not _is_rounded_distribution(probabilities.values()):
         raise ValueError(f"the probabilities total {whole:g}")
     return probabilities
+
+
+def _is_rounded_distribution(values: Collection[float]) -> bool:
+    """Whether some distribution rounds to these numbers. Each then stands for half a step up or down, and a zero only
+    for half a step up. Over 200 options or more all could be zeros, but such an answer says nothing."""
+    for step in _ROUNDING_STEPS:
+        counts = [round(value / step) for value in values]
+        if all(abs(count * step - value) <= _FLOAT32_ERROR for count, value in zip(counts, values, strict=True)):
+            least, most = sum(count - 0.5 for count in counts if count), sum(counts) + len(counts) / 2
+            return any(counts) and least <= round(1 / step) <= most
+    return False
 
 
 def _probability(value: Any, what: str) -> float:

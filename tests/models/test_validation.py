@@ -1,8 +1,10 @@
 import math
 
+import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
+from scipy.optimize import linprog
 
 from pytest_s1a import Question
 from pytest_s1a.core.errors import ModelError
@@ -67,11 +69,58 @@ def test_a_noul_or_a_score_has_no_key_when_tied():
     assert read(LEVELS, score=0.5, probabilities={"0": 0.5, "1": 0.5, "2": 0}).key is None
 
 
-@given(st.lists(st.floats(0.001, 1), min_size=1, max_size=20))
-def test_any_distribution_rounded_to_two_decimals_is_accepted(weights):
-    rounded = {str(n): round(weight / sum(weights), 2) for n, weight in enumerate(weights)}
-    best = str(weights.index(max(weights)))
-    assert read(Question("choice", None, dict.fromkeys(rounded)), choice=best, probabilities=rounded).key == best
+def read_menu(values):
+    probabilities = {str(n): value for n, value in enumerate(values)}
+    best = max(probabilities, key=probabilities.get)
+    return read(Question("choice", None, dict.fromkeys(probabilities)), choice=best, probabilities=probabilities)
+
+
+@pytest.mark.parametrize(("options", "total"), [(40, 1.19), (77, 0.8)])
+@pytest.mark.parametrize("stored", [float, lambda value: float(np.float32(value))], ids=["float64", "float32"])
+def test_a_favourite_and_an_even_rest_may_round_far_from_one(options, total, stored):
+    answer = read_menu([stored(0.8)] + [stored(round(0.2 / (options - 1), 2))] * (options - 1))
+    assert sum(answer.probabilities.values()) == pytest.approx(total)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [0.0] * 255,
+        [0.82] + [0.01] * 39,  # at least 0.815 + 39 × 0.005
+        [0.6, 0.6] + [0.0] * 75,
+        [0.61] + [0.0] * 76,
+        [0.8001] + [0.0] * 76,
+        [0.01] * 201,
+    ],
+    ids=["zeros", "too much", "zeros explain no excess", "too little", "not rounded", "too many hundredths"],
+)
+def test_a_total_that_no_rounding_explains_is_refused(values):
+    with pytest.raises(ModelError, match="the probabilities total"):
+        read_menu(values)
+
+
+# Long runs of equal weights, since their rounding errors all go one way.
+runs = st.lists(st.tuples(st.floats(0.001, 1), st.integers(1, 85)), min_size=1, max_size=3)
+
+
+@given(runs, st.sampled_from([2, 3, 4]))
+def test_any_rounded_distribution_is_accepted_unless_nothing_is_left_of_it(runs, decimals):
+    weights = [weight for weight, count in runs for _ in range(count)]
+    rounded = [round(weight / sum(weights), decimals) for weight in weights]
+    assume(any(rounded))
+    assert read_menu(rounded).top == max(rounded)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(1, 80)), min_size=1, max_size=3), st.integers(1, 100))
+def test_a_total_far_from_one_is_accepted_only_if_a_distribution_lies_within_half_a_step(runs, favourite):
+    values = np.array([favourite] + [hundredths for hundredths, count in runs for _ in range(count)]) / 100
+    assume(abs(values.sum() - 1) > 0.11)
+    bounds = [(max(value - 0.005, 0), value + 0.005) for value in values]
+    if linprog(np.zeros(len(values)), A_eq=[np.ones(len(values))], b_eq=[1], bounds=bounds).success:
+        assert read_menu(values.tolist()).top == values.max()
+    else:
+        with pytest.raises(ModelError, match="the probabilities total"):
+            read_menu(values.tolist())
 
 
 QUESTIONS = {"which": ABC, "much": LEVELS, "is": YES_NO}
