@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -18,12 +19,19 @@ _DEFAULT_SUBFOLDER = "text"
 _FILES = ("config.json", "model.safetensors")
 # Its makers publish nothing on PyPI, so the bare name there would be a stranger's package.
 _INSTALL = 'Run pip install huggingface_hub "git+https://github.com/trycua/cua#subdirectory=libs/cua-s1/python".'
+_TRAINED_FORM = re.compile(r"\w+:\w+:.")  # action:role:label
+_OTHER_FORM = (
+    "Cua-S1 was trained on options of the form action:role:label; where they have another, "
+    'try options = { prefix = "click:Button:" } in its settings'
+)
 
 
 class Cua:
     types = ("choice",)
 
     def __init__(self, settings: ModelSettings) -> None:
+        self._prefix = _prefix(settings)
+        self.notes = [] if self._prefix else [_OTHER_FORM]
         source = settings.model or DEFAULT_MODEL
         folder = checkpoints.folder_of(settings, source)
         subfolder = settings.subfolder or (_DEFAULT_SUBFOLDER if source == DEFAULT_MODEL else None)
@@ -75,6 +83,7 @@ class Cua:
         if kept_instructions := _start(instructions, max(room, 0)):
             context += gap + kept_instructions
         whole = [": ".join(filter(None, map(as_text, option))) for option in question.options.items()]
+        whole = [text if _TRAINED_FORM.match(text) else self._prefix + text for text in whole]
         options = tuple(_start(text, self._option_window) for text in whole)
         cut = {
             "state_bytes": _size(state) - _size(kept_state),
@@ -91,6 +100,15 @@ def _download(source: str, subfolder: str | None, revision: str | None) -> Path:
 
     files = [f"{subfolder}/{name}" if subfolder else name for name in _FILES]
     return Path(snapshot_download(source, revision=revision, allow_patterns=files))
+
+
+def _prefix(settings: ModelSettings) -> str:
+    prefix = settings.options.get("prefix", "")
+    if not isinstance(prefix, str) or settings.options.keys() - {"prefix"}:
+        raise SetupError(
+            f'Model "{settings.name}": options takes one text here, as in options = {{ prefix = "click:Button:" }}.'
+        )
+    return prefix
 
 
 def _window(settings: ModelSettings, setting: str, most: int) -> int:

@@ -18,6 +18,10 @@ _WINDOW, _HEAD_WINDOW = 512, 192  # Laya's own, for a checkpoint that names none
 _NO_LIMIT = 10**9
 # Jev takes a question without instructions, and Laya doesn't.
 _PLAIN_INSTRUCTIONS = "Which option fits best?"
+_FOR_ENGLISH = (
+    "this Laya checkpoint is for English, and its makers say that it fails on other languages while staying "
+    "confident; for those, use laya:multilingual"
+)
 
 
 class Laya:
@@ -48,6 +52,7 @@ class Laya:
             "head_window": self._head_window,
             "device": str(agent.device),
         }
+        self.notes = [_FOR_ENGLISH] if _is_for_english(agent.model_id, agent.subfolder, agent.cfg) else []
 
     def decide(self, state: Any, questions: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
         asked = checkpoints.read_questions(questions)
@@ -93,6 +98,13 @@ class Laya:
             "option_tokens": whole - kept,
             "options_alike": counts["options"] - counts["options_distinct"],
         }
+
+
+def _is_for_english(source: str, subfolder: str | None, config: Mapping[str, Any]) -> bool:
+    """The published checkpoints go by their names, and any other by its encoder: ModernBERT is English, mmBERT not."""
+    if source.startswith(DEFAULT_MODEL):
+        return "multilingual" not in f"{source}/{subfolder}"
+    return "modernbert" in str(config.get("encoder")).lower()
 
 
 def _for_laya(question: Question) -> dict[str, Any]:
