@@ -32,13 +32,16 @@ def run(args: argparse.Namespace) -> int:
     settings = registry.settings(args.model)
     # Bound first, so that a port in use is reported before a long download.
     with _bind(args.host, args.port) as listener:
-        app = create_app(registry.backend(settings), settings.name)
+        backend = registry.backend(settings)
+        app = create_app(backend, settings.name)
         listener.listen()
         host, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(host).is_loopback:
             print("Warning: this server asks for no key. Whoever reaches the address can use it.", file=sys.stderr)
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}/v1/systemone"
         print(f"Serving {printable(settings.name)} at {url}", file=sys.stderr, flush=True)
+        for note in getattr(backend, "notes", ()):
+            print(f"Note: {printable(note)}", file=sys.stderr, flush=True)
         with contextlib.suppress(KeyboardInterrupt):
             uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off", ws="none")).run([listener])
     return 0

@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -75,11 +75,13 @@ def device_of(settings: ModelSettings) -> str:
     return device
 
 
-def identify(source: str, folder: Path | None, subfolder: str | None, commit: str | None) -> dict[str, Any]:
+def identify(
+    source: str, folder: Path | None, subfolder: str | None, commit: str | None, weights: Sequence[Path] = ()
+) -> dict[str, Any]:
     """A hub id with its commit, or a folder's name with a hash of its weights. Never a path of this machine."""
     identity: dict[str, Any] = {"id": source, "revision": commit}
     if folder:
-        identity = {"id": folder.name, "weights_sha256": _hash_weights(folder / (subfolder or ""))}
+        identity = {"id": folder.name, "weights_sha256": _hash(weights or _weights_in(folder / (subfolder or "")))}
     return identity | ({"subfolder": subfolder} if subfolder else {})
 
 
@@ -108,10 +110,14 @@ def reason(error: BaseException) -> str:
     return printable(lines[0].rstrip(".") if lines else type(error).__name__, _REASON_LENGTH)
 
 
-def _hash_weights(folder: Path) -> str:
+def _weights_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.suffix in _WEIGHT_SUFFIXES)
+
+
+def _hash(weights: Sequence[Path]) -> str:
     """Of the weight files one after the other, so that for a single file `sha256sum` agrees."""
     digest = hashlib.sha256()
-    for path in sorted(path for path in folder.iterdir() if path.suffix in _WEIGHT_SUFFIXES):
+    for path in weights:
         with path.open("rb") as file:
             hashlib.file_digest(file, lambda: digest)
     return digest.hexdigest()

@@ -17,9 +17,9 @@ def as_text(value: Any) -> str:
 def as_lines(value: Any) -> list[str]:
     """A line for each field of an object or item of a list, so that a long one can be shortened on its own."""
     if isinstance(value, Mapping):
-        return [_close(_field(name, item, 1)) for name, item in value.items()]
+        return [close(_field(name, item, 1)) for name, item in value.items()]
     if isinstance(value, list | tuple):
-        return [_close(_inline(item, 1)) for item in value]
+        return [close(_inline(item, 1)) for item in value]
     return [] if value is None or value == "" else [_inline(value, 0)]
 
 
@@ -43,6 +43,6 @@ def _inline(value: Any, depth: int) -> str:
     return f"({text})" if text and depth > 1 else text or "none"
 
 
-def _close(line: str) -> str:
+def close(line: str) -> str:
     """T5's tokenizer drops line breaks, so only a full stop tells two lines apart."""
     return line if line.rstrip().endswith((".", "?", "!")) else f"{line}."
