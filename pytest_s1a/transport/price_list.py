@@ -97,11 +97,11 @@ class ListPrice:
 
         model = self._answerer(usage)
         assert model is not None
-        text = f"{model.id} is priced from {_provider(self.provider).name}'s list in genai-prices {__version__}"
+        text = f"{model.id} is priced as genai-prices {__version__} lists it for {_provider(self.provider).name}"
         if _goes_by_the_hour(model):
             text += ", by the hour of each call"
         elif usage.created is None and (since := _last_change(model)):
-            text += f", as it stands since {since}"
+            text += f", at the price in force since {since}"
         return text + (", where the settings give no price" if self.overrides else "")
 
     def _answerer(self, usage: Usage) -> ModelInfo | None:

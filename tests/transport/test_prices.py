@@ -167,7 +167,7 @@ def test_a_reply_costs_what_it_did_when_it_was_made():
     times = {"2026-11-04T12:00": 0.000156, "2026-11-04T07:00": 0.000312, "2026-11-07T07:00": None, None: None}
     assert {at: hourly.cost(used(at=at)) for at in times} == times
     assert hourly.notes([used()])[0].endswith("by the hour of each call")
-    assert price(OPENAI, "o3").notes([used(at=None)])[0].endswith("as it stands since 2025-06-10")
+    assert price(OPENAI, "o3").notes([used(at=None)])[0].endswith("at the price in force since 2025-06-10")
 
 
 @pytest.mark.parametrize(
@@ -194,7 +194,7 @@ def test_the_settings_come_before_the_list():
 
 
 def test_the_notes_name_the_list_and_what_was_assumed():
-    listed = f"gpt-4o is priced from OpenAI's list in genai-prices {genai_prices.__version__}"
+    listed = f"gpt-4o is priced as genai-prices {genai_prices.__version__} lists it for OpenAI"
     assert price(OPENAI, "gpt-4o").notes([used(), used(CACHED)]) == [listed]
     assert price(OPENAI, "gpt-4o").notes([used({**PLAIN, "cost": 1})]) == []
     as_fresh = "cached input is priced as fresh input; set usd_per_million_cached_input"
