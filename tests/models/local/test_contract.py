@@ -8,9 +8,11 @@ import pytest
 from pytest_s1a.core.errors import NotApplicable
 from pytest_s1a.core.questions import MAX_LEVELS, MAX_OPTIONS, Question
 from pytest_s1a.models.attribution import Attribution
+from tests.models.local import tiny_encoder
 from tests.models.local.asking import ANGER, MIXED, QUEUE, REFUND, TICKET, ask, client_of
 
-WITH_WEIGHTS = ("hf-t5", "hf-bart", "hf-chat", "laya", "cua")
+WITH_WEIGHTS = ("hf-t5", "hf-bart", "hf-chat", "laya", "cua", "embed")
+CHOICES_ONLY = ("cua", "embed")
 MODELS = ("jev", *WITH_WEIGHTS, "rule", "random", "first")
 
 
@@ -40,6 +42,8 @@ def model(request):
         table["url"] = request.getfixturevalue("jev_server").url
     elif kind == "cua":
         table["model"] = request.getfixturevalue("nano")
+    elif kind == "embed":
+        table["model"] = str(tiny_encoder.write(request.getfixturevalue("tmp_path") / "tiny-encoder", spells=True))
     elif kind in ("hf", "laya"):
         table["model"] = request.getfixturevalue("checkpoint")(variant or kind)
     if kind == "laya":
@@ -105,7 +109,7 @@ def test_one_option_is_certain(model):
     ids=["noul", "one-sided noul", "score", "one level", "ten levels"],
 )
 def test_other_types_are_answered_or_declared_missing(model, question):
-    if model.table["kind"] == "cua":
+    if model.table["kind"] in CHOICES_ONLY:
         with pytest.raises(NotApplicable, match=f"answers no {question.type} questions"):
             model.choose(TICKET, question)
     else:
@@ -114,7 +118,7 @@ def test_other_types_are_answered_or_declared_missing(model, question):
 
 def test_several_questions_are_one_call_in_the_ledger(model):
     questions = {"queue": QUEUE, " ": Question("choice", "Urgent?", {"now": None, "later": None})}
-    questions |= {} if model.table["kind"] == "cua" else MIXED
+    questions |= {} if model.table["kind"] in CHOICES_ONLY else MIXED
     answers = model.ask(TICKET, questions)
     assert list(answers) == list(questions)
     for name, question in questions.items():

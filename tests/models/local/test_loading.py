@@ -9,6 +9,7 @@ import pytest
 
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.models.registry import Registry
+from tests.models.local import tiny_encoder
 
 
 def load(**table):
@@ -39,16 +40,18 @@ def copy(request, tmp_path):
     [
         ("hf", "torch", 'pip install ".[local]"'),
         ("hf", "transformers", 'pip install ".[local]"'),
+        ("embed", "tokenizers", "pip install onnxruntime tokenizers"),
         ("laya", "laya", 'pip install ".[laya]"'),
         ("cua", "cua_s1.nano", "git+https://github.com/trycua/cua#subdirectory=libs/cua-s1/python"),
     ],
 )
 def test_a_missing_package(monkeypatch, tmp_path, kind, package, command):
     monkeypatch.setitem(sys.modules, package, None)
+    tiny_encoder.write(tmp_path)
     assert command in complaint(kind=kind, model=str(tmp_path))
 
 
-@pytest.mark.parametrize("kind", ["hf", "laya", "cua"])
+@pytest.mark.parametrize("kind", ["hf", "laya", "cua", "embed"])
 @pytest.mark.parametrize("path", ["./gone", "/no/such/folder", "~nobody-at-all/x", "a/b/c"])
 def test_a_missing_folder(kind, path):
     assert f"{path} is no folder" in complaint(kind=kind, model=path)

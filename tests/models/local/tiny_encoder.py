@@ -1,6 +1,7 @@
 """A real ONNX encoder that needs no download: each word of a small vocabulary is an axis of its own."""
 
 import json
+import string
 
 import numpy as np
 
@@ -29,12 +30,15 @@ def _tensor(name, kind):
     return _proto((1, name), (2, _proto((1, _proto((1, kind))))))
 
 
-def write(folder, *, graph="onnx/model.onnx", output="last_hidden_state", files=()):
-    table = np.diag([0.1] * len(SPECIAL) + [0.0, 0.0] + [1.0] * (len(WORDS) - len(SPECIAL) - 2)).astype("<f4")
+def write(folder, *, graph="onnx/model.onnx", output="last_hidden_state", files=(), spells=False):
+    """With `spells`, a token is one character, so that any English text is known."""
+    words = [*WORDS[:5], *sorted(set(string.printable) - set(WORDS))] if spells else WORDS
+    model = {"type": "WordPiece", "continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
+    table = np.diag([0.1] * len(SPECIAL) + [0.0, 0.0] + [1.0] * (len(words) - len(SPECIAL) - 2)).astype("<f4")
     body = _proto(
         (1, _proto((1, "table"), (1, "input_ids"), (2, output), (4, "Gather"))),
         (2, "tiny"),
-        (5, _proto((1, len(WORDS)), (1, len(WORDS)), (2, _FLOAT), (8, "table"), (9, table.tobytes()))),
+        (5, _proto((1, len(words)), (1, len(words)), (2, _FLOAT), (8, "table"), (9, table.tobytes()))),
         (11, _tensor("input_ids", _INT64)),
         (12, _tensor(output, _FLOAT)),
     )
@@ -46,11 +50,9 @@ def write(folder, *, graph="onnx/model.onnx", output="last_hidden_state", files=
         "pre_tokenizer": {"type": "BertPreTokenizer"},
         "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", 1], "sep": ["[SEP]", 2]},
         "model": {
-            "type": "WordPiece",
-            "vocab": {word: number for number, word in enumerate(WORDS)},
+            **({"type": "BPE", "merges": []} if spells else model),
+            "vocab": {word: number for number, word in enumerate(words)},
             "unk_token": "[UNK]",
-            "continuing_subword_prefix": "##",
-            "max_input_chars_per_word": 100,
         },
     }
     documents = {"tokenizer.json": tokenizer, "config.json": {"max_position_embeddings": 512}, **dict(files)}
