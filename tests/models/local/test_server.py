@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from pytest_s1a.cli.main import main
 from pytest_s1a.core.errors import ModelError
 from pytest_s1a.core.questions import Question
+from pytest_s1a.models.attribution import Attribution
 from pytest_s1a.models.local.baselines import First
 from pytest_s1a.models.local.wire_answer import wire_answer
 from pytest_s1a.models.registry import Registry
@@ -93,8 +94,8 @@ def test_the_row_of_a_served_model_gets_its_name_and_its_cut(checkpoint):
         there = client_of(kind="jev", url=origin)
         served, direct = (ask(client, "x" * 200, MIXED) for client in (there, here))
     assert [answer.probabilities for answer in served.values()] == [answer.probabilities for answer in direct.values()]
-    assert there.calls[0].cut == here.calls[0].cut != {}
-    assert (there.attribution().answered_by, there.attribution().custom_endpoint) == ("tiny-t5", True)
+    assert there.log.calls[0].cut == here.log.calls[0].cut != {}
+    assert (Attribution(there).answered_by, Attribution(there).custom_endpoint) == ("tiny-t5", True)
 
 
 @given(st.lists(st.floats(0.001, 1), min_size=1, max_size=10), st.sampled_from(["choice", "score"]))
