@@ -97,8 +97,8 @@ def test_layas_server_reports_a_cut_state_but_not_cut_rules_and_ours_reports_bot
         theirs, ours = (client_of(kind="jev", url=url) for url in (their_server, our_server))
         answers = [ask(client, "s" * 1000, questions)["q"] for client in (theirs, ours)]
     assert answers[0].probabilities == answers[1].probabilities
-    assert theirs.calls[0].cut == {"state_tokens": 684}
-    assert ours.calls[0].cut == {"state_tokens": 684, "instruction_tokens": 500}
+    assert theirs.log.calls[0].cut == {"state_tokens": 684}
+    assert ours.log.calls[0].cut == {"state_tokens": 684, "instruction_tokens": 500}
 
 
 def test_a_refusal_of_layas_server_is_a_model_error(their_server):
