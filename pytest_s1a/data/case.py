@@ -74,14 +74,14 @@ def find_key(label: object, keys: Collection[str]) -> str | None:
         return label
     if not isinstance(label, str | int | float):
         return None
-    alike = [key for key in keys if _fold(key) == _fold(label)]
+    alike = [key for key in keys if fold(key) == fold(label)]
     if not alike and is_yes_no(keys):
         alike = [key for key in keys if truth(key) == truth(label)]
     return alike[0] if len(alike) == 1 else None
 
 
 def truth(label: object) -> bool | None:
-    return _TRUTHS.get(_fold(label))
+    return _TRUTHS.get(fold(label))
 
 
 def is_yes_no(keys: Collection[str]) -> bool:
@@ -97,7 +97,7 @@ def not_an_option(label: object, question: Question) -> str:
     return f'the expected answer "{printable(str(label), 60)}" isn\'t among the options: {options[question.type]}'
 
 
-def _fold(label: object) -> str:
+def fold(label: object) -> str:
     text = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pytest_s1a.core.errors import DataError
 from pytest_s1a.core.text import printable
@@ -38,6 +38,7 @@ class Columns:
     def __init__(self, accepted: Mapping[str, str | Sequence[str]], required: Sequence[str], hint: str) -> None:
         self._accepted = {column: [names] if isinstance(names, str) else names for column, names in accepted.items()}
         self._simple = {column: [simplify(name) for name in names] for column, names in self._accepted.items()}
+        self._paths = [name for names in self._accepted.values() for name in names if "." in name]
         self.required = required
         self._hint = hint
 
@@ -45,12 +46,22 @@ class Columns:
         found = self._find(header)
         return Fit(len(found), bool(found) and all(column in found for column in self.required))
 
+    def with_nested(self, value: dict[str, Any]) -> dict[str, Any]:
+        """A JSON object, with a key for each wanted name such as "team.name" that leads to a value inside it."""
+        for path in self._paths:
+            if simplify(path) in map(simplify, value):
+                continue
+            found: Any = value
+            for part in map(simplify, path.split(".")):
+                members = found.items() if isinstance(found, dict) else ()
+                found = next((member for key, member in members if simplify(key) == part), None)
+            if found is not None:
+                value = {**value, path: found}
+        return value
+
     def sources(self, header: Sequence[str], where: str) -> dict[str, int]:
         """The position in `header` of each of a record's fields. Other columns keep their own names."""
         found = self._find(header)
-        for column in self.required:
-            if column not in found:
-                raise self.missing(column, header, where)
         for first, *others in found.values():
             if others:
                 raise DataError(

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import codecs
+import gzip
+import io
 import os
+import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,18 +19,17 @@ from pytest_s1a.core.text import printable
 
 # 100,000 tickets of 2,000 characters fit, and so does the parsed file in a laptop's memory.
 MAX_BYTES = 256 * 2**20
+# About as many rows as a spreadsheet holds.
+MAX_RECORDS = 1_000_000
 # 100,000 rows of a helpdesk's widest export, with 200 columns.
 MAX_VALUES = 20_000_000
 
-_SAVE_AS_CSV = 'Save the sheet as "CSV UTF-8" and give that file.'
-_BINARY_FORMATS = {
-    b"PK\x03\x04": f"a workbook (.xlsx, .ods, .numbers) or a zip archive. {_SAVE_AS_CSV}",
-    b"\xd0\xcf\x11\xe0": f"an Excel 97 workbook (.xls) or a protected one. {_SAVE_AS_CSV}",
-    b"\x1f\x8b": "a gzip archive. Unpack it and give the file inside.",
-    b"%PDF-": "a PDF document. Export the data as CSV, JSONL or JSON.",
-    b"PAR1\x15": "a Parquet file. Export the data as CSV, JSONL or JSON.",
-    b"SQLite format 3\x00": "an SQLite database. Export the data as CSV, JSONL or JSON.",
-}
+_GZIP = b"\x1f\x8b"
+_MARKDOWN_FENCE = re.compile(r"```\w*(\n.*\n)```\s*", re.DOTALL)
+_CHUNK_BYTES = 2**20
+_SHRINK = "Give a sample of the rows, or drop the columns that aren't needed."
+_EXPORT = "Export the data as CSV, JSONL, JSON or a workbook."
+_BINARY_FORMATS = {b"%PDF-": "a PDF document", b"SQLite format 3\x00": "an SQLite database"}
 # A free guess takes English in Windows-1252 for some other code page, and garbles its few accents.
 _DETECTED = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
@@ -47,33 +50,57 @@ def within_memory(path: Path) -> Iterator[None]:
 
 def read_text(path: Path, encoding: str = "") -> tuple[str, list[str]]:
     """The file's text, with every kind of line end as "\\n", and a note if it wasn't Unicode."""
-    data = _read_bytes(path)
+    return decode(path, read_bytes(path), encoding)
+
+
+def decode(path: Path, data: bytes, encoding: str) -> tuple[str, list[str]]:
     for signature, kind in _BINARY_FORMATS.items():
         if data.startswith(signature):
-            raise DataError(f"{place(path)}: this is {kind}")
-    text, encoding = _decode(path, data, encoding.strip())
+            raise DataError(f"{place(path)}: this is {kind}. {_EXPORT}")
+    text, encoding = _decode(path, data, (encoding or "").strip())
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if "\x00" in text:
         line = text.count("\n", 0, text.index("\x00")) + 1
-        raise DataError(f"{place(path, line)}: binary data, not text. Export the data as CSV, JSONL or JSON.")
+        raise DataError(f"{place(path, line)}: a NUL character. Remove it, or export the data as text.")
     # Files joined with `cat` keep their byte order marks, and old Windows tools end a file with Ctrl-Z.
     text = text.lstrip("\ufeff").replace("\n\ufeff", "\n").rstrip("\x1a")
+    if fence := _MARKDOWN_FENCE.fullmatch(text):  # as copied from a chat; the line end keeps the lines' numbers
+        text = fence[1]
     if not text or text.isspace():
         raise DataError(f"{place(path)}: the file is empty. Check that the export finished.")
     note = f"Read the file as {encoding}. If that garbles its letters, give the setting encoding."
     return text, [] if encoding.startswith("utf") else [note]
 
 
-def _read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path) -> bytes:
+    """The file's content, unpacked if it is gzipped."""
+    data = _read_file(path)
+    if not data.startswith(_GZIP):
+        return data
+    unpacked = io.BytesIO()
+    try:
+        with gzip.open(io.BytesIO(data)) as file:
+            while unpacked.write(file.read(_CHUNK_BYTES)):
+                if unpacked.tell() > MAX_BYTES:
+                    raise too_large_unpacked(path)
+    except (OSError, EOFError, zlib.error):
+        raise DataError(f"{place(path)}: the gzip archive is damaged or cut off. Copy it again, whole.") from None
+    return unpacked.getvalue()
+
+
+def too_large_unpacked(path: Path) -> DataError:
+    return DataError(f"{place(path)}: unpacked, it is over the limit of {MAX_BYTES // 2**20} MB. {_SHRINK}")
+
+
+def _read_file(path: Path) -> bytes:
     try:
         if path.is_dir():
-            raise DataError(f"{place(path)}: this is a folder. Name a CSV, JSONL or JSON file in it.")
+            raise DataError(f"{place(path)}: this is a folder. Name a data file in it.")
         if path.exists() and not path.is_file():
             raise DataError(f"{place(path)}: this is a pipe or a device. Save the data to a file and give that.")
         if (size := path.stat().st_size) > MAX_BYTES:
             raise DataError(
-                f"{place(path)}: {size / 2**20:,.0f} MB is over the limit of {MAX_BYTES // 2**20} MB. "
-                "Give a sample of the rows, or drop the columns that aren't needed."
+                f"{place(path)}: {size / 2**20:,.0f} MB is over the limit of {MAX_BYTES // 2**20} MB. {_SHRINK}"
             )
         return path.read_bytes()
     except FileNotFoundError:

@@ -5,16 +5,14 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import islice
 from pathlib import Path
 
 from pytest_s1a.core.errors import DataError
 from pytest_s1a.data.columns import Columns
 from pytest_s1a.data.decoding import place
+from pytest_s1a.data.header import MAX_TITLE_LINES, Header, Rows, choose_header, no_header
 
-# An export's title, filters and date take a handful of lines.
-MAX_TITLE_LINES = 50
 # Excel's own limits are 16,384 columns and 32,767 characters a cell.
 MAX_COLUMNS = 16_384
 MAX_CELL_CHARACTERS = 1_000_000
@@ -24,29 +22,17 @@ MAX_LINE_CHARACTERS = 16_000_000
 _LATE_HEADER_CHARACTERS = 200_000  # how far to look for a header that stands too low
 
 _DELIMITERS = ",;\t|"
+_MAY_BE_UNQUOTED = "\t|"
 _EXCEL_DELIMITER_LINE = re.compile(r'"?sep=(.)"?\s*\n', re.IGNORECASE)
 _QUOTING_ADVICE = (
     'A cell that holds a delimiter, a quote or a line break goes in quotes, with its own quotes doubled ("").'
 )
 
-Row = tuple[int, list[str]]
-
 # The limit is the whole process's, so it is only ever raised.
 csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
 
 
-@dataclass(frozen=True)
-class _Header:
-    start: int
-    delimiter: str
-    names: list[str]
-
-    @property
-    def width(self) -> int:
-        return sum(bool(name.strip()) for name in self.names)
-
-
-def read_table(path: Path, text: str, columns: Columns) -> Iterator[Row]:
+def read_table(path: Path, text: str, columns: Columns, notes: list[str]) -> Rows:
     """The header and then each row that isn't blank, with the line on which it starts."""
     _check_lines(path, text)
     stated = _EXCEL_DELIMITER_LINE.match(text)
@@ -54,12 +40,10 @@ def read_table(path: Path, text: str, columns: Columns) -> Iterator[Row]:
         text = text[stated.end() - 1 :]
     header = _find_header(text, stated[1] if stated else _DELIMITERS, columns)
     if header is None or _has_late_header(text, header, columns):
-        raise DataError(
-            f"{place(path)}: no header in the first {MAX_TITLE_LINES} lines. Start with the columns' names."
-        )
+        raise no_header(path)
     if len(header.names) > MAX_COLUMNS:
         raise DataError(f"{place(path)}: over {MAX_COLUMNS:,} columns. Check that each row has a line of its own.")
-    rows = _rows(path, text, header, quoted=_is_quoted(path, text, header))
+    rows = _rows(path, text, header, quoted=_is_quoted(path, text, header, notes))
     first, names = next(rows)
     yield first, names
     for line, cells in rows:
@@ -86,7 +70,7 @@ def _check_lines(path: Path, text: str) -> None:
         start = end + 1
 
 
-def _has_late_header(text: str, guessed: _Header, columns: Columns) -> bool:
+def _has_late_header(text: str, guessed: Header, columns: Columns) -> bool:
     """Whether `guessed` lacks a required column, and a wider line below the limit, with no quotes, has them all."""
     if not columns.required or columns.fit(guessed.names).has_required:
         return False
@@ -103,50 +87,58 @@ def _lines(text: str, start: int) -> Iterator[str]:
         start = end
 
 
-def _find_header(text: str, delimiters: str, columns: Columns) -> _Header | None:
-    candidates = []
-    start = 0
+def _find_header(text: str, delimiters: str, columns: Columns) -> Header | None:
+    """What stands inside a cell is never the header, however well its words would do."""
+    candidates: list[Header] = []
+    named: set[tuple[str, int]] = set()  # the delimiter and the length of each reading that knows a column's name
+    start = row_end = 0
     for line in islice(_lines(text, 0), MAX_TITLE_LINES + 1):
-        for delimiter in delimiters:
-            try:
-                names = next(csv.reader(_lines(text, start), delimiter=delimiter, skipinitialspace=True, strict=True))
-            except csv.Error:
-                continue
-            candidates.append(_Header(start, delimiter, names[: MAX_COLUMNS + 1]))
+        readings = list(_readings(text, start, delimiters)) if start >= row_end else []
+        if rows := [(row, end) for row, end in readings if (row.delimiter, len(row.names)) in named]:
+            readings = rows
+        in_use = {header.delimiter for header in candidates if header.width > 1}
+        row_end = max([row_end, *(end for row, end in readings if row.delimiter in in_use)])
+        for row, _ in readings:
+            candidates.append(row)
+            if row.width > 1 and columns.fit(row.names).matches:
+                named.add((row.delimiter, len(row.names)))
         start += len(line)
-    candidates = [header for header in candidates if header.width]
-    if not candidates:
-        return None
-    best = max(candidates, key=lambda header: (columns.fit(header.names), header.width > 1))
-    return best if columns.fit(best.names).matches else _guess_header(candidates)
+    return choose_header(candidates, columns)
 
 
-def _guess_header(candidates: list[_Header]) -> _Header:
-    """Where no name is known: the first line that splits into several names, and into as many cells as the next."""
-    readings = (same_line for _, same_line in groupby(candidates, key=lambda header: header.start))
-    widest = [max(same_line, key=lambda header: header.width) for same_line in readings]
-    split = [header for header in widest if header.width > 1]
-    for header in split:
-        below = (row for row in candidates if row.start > header.start and row.delimiter == header.delimiter)
-        if len(next(below, header).names) == len(header.names):
-            return header
-    return split[0] if split else candidates[0]
+def _readings(text: str, start: int, delimiters: str) -> Iterator[tuple[Header, int]]:
+    """The row at `start` under each delimiter, and where it ends."""
+    for delimiter in delimiters:
+        reader = csv.reader(_lines(text, start), delimiter=delimiter, skipinitialspace=True, strict=True)
+        try:
+            names = next(reader)
+        except csv.Error:
+            continue
+        end = start + sum(map(len, islice(_lines(text, start), reader.line_num)))
+        yield Header(start, names[: MAX_COLUMNS + 1], delimiter), end
 
 
-def _is_quoted(path: Path, text: str, header: _Header) -> bool:
-    """Databases write TSV with no quoting at all, so that a cell may begin with a quote that never closes."""
-    if header.delimiter != "\t" or '"' not in text:
+def _is_quoted(path: Path, text: str, header: Header, notes: list[str]) -> bool:
+    """Databases write TSV with no quoting at all, so a cell may begin with a quote, and a later one end with one."""
+    if header.delimiter not in _MAY_BE_UNQUOTED or '"' not in text:
         return True
+    gaps = len(header.names) - 1
+    joined, is_plain = None, True
     try:
-        for _ in _rows(path, text, header, quoted=True):
-            pass
+        for line, cells in _rows(path, text, header, quoted=True):
+            first, *others = header.delimiter.join(cells).split("\n")
+            if others:
+                joined = joined or line
+                is_plain &= first.count(header.delimiter) == gaps == others[-1].count(header.delimiter)
     except DataError:
-        tabs = len(header.names) - 1
-        return any(line.strip() and line.count("\t") != tabs for line in _lines(text, header.start))
+        return any(line.strip() and line.count(header.delimiter) != gaps for line in _lines(text, header.start))
+    if joined and is_plain and gaps:
+        notes.append(f"Read each line as a row, and quotes as text: those from line {joined} on would join whole rows.")
+        return False
     return True
 
 
-def _rows(path: Path, text: str, header: _Header, *, quoted: bool) -> Iterator[Row]:
+def _rows(path: Path, text: str, header: Header, *, quoted: bool) -> Rows:
     # Strict, because a lenient reader lets one stray quote swallow the rows below it.
     reader = csv.reader(
         _lines(text, header.start),

@@ -18,6 +18,7 @@ from pytest_s1a.data.decoding import MAX_VALUES, place, read_text, within_memory
 
 _SPACE = re.compile(r"[ \t\n]*")
 _PUNCTUATION = re.compile(r"[ \t\n,:]*")
+_LAST_COMMA = re.compile(r",\s*[]}]\Z")
 _COMMAS_AT_ONCE = 100_000
 _COMMAS = re.compile(rf'(?:(?:[^",]++|"(?:[^"\\]++|\\.)*+")*+,){{{_COMMAS_AT_ONCE}}}+')  # outside texts
 # An export that clips a text can cut an emoji's two escapes apart, and half of one can't be sent or saved.
@@ -141,6 +142,10 @@ class JsonText:
         first = self.line(start)
         origin = f", in the value that starts on line {first}" if first != error.lineno else ""
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        if self.text.startswith(("//", "/*", "#"), error.pos):
+            cause = "JSON has no comments"
+        elif _LAST_COMMA.search(self.text, max(error.pos - 200, 0), error.pos + 1):
+            cause = "a comma stands before the closing bracket"
         return self.error(error.pos, f"not valid JSON at column {error.colno} ({cause}){origin}. Mend it there.")
 
     def _too_deep(self, start: int) -> DataError:

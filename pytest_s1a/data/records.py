@@ -1,77 +1,29 @@
-"""The one reader of data files: CSV, TSV, JSONL and JSON, as records that know their line."""
+"""The one reader of data files: tables, workbooks, JSON and Parquet, as records that know their line."""
 
 from __future__ import annotations
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from pytest_s1a.core.errors import DataError
 from pytest_s1a.core.text import printable
+from pytest_s1a.data import parquet, workbook
 from pytest_s1a.data.columns import Columns, listing
-from pytest_s1a.data.decoding import MAX_VALUES, place, read_text, within_memory
-from pytest_s1a.data.delimited import Row, read_table
+from pytest_s1a.data.decoding import MAX_RECORDS, MAX_VALUES, decode, place, read_bytes, within_memory
+from pytest_s1a.data.delimited import read_table
+from pytest_s1a.data.header import Rows
 from pytest_s1a.data.json_text import JsonText
-
-# About as many rows as a spreadsheet holds.
-MAX_RECORDS = 1_000_000
+from pytest_s1a.data.labels import as_on, is_blank, is_footer, is_placeholder, leave_out, name_labels
+from pytest_s1a.data.record import Record, Records
 
 _JSONL_SUFFIXES = (".jsonl", ".ndjson")
 _JSON_SUFFIXES = (".json", *_JSONL_SUFFIXES)
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 _MARKUP_START = re.compile(r"\s*<(\?xml|!doctype|html|table)", re.IGNORECASE)
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Record(Mapping[str, Any]):
-    """One row: wanted columns under the caller's names, any others under the file's.
-
-    A table's values are text as it stood in the cell; JSON keeps its types. `headers` gives the file's own name for
-    each column.
-    """
-
-    path: Path
-    line: int
-    headers: Mapping[str, str]
-    _fields: dict[str, Any]
-
-    def __getitem__(self, column: str) -> Any:
-        return self._fields[column]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._fields)
-
-    def __len__(self) -> int:
-        return len(self._fields)
-
-    def text(self, column: str) -> str:
-        """The value as trimmed text, the same from a table as from JSON; empty where there is none."""
-        value = self._fields.get(column)
-        if isinstance(value, str):
-            return unicodedata.normalize("NFC", value.strip().replace("\N{NO-BREAK SPACE}", " "))
-        if isinstance(value, list | dict):
-            kind = "a list" if isinstance(value, list) else "an object"
-            raise self.error(f"{_describe(self, column)} is {kind}. Give one text or number.")
-        if isinstance(value, bool):
-            return str(value).lower()
-        if isinstance(value, float) and value.is_integer():
-            return str(int(value))
-        return "" if value is None else str(value)
-
-    def error(self, problem: str) -> DataError:
-        """An error to raise, which names this record's file and line. `problem` gives the cause and the next step."""
-        return DataError(f"{place(self.path, self.line)}: {printable(problem)}")
-
-
-class Records(list[Record]):
-    """A file's records. `notes` are sentences that belong beside any score made from them."""
-
-    notes: list[str]
 
 
 def read_records(
@@ -83,77 +35,109 @@ def read_records(
     unique: str | None = None,
     hint: str = "",
     encoding: str = "",
+    sheet: str = "",
+    label: str | None = None,
+    skip_unlabelled: bool = False,
 ) -> Records:
     """Every record of a file, in its order, or a `DataError` that names the line, the cause and the next step.
 
     `columns` gives all the names that each wanted column may have in the file, best first; case, spaces and
     punctuation don't count. `required` columns must be filled in every record; `present` ones must be in the file,
     and may have gaps. No two records may have the same text in the `unique` column. `hint` ends the message about a
-    missing column, with its name for "{column}". `encoding` is needed only beyond Unicode and Windows-1252.
+    missing column, with its name for "{column}". `encoding` is needed only beyond Unicode and Windows-1252, and
+    `sheet` only where several of a workbook's would do.
+
+    `label` is the required column that holds the labels. There, NULL and its like count as empty, and
+    `skip_unlabelled` leaves such rows out.
     """
-    path = Path(path)
-    required, present = ([names] if isinstance(names, str) else names for names in (required, present))
+    if skip_unlabelled and not label:
+        raise ValueError('skip_unlabelled needs to know the column of the labels, such as label="queue".')
+    required, present = ([names] if isinstance(names, str) else [*names] for names in (required, present))
+    required += [label] if label and label not in required else []
     accepted = dict(columns or {})
+    is_named_exactly = isinstance(accepted.get(label or ""), str)
     for column in (*required, *present, *([unique] if unique else [])):
         accepted.setdefault(column, column)
     wanted = Columns(accepted, required, hint)
-    with within_memory(path):
-        text, notes = read_text(path, encoding)
-        records, header_line = _read(path, text, wanted)
-    records.notes = notes
-    for column in present:
-        if not any(column in record for record in records):
-            raise wanted.missing(column, records[0].headers.values(), place(path, header_line))
-    for column in required:
-        _check_filled(records, column)
-    if unique:
-        _check_unique(records, unique)
+    records = load(Path(path), wanted, present, encoding, sheet)
+    if label:
+        if not is_named_exactly:
+            name_labels(records, label)
+        unlabelled = [one for one in records if is_placeholder(one.text(label)) or is_footer(records, one)]
+        leave_out(records, unlabelled, label, allowed=skip_unlabelled)
+    check(records, wanted, unique)
     return records
 
 
-def _read(path: Path, text: str, wanted: Columns) -> tuple[Records, int]:
-    """The records, and the line that names their columns."""
-    if _MARKUP_START.match(text):
-        raise DataError(f"{place(path)}: this is HTML or XML. Export the data as CSV, JSONL or JSON.")
-    if _JSON_START.match(text) or path.suffix.lower() in _JSON_SUFFIXES:
-        records = _within_limits(path, _from_json(JsonText(path, text), wanted))
-        header_line = records[0].line
-    else:
-        rows = read_table(path, text, wanted)
-        header_line, header = next(rows)
-        sources = wanted.sources(header, place(path, header_line))
-        records = _within_limits(path, _from_table(path, rows, header, sources))
-    return records, header_line
-
-
-def _within_limits(path: Path, found: Iterator[Record]) -> Records:
-    records = Records()
-    values = 0
-    for record in found:
-        records.append(record)
-        values += len(record)
-        if len(records) > MAX_RECORDS or values > MAX_VALUES:
-            raise record.error(
-                f"over the limit of {MAX_RECORDS:,} records or {MAX_VALUES:,} values in all. "
-                "Give a sample of the rows, or drop the columns that aren't needed."
-            )
+def load(path: Path, wanted: Columns, present: Sequence[str], encoding: str, sheet: str) -> Records:
+    """The records of a file that has the required and the `present` columns, filled or not."""
+    records, sheet = Records(), str(sheet or "").strip()
+    with within_memory(path):
+        values = 0
+        for record in _read(path, wanted, [*wanted.required, *present], encoding, sheet, records.notes):
+            records.append(record)
+            values += len(record)
+            if len(records) > MAX_RECORDS or values > MAX_VALUES:
+                raise record.error(
+                    f"over the limit of {MAX_RECORDS:,} records or {MAX_VALUES:,} values in all. "
+                    "Give a sample of the rows, or drop the columns that aren't needed."
+                )
     if not records:
         raise DataError(f"{place(path)}: there are no records in the file. Check that the export selected some.")
+    for column in (*wanted.required, *present):
+        if not any(column in record for record in records):
+            raise wanted.missing(column, records[0].headers.values(), place(path, records[0].line))
     return records
 
 
-def _from_table(path: Path, rows: Iterator[Row], header: list[str], sources: dict[str, int]) -> Iterator[Record]:
+def check(records: Sequence[Record], wanted: Columns, unique: str | None) -> None:
+    for column in wanted.required:
+        if empty := [record for record in records if is_blank(record.get(column))]:
+            first, *others = empty
+            if column not in first:
+                raise wanted.missing(column, first.headers.values(), place(first.path, first.line))
+            raise first.error(f"{first.describe(column)} is empty{as_on(others)}. Fill it in, or remove the row.")
+    if unique:
+        _check_unique(records, unique)
+
+
+def _read(
+    path: Path, wanted: Columns, needed: Sequence[str], encoding: str, sheet: str, notes: list[str]
+) -> Iterator[Record]:
+    data = read_bytes(path)
+    if data.startswith(workbook.SIGNATURES):
+        return _from_table(path, workbook.read_sheet(path, data, sheet, wanted, notes), wanted, needed)
+    if data.startswith(parquet.SIGNATURE):
+        return _from_json(JsonText(path, parquet.as_json_lines(path, data)), wanted, is_lines=True)
+    text, remarks = decode(path, data, encoding)
+    del data  # it may be as large as the text
+    notes += remarks
+    if _MARKUP_START.match(text):
+        raise DataError(f"{place(path)}: this is HTML or XML. Export the data as CSV, JSONL or JSON.")
+    name = path.name.lower().removesuffix(".gz")
+    if _JSON_START.match(text) or name.endswith(_JSON_SUFFIXES):
+        return _from_json(JsonText(path, text), wanted, is_lines=name.endswith(_JSONL_SUFFIXES))
+    return _from_table(path, read_table(path, text, wanted, notes), wanted, needed)
+
+
+def _from_table(path: Path, rows: Rows, wanted: Columns, needed: Sequence[str]) -> Iterator[Record]:
+    first, header = next(rows)
+    sources = wanted.sources(header, place(path, first))
+    for column in needed:
+        if column not in sources:
+            raise wanted.missing(column, header, place(path, first))
     headers = {column: header[position].strip() for column, position in sources.items()}
     for line, cells in rows:
         cells += [""] * (len(header) - len(cells))
         yield Record(path, line, headers, {column: cells[position] for column, position in sources.items()})
 
 
-def _from_json(source: JsonText, wanted: Columns) -> Iterator[Record]:
+def _from_json(source: JsonText, wanted: Columns, *, is_lines: bool) -> Iterator[Record]:
     layouts: dict[tuple[str, ...], dict[str, str]] = {}
-    for start, value in _json_objects(source, wanted):
-        if not isinstance(value, dict):
+    for start, found in _json_objects(source, wanted, is_lines=is_lines):
+        if not isinstance(found, dict):
             raise source.error(start, 'this is not a record. Write each as an object: {"column": "value", ...}.')
+        value = wanted.with_nested(found)
         line, keys = source.line(start), tuple(value)
         if keys not in layouts:
             sources = wanted.sources(keys, place(source.path, line))
@@ -161,11 +145,11 @@ def _from_json(source: JsonText, wanted: Columns) -> Iterator[Record]:
         yield Record(source.path, line, layouts[keys], {column: value[key] for column, key in layouts[keys].items()})
 
 
-def _json_objects(source: JsonText, wanted: Columns) -> Iterator[tuple[int, Any]]:
+def _json_objects(source: JsonText, wanted: Columns, *, is_lines: bool) -> Iterator[tuple[int, Any]]:
     """JSONL's lines, a list's items, or the items of the list that an API wraps in an object, page after page."""
     values = source.parts()
     first = list(islice(values, 2))
-    is_document = len(first) == 1 and source.path.suffix.lower() not in _JSONL_SUFFIXES
+    is_document = len(first) == 1 and not is_lines
     for start, value, is_item in chain(first, values):
         may_wrap = isinstance(value, dict) and not is_item
         keys = _lists_of_records(value, wanted, is_document=is_document) if may_wrap else []
@@ -180,36 +164,23 @@ def _json_objects(source: JsonText, wanted: Columns) -> Iterator[tuple[int, Any]
 def _lists_of_records(value: dict[str, Any], wanted: Columns, *, is_document: bool) -> list[str]:
     """The keys of the lists that best fit the wanted columns; none where the object is itself a record."""
     fits = {
-        key: wanted.fit(list(member[0]))
+        key: wanted.fit(list(wanted.with_nested(member[0])))
         for key, member in value.items()
         if isinstance(member, list) and member and isinstance(member[0], dict)
     }
     if not fits:
         return []
-    own, best = wanted.fit(list(value)), max(fits.values())
+    own, best = wanted.fit(list(wanted.with_nested(value))), max(fits.values())
     is_wrapper = (best > own or not own.has_required) if is_document else (best.has_required and not own.has_required)
     return [key for key, fit in fits.items() if fit == best] if is_wrapper else []
 
 
-def _describe(record: Record, column: str) -> str:
-    header = record.headers.get(column, column)
-    return column if header.casefold() == column.casefold() else f'{column} (column "{printable(header, 40)}")'
-
-
-def _check_filled(records: list[Record], column: str) -> None:
-    empty = [record for record in records if record[column] is None or not str(record[column]).strip()]
-    if empty:
-        lines = listing(str(record.line) for record in empty[1:])
-        others = f", as on line{'s' * (len(empty) > 2)} {lines}" if lines != "none" else ""
-        raise empty[0].error(f"{_describe(empty[0], column)} is empty{others}. Fill it in, or remove the row.")
-
-
-def _check_unique(records: list[Record], column: str) -> None:
+def _check_unique(records: Sequence[Record], column: str) -> None:
     seen: dict[str, Record] = {}
     for record in records:
         value = record.text(column)
         if value and (first := seen.setdefault(value, record)) is not record:
             raise record.error(
-                f'{_describe(record, column)} "{printable(value, 60)}" is also on line {first.line}. '
+                f'{record.describe(column)} "{printable(value, 60)}" is also on line {first.line}. '
                 "Give each row its own, or remove the repeat."
             )
