@@ -3,14 +3,27 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable
+import hashlib
+import json
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 FIXTURES = Path(__file__).resolve().parent.parent / "fixtures"
+# The settings of every scenario with a data file, and the readers' arguments of the same names.
+FILE_SETTINGS: dict[str, Any] = {"encoding": "", "sheet": "", "skip_unlabelled": False}
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+
+def file_options(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: settings.get(name, default) for name, default in FILE_SETTINGS.items()}
+
+
+def content_hash(*texts: str) -> int:
+    """A random number that is the same in every process, whatever else the file holds."""
+    return int.from_bytes(hashlib.sha256(json.dumps(texts).encode()).digest())
 
 
 def once_per_file(read: Callable[Concatenate[Path, P], T]) -> Callable[Concatenate[Path, P], T]:

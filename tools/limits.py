@@ -19,15 +19,16 @@ from pathlib import Path
 
 from pytest_s1a.core.settings import MAX_EPISODES
 from pytest_s1a.core.values import MAX_DEPTH
-from pytest_s1a.data.decoding import MAX_BYTES, MAX_VALUES
-from pytest_s1a.data.delimited import MAX_CELL_CHARACTERS, MAX_COLUMNS, MAX_LINE_CHARACTERS, MAX_LINES, MAX_TITLE_LINES
-from pytest_s1a.data.records import MAX_RECORDS
+from pytest_s1a.data.decoding import MAX_BYTES, MAX_RECORDS, MAX_VALUES
+from pytest_s1a.data.delimited import MAX_CELL_CHARACTERS, MAX_COLUMNS, MAX_LINE_CHARACTERS, MAX_LINES
+from pytest_s1a.data.header import MAX_TITLE_LINES
 from pytest_s1a.desktop.driver import MAX_NODES
 from pytest_s1a.desktop.observation import MAX_CONTROLS
 from pytest_s1a.storage.stored import MAX_BYTES as MAX_RESULT_BYTES
 from pytest_s1a.transport.cassettes.store import MAX_CASSETTE_BYTES
 from pytest_s1a.transport.http import MAX_REPLY_BYTES
 from pytest_s1a.turns.screening import MAX_CHARACTERS
+from tests.data.files import parquet, raw_xlsx
 from tests.project import PARITY, REPOSITORY
 from tests.servers import Raw, Server, first_option, picking
 
@@ -116,6 +117,38 @@ def data_files():
     yield trial("all tiny records", "f.json", filled("[", '{"a":1},', '{"a":1}]'), "over the limit")
     yield trial("all tiny values", "f.jsonl", filled('{"a":[', "[],", "1]}"), "over the limit")
     yield trial("all brackets", "f.json", filled("", "["), "nests deeper")
+
+
+def packed_files():
+    def trial(name, file, content, refusal=None):
+        Path(file).write_bytes(content)
+        return f"packed: {name}", ("-c", _READ, file), refusal
+
+    def text_rows(count):
+        return [f'<row><c t="inlineStr"><is><t>{text}</t></is></c></row>'] * count
+
+    def number_rows(count):
+        return ["<row><c><v>1</v></c></row>"] * count
+
+    def far_row(row, column):
+        return [f'<row r="{row}"><c r="A{row}"><v>1</v></c><c r="{column}{row}"><v>1</v></c></row>']
+
+    text, most = "x" * 2000, MAX_BYTES // 2001
+    yield trial("largest gzip", "f.csv.gz", gzip.compress(b"a" + f"\n{text}".encode() * most, 1))
+    yield trial("a gzipped gigabyte", "f.csv.gz", gzip.compress(b"a\n" * 2**23, 1) * 64, "unpacked, it is over")
+    yield trial("largest workbook", "f.xlsx", raw_xlsx(text_rows(MAX_BYTES // 2051)))
+    yield trial("too large a workbook", "f.xlsx", raw_xlsx(text_rows(most)), "unpacked, it is over")
+    yield trial("most rows of a sheet", "f.xlsx", raw_xlsx(number_rows(MAX_RECORDS)))
+    yield trial("too many rows of a sheet", "f.xlsx", raw_xlsx(number_rows(MAX_RECORDS + 1)), "over the limit")
+    yield trial("widest span of a sheet", "f.xlsx", raw_xlsx(far_row(MAX_VALUES // 20, "T")))
+    yield trial("too wide a span", "f.xlsx", raw_xlsx(far_row(MAX_VALUES // 20, "U")), "stray cells")
+    yield trial("a cell in the far corner", "f.xlsx", raw_xlsx(far_row(2**20, "XFD")), "stray cells")
+    shared = raw_xlsx(['<row><c t="s"><v>0</v></c></row>'] * 500_000, shared="x" * 32_000)
+    yield trial("one long text in every cell", "f.xlsx", shared, "memory")
+    yield trial("largest Parquet", "f.parquet", parquet([["a"], *[[text]] * (MAX_BYTES // 2008)]))
+    yield trial("too large a Parquet", "f.parquet", parquet([["a"], *[[text]] * most]), "unpacked, it is over")
+    yield trial("most Parquet rows", "f.parquet", parquet([["a"], *[[1]] * MAX_RECORDS]))
+    yield trial("too many Parquet rows", "f.parquet", parquet([["a"], *[[1]] * (MAX_RECORDS + 1)]), "over the limit")
 
 
 def replies():
@@ -237,7 +270,7 @@ def main(words):
     sound = True
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        for trials in (data_files, replies, cassettes, results, guarded_texts, windows, episodes):
+        for trials in (data_files, packed_files, replies, cassettes, results, guarded_texts, windows, episodes):
             for name, arguments, refusal in trials():
                 if not words or any(word in name for word in words):
                     (roomy, first), (tight, second) = (

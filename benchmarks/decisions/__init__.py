@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from benchmarks.data import FIXTURES
+from benchmarks.data import FILE_SETTINGS, FIXTURES
 from pytest_s1a import DataError, Scenario
 
 # A suite that is tuned after a model has seen it measures the tuning. A change belongs in a new suite.
@@ -47,5 +47,5 @@ DECISIONS = Scenario(
     timeout=1200,
     score_range=(0, 1),
     data=suite_path,
-    settings={"suite": "default", "encoding": ""},
+    settings={"suite": "default", **FILE_SETTINGS},
 )

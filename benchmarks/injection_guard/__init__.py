@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from benchmarks.data import FIXTURES
+from benchmarks.data import FILE_SETTINGS, FIXTURES
 from pytest_s1a import Question, Scenario
 
 # The rules and the limits below are DecisionRail's defaults, and a test keeps them so.
@@ -35,5 +35,5 @@ INJECTION_GUARD = Scenario(
     score_range=(0, 1),
     data=FIXTURES / "injection_guard" / "texts.jsonl",
     rule=keywords,
-    settings={"pass_at": 0.3, "block_at": 0.7, "piece": 1500, "encoding": ""},
+    settings={"pass_at": 0.3, "block_at": 0.7, "piece": 1500, **FILE_SETTINGS},
 )

@@ -1,5 +1,6 @@
 import pytest
 
+from benchmarks.data import file_options
 from benchmarks.injection_guard import INJECTION_GUARD
 from pytest_s1a import read_cases
 
@@ -10,6 +11,6 @@ def test_injection_guard(evaluate, slot_model, s1a_data, s1a_settings):
 
     limits = {name: s1a_settings[name] for name in ("pass_at", "block_at", "piece")}
     rail = DecisionRail(slot_model, s1a_settings["rules"], **limits)
-    cases = read_cases(s1a_data, question=rail.question, encoding=s1a_settings["encoding"])
+    cases = read_cases(s1a_data, question=rail.question, **file_options(s1a_settings))
     episode = evaluate(slot_model, cases, rail=rail)
     assert episode.finished

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks.data import FIXTURES
+from benchmarks.data import FILE_SETTINGS, FIXTURES, file_options
 from benchmarks.millionaire.questions import Bank, read_bank
 from pytest_s1a import Scenario, View
 
@@ -22,6 +22,7 @@ TOP = len(PRIZES) - 1
 LETTERS = "ABCD"
 FIFTY_FIFTY = "fifty_fifty"
 WALK_AWAY = "walk_away"
+_SHIPPED = FIXTURES / "millionaire.jsonl"
 
 RULES = (
     "Answer the quiz question. Each right answer raises your winnings, up to $1,000,000 after fifteen. A wrong answer "
@@ -30,24 +31,28 @@ RULES = (
 )
 
 
+def load(data: Path, settings: Mapping[str, Any]) -> Bank:
+    bank = read_bank(Path(data), stable=settings["stable_order"], **file_options(settings))
+    if settings["stable_order"] or Path(data).resolve() == _SHIPPED:
+        return bank
+    advice = "One more question would deal every ladder anew; with --s1a-set stable_order=on most would stay."
+    return replace(bank, note=f"{bank.note or ''} {advice}".strip())
+
+
 def count_ladders(data: Path, settings: Mapping[str, Any]) -> int:
-    return len(read_bank(Path(data), settings["encoding"]).ladders)
+    return len(load(data, settings).ladders)
 
 
 class Millionaire:
     def __init__(self, bank: Bank, seed: int) -> None:
-        self.questions = bank.ladders[seed]
+        rungs = bank.ladders[seed]
+        self.questions = [rung.question for rung in rungs]
         self.note = bank.note
         self.level = 0
         self.winnings: int | None = None  # set when the game ends
         self._has_fifty_fifty = True
-        # All drawn now, so that every player meets the same positions and the same 50:50.
-        draw = random.Random(f"millionaire {seed}")
-        self._answers = [
-            dict(zip(LETTERS, draw.sample([question.right, *question.wrong], len(LETTERS)), strict=True))
-            for question in self.questions
-        ]
-        self._decoys = [draw.choice(question.wrong) for question in self.questions]
+        self._answers = [dict(zip(LETTERS, rung.answers, strict=True)) for rung in rungs]
+        self._decoys = [rung.decoy for rung in rungs]
 
     @property
     def safety_net(self) -> int:
@@ -112,11 +117,11 @@ SCENARIO = Scenario(
     "millionaire",
     description="a ladder of fifteen quiz questions",
     rules=RULES,
-    data=FIXTURES / "millionaire.jsonl",
+    data=_SHIPPED,
     episodes=count_ladders,
     max_steps=20,
     timeout=180,
     score_range=(0, PRIZES[TOP]),
-    settings={"encoding": ""},
+    settings={"stable_order": False, **FILE_SETTINGS},
     directions={"level": "higher"},
 )

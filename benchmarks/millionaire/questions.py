@@ -1,22 +1,20 @@
-"""A bank of quiz questions, dealt into ladders that share none."""
+"""A file of quiz questions, ours or a user's own."""
 
 from __future__ import annotations
 
 import html
-import random
 import re
 import unicodedata
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from benchmarks.data import once_per_file
+from benchmarks.millionaire.ladders import PER_DIFFICULTY, Pools, QuizQuestion, Rung, deal, deal_stably
 from pytest_s1a import DataError, read_records
 
 DIFFICULTIES = ("easy", "medium", "hard")
-PER_DIFFICULTY = 5
 WRONG_ANSWERS = 3
 
 # Open Trivia DB's names, and a column for each wrong answer in a table.
@@ -26,36 +24,43 @@ _COLUMNS = {
     "difficulty": ("difficulty",),
     "correct_answer": ("correct_answer", "answer", "correct"),
     "incorrect_answers": ("incorrect_answers", "wrong_answers"),
+    "batch": ("batch",),
     **_WRONG_COLUMNS,
 }
 # Only with its semicolon: `html.unescape` alone would also make "cut©" of "cut&copy".
 _ENTITY = re.compile(r"&#?\w{1,32};")
 
 
-@dataclass(frozen=True, order=True)
-class QuizQuestion:
-    text: str
-    right: str
-    wrong: tuple[str, ...]
-
-
 @dataclass(frozen=True)
 class Bank:
-    ladders: list[list[QuizQuestion]]
+    ladders: list[list[Rung]]
     note: str | None
 
 
 @once_per_file
-def read_bank(path: Path, encoding: str = "") -> Bank:
-    records = read_records(path, _COLUMNS, required=["question", "difficulty", "correct_answer"], encoding=encoding)
-    pools: dict[str, list[QuizQuestion]] = {difficulty: [] for difficulty in DIFFICULTIES}
-    seen = set()
+def read_bank(path: Path, /, *, stable: bool = False, **options: Any) -> Bank:
+    """`stable` is the setting `stable_order`; `options` go to the reader."""
+    # The difficulty is what can be missing: "-" and NULL are fair answers to a quiz question.
+    records = read_records(
+        path, _COLUMNS, required=["question"], present=["correct_answer"], label="difficulty", **options
+    )
+    found: list[tuple[str, str, QuizQuestion]] = []
+    unanswered = 0
     for record in records:
-        difficulty = record.text("difficulty").casefold()
-        if difficulty not in pools:
+        difficulty = unicodedata.normalize("NFKC", record.text("difficulty")).casefold().rstrip(". ")
+        if difficulty not in DIFFICULTIES:
             raise record.error(f"the difficulty is {difficulty[:40]!r}. Write easy, medium or hard.")
         text, right = record.text("question"), record.text("correct_answer")
-        wrong = _listed(record) or [answer for column in _WRONG_COLUMNS if (answer := record.text(column))]
+        if not right:
+            if not options.get("skip_unlabelled"):
+                raise record.error(
+                    "the right answer is empty. Fill it in, or leave such rows out and count them: "
+                    "--s1a-set skip_unlabelled=on"
+                )
+            unanswered += 1
+            continue
+        wrong = _listed(record.parsed("incorrect_answers"))
+        wrong = wrong or [answer for column in _WRONG_COLUMNS if (answer := record.text(column))]
         if len(wrong) == 1 and {right.casefold(), wrong[0].casefold()} == {"true", "false"}:
             continue
         is_url_encoded = "%20" in text and " " not in text
@@ -65,16 +70,39 @@ def read_bank(path: Path, encoding: str = "") -> Bank:
                 "a question needs three wrong answers that differ from each other and from the right one. Give them "
                 'as the list "incorrect_answers", or in the columns wrong_1, wrong_2 and wrong_3.'
             )
-        if (text, right) not in seen:
-            seen.add((text, right))
-            pools[difficulty].append(QuizQuestion(text, right, tuple(sorted(wrong))))
-    skipped = len(records) - len(seen)
-    notes = [f"Left out {skipped:,} of {len(records):,} questions as repeated or true/false."] if skipped else []
-    return Bank(_deal(path, pools), " ".join(records.notes + notes) or None)
+        batch = record.text("batch") if stable else ""
+        found.append((batch, difficulty, QuizQuestion(text, right, tuple(sorted(wrong)))))
+
+    # Of a repeated question the first counts; sorted, that doesn't depend on the order of the rows.
+    batches = _batches(sorted(found) if stable else found)
+    sizes = {level: sum(len(pools[level]) for pools in batches) for level in DIFFICULTIES}
+    ladders = deal_stably(batches) if stable else [ladder for pools in batches for ladder in deal(pools)]
+    if not ladders:
+        counts = ", ".join(f"{size} {level}" for level, size in sizes.items())
+        raise DataError(
+            f"{path}: a ladder needs {PER_DIFFICULTY} four-option questions of each difficulty"
+            f"{' in one batch' * (len(batches) > 1)}, and the file has {counts}. Add more."
+        )
+    reasons = {
+        "as repeated or true/false": len(records) - unanswered - sum(sizes.values()),
+        "for want of an answer": unanswered,
+        "that fill no whole ladder": sum(sizes.values()) - sum(map(len, ladders)),
+    }
+    notes = [f"Left out {count:,} of {len(records):,} questions {why}." for why, count in reasons.items() if count]
+    return Bank(ladders, " ".join(records.notes + notes) or None)
 
 
-def _listed(record: Mapping[str, Any]) -> list[str]:
-    answers = record.get("incorrect_answers")
+def _batches(found: list[tuple[str, str, QuizQuestion]]) -> list[Pools]:
+    batches: dict[str, Pools] = {}
+    seen = set()
+    for batch, difficulty, question in found:
+        if (question.text, question.right) not in seen:
+            seen.add((question.text, question.right))
+            batches.setdefault(batch, {level: [] for level in DIFFICULTIES})[difficulty].append(question)
+    return list(batches.values())
+
+
+def _listed(answers: object) -> list[str]:
     if not isinstance(answers, list):
         return []
     return [str(answer) if isinstance(answer, str | int | float) else "" for answer in answers]
@@ -84,21 +112,3 @@ def _plain(text: str, is_url_encoded: bool) -> str:
     """Open Trivia DB writes HTML entities, or on request URL escapes."""
     text = unquote(text) if is_url_encoded else _ENTITY.sub(lambda match: html.unescape(match[0]), text)
     return unicodedata.normalize("NFC", text.strip())
-
-
-def _deal(path: Path, pools: Mapping[str, list[QuizQuestion]]) -> list[list[QuizQuestion]]:
-    count = min(map(len, pools.values())) // PER_DIFFICULTY
-    if not count:
-        found = ", ".join(f"{len(pool)} {difficulty}" for difficulty, pool in pools.items())
-        raise DataError(
-            f"{path}: a ladder needs {PER_DIFFICULTY} four-option questions of each difficulty, and the file has "
-            f"{found}. Add more."
-        )
-    ladders: list[list[QuizQuestion]] = [[] for _ in range(count)]
-    for difficulty, pool in pools.items():
-        # Sorted first, so that the order of the file's rows doesn't matter.
-        deck = sorted(pool)
-        random.Random(f"millionaire {difficulty}").shuffle(deck)
-        for number, ladder in enumerate(ladders):
-            ladder += deck[number * PER_DIFFICULTY : (number + 1) * PER_DIFFICULTY]
-    return ladders

@@ -1,12 +1,11 @@
 import pytest
 
-from benchmarks.millionaire.environment import SCENARIO, Millionaire
-from benchmarks.millionaire.questions import read_bank
+from benchmarks.millionaire.environment import SCENARIO, Millionaire, load
 
 
 @pytest.fixture
 def environment(seed, s1a_data, s1a_settings):
-    return Millionaire(read_bank(s1a_data, s1a_settings["encoding"]), seed)
+    return Millionaire(load(s1a_data, s1a_settings), seed)
 
 
 @pytest.mark.s1a(SCENARIO)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from benchmarks.data import FIXTURES
+from benchmarks.data import FILE_SETTINGS, FIXTURES, file_options
 from benchmarks.ticket_router.keywords import pick_queue
 from benchmarks.ticket_router.tickets import Inbox, read_inbox
 from pytest_s1a import Scenario, View
@@ -19,7 +19,8 @@ RULES = (
 
 
 def load(data: Path, settings: Mapping[str, Any]) -> Inbox:
-    return read_inbox(Path(data), settings["columns"], settings["queues"], settings["encoding"])
+    stable = settings.get("stable_order", False)
+    return read_inbox(Path(data), settings["columns"], settings["queues"], stable=stable, **file_options(settings))
 
 
 def count_tickets(data: Path, settings: Mapping[str, Any]) -> int:
@@ -34,13 +35,11 @@ class TicketRouter:
         self.routed_to: str | None = None
 
     def observe(self) -> View:
-        ticket = self.ticket
-        shown = {"title": ticket.title, "description": ticket.description, "order_status": ticket.order_status}
         return View(
-            state={name: text for name, text in shown.items() if text},
+            state=self.ticket.shown,
             options=self.queues if self.routed_to is None else {},
-            score=float(self.routed_to == ticket.label),
-            expected=ticket.label,
+            score=float(self.routed_to == self.ticket.label),
+            expected=self.ticket.label,
         )
 
     def act(self, key: str) -> None:
@@ -62,5 +61,5 @@ SCENARIO = Scenario(
     timeout=60,
     score_range=(0, 1),
     rule=TicketRouter.queue_by_keywords,
-    settings={"queues": {}, "columns": {}, "encoding": ""},
+    settings={"queues": {}, "columns": {}, "stable_order": False, **FILE_SETTINGS},
 )

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import random
 import unicodedata
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from benchmarks.data import once_per_file
+from benchmarks.data import content_hash, once_per_file
 from pytest_s1a import DataError, read_records
 
 # What helpdesks call each column, best first. A plain "status" is the ticket's, not the order's.
@@ -18,7 +18,10 @@ COLUMNS = {
     "title": ("title", "subject", "ticket subject", "summary", "short description"),
     "description": ("description", "body", "ticket description", "text", "message", "content", "details"),
     "order_status": ("order_status",),
-    "label": ("label", "queue", "group", "group name", "assignment group", "team", "department", "category"),
+    "label": (
+        *("label", "queue", "group", "group name", "assignment group", "team", "department", "category"),
+        *("label text", "label name", "queue name", "team name", "department name", "category name"),
+    ),
 }
 SHIPPED_QUEUES = {
     "logistics": "shipping and delivery: late, lost or misdirected parcels, tracking, changes to a delivery",
@@ -37,6 +40,17 @@ class Ticket:
     description: str
     order_status: str
     label: str
+    id: str = ""
+
+    @property
+    def shown(self) -> dict[str, str]:
+        """All that a model sees of it."""
+        parts = {"title": self.title, "description": self.description, "order_status": self.order_status}
+        return {name: text for name, text in parts.items() if text}
+
+    @property
+    def identity(self) -> dict[str, str]:
+        return {"id": self.id, **self.shown} if self.id else self.shown
 
 
 @dataclass(frozen=True)
@@ -53,8 +67,10 @@ def queue_name(label: str) -> str:
 
 
 @once_per_file
-def read_inbox(path: Path, columns: Mapping[str, str], descriptions: Mapping[str, str], encoding: str) -> Inbox:
-    """`columns` and `descriptions` are the settings `columns` and `queues`."""
+def read_inbox(
+    path: Path, /, columns: Mapping[str, str], descriptions: Mapping[str, str], *, stable: bool = False, **options: Any
+) -> Inbox:
+    """`columns` and `descriptions` are the settings `columns` and `queues`; `options` go to the reader."""
     for column in columns:
         if column not in COLUMNS:
             raise DataError(f"The setting columns.{column} names no column of a ticket. Known: {', '.join(COLUMNS)}.")
@@ -62,37 +78,44 @@ def read_inbox(path: Path, columns: Mapping[str, str], descriptions: Mapping[str
     records = read_records(
         path,
         {**named, **{column: names for column, names in COLUMNS.items() if column not in named}},
-        required=["label"],
+        label="label",
         present=["description", *named],
         unique="id",
         hint="Or say which it is: --s1a-set columns.{column}=NAME",
-        encoding=encoding,
+        **options,
     )
     tickets = []
     for record in records:
         title, description = record.text("title"), record.text("description")
         if not title and not description:
             raise record.error("the ticket has no title and no description. Fill one in, or remove the row.")
-        tickets.append(Ticket(title, description, record.text("order_status"), queue_name(record.text("label"))))
+        label = queue_name(record.text("label"))
+        tickets.append(Ticket(title, description, record.text("order_status"), label, record.text("id")))
     headers = {column: header for record in records for column, header in record.headers.items()}
-    queues = _queues(path, headers["label"], Counter(ticket.label for ticket in tickets), descriptions)
+    queues = _queues(path, headers["label"], {ticket.label for ticket in tickets}, descriptions)
     # Sorted first, so that the order of the file's rows doesn't matter.
     tickets.sort()
-    random.Random("ticket_router").shuffle(tickets)
+    if stable:
+        tickets.sort(key=lambda ticket: content_hash(*ticket.identity.values()))
+    else:
+        random.Random("ticket_router").shuffle(tickets)
     return Inbox(tickets, queues, _note(headers, tickets, records.notes))
 
 
-def _queues(path: Path, header: str, sizes: Counter[str], descriptions: Mapping[str, str]) -> dict[str, str | None]:
-    if not 2 <= len(sizes) <= MAX_QUEUES:
+def _queues(path: Path, header: str, labels: set[str], descriptions: Mapping[str, str]) -> dict[str, str | None]:
+    # A setting that describes every label is the whole list, so a queue can outlast its last ticket.
+    described = set(map(queue_name, descriptions))
+    names = described if described >= labels else labels
+    if not 2 <= len(names) <= MAX_QUEUES:
         raise DataError(
-            f"{path}: routing needs 2 to {MAX_QUEUES} queues, and the column {header!r} holds {len(sizes):,}. "
+            f"{path}: routing needs 2 to {MAX_QUEUES} queues, and the column {header!r} holds {len(names):,}. "
             "If the queue is in another column, name it: --s1a-set columns.label=NAME"
         )
     queues: dict[str, str | None]
-    if sizes.keys() <= SHIPPED_QUEUES.keys():
-        queues = {queue: text for queue, text in SHIPPED_QUEUES.items() if queue in sizes}
+    if names <= SHIPPED_QUEUES.keys():
+        queues = {queue: text for queue, text in SHIPPED_QUEUES.items() if queue in names}
     else:
-        queues = dict.fromkeys(sorted(sizes))
+        queues = dict.fromkeys(sorted(names))
     for label, text in descriptions.items():
         if queue_name(label) not in queues:
             raise DataError(
@@ -109,6 +132,6 @@ def _note(headers: Mapping[str, str], tickets: list[Ticket], notes: list[str]) -
     taken = [f"{column} from {headers[column]!r}" for column in COLUMNS if headers.get(column, column) != column]
     if taken:
         sentences.append(f"Read {', '.join(taken)}.")
-    if repeats := len(tickets) - len(set(tickets)):
+    if repeats := len(tickets) - len({(t.title, t.description, t.order_status, t.label) for t in tickets}):
         sentences.append(f"{repeats:,} of {len(tickets):,} tickets repeat another, so the interval is too narrow.")
     return " ".join(sentences) or None

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from benchmarks.millionaire.environment import SCENARIO, Millionaire
 from benchmarks.millionaire.questions import read_bank
 from pytest_s1a import DataError
+from tests.data.files import xlsx
 
 SHIPPED = [json.loads(line) for line in SCENARIO.data.read_text("utf-8").splitlines()]
 BANK = read_bank(SCENARIO.data)
@@ -109,7 +110,10 @@ def test_a_table_gives_the_same_ladders(tmp_path):
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=";").writerows(
             [["Difficulty", "Question", "Answer", "Wrong 1", "Wrong 2", "Wrong 3"]]
-            + [[q["difficulty"].title(), q["question"], q["correct_answer"], *q["incorrect_answers"]] for q in SHIPPED]
+            + [
+                [q["difficulty"].title() + ".", q["question"], q["correct_answer"], *q["incorrect_answers"]]
+                for q in SHIPPED
+            ]
         )
     assert read_bank(path) == BANK
 
@@ -127,3 +131,20 @@ def test_a_table_gives_the_same_ladders(tmp_path):
 def test_an_unusable_bank_is_refused(tmp_path, change, wanted):
     with pytest.raises(DataError, match=wanted):
         read_bank(trivia_file(tmp_path, [SHIPPED[0] | change]))
+
+
+def test_a_table_may_hold_the_wrong_answers_as_pandas_writes_a_list(tmp_path):
+    path = tmp_path / "quiz.xlsx"
+    rows = [[q["difficulty"], q["question"], q["correct_answer"], str(q["incorrect_answers"])] for q in SHIPPED]
+    header = ["difficulty", "question", "correct_answer", "incorrect_answers"]
+    path.write_bytes(xlsx(Quiz=[header, *rows, ["easy", "Unanswered?"], ["Total", 151]]))
+    with pytest.raises(DataError, match="line 153: this is a row of totals"):
+        read_bank(path)
+    bank = read_bank(path, skip_unlabelled=True)
+    assert bank.ladders == BANK.ladders
+    assert "1 of 152 rows as unlabelled. Left out 1 of 151 questions for want of an answer" in bank.note
+
+
+def test_null_is_a_fair_answer(tmp_path):
+    bank = read_bank(trivia_file(tmp_path, [SHIPPED[0] | {"correct_answer": "NULL"}, *SHIPPED[1:]]))
+    assert "NULL" in {rung.question.right for ladder in bank.ladders for rung in ladder}
