@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from pytest_s1a.turns.asking import decide
 
 
 def cost_limit_of(limit: float) -> CostLimit:
+    @cache
     def tell(message: str) -> None:
         print(f"s1a: {printable(message)}", file=sys.stderr)
 

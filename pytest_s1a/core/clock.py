@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import math
-import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from typing import NoReturn
+
+from pytest_s1a.core import skipping
 
 
 class OutOfTime(Exception):
@@ -17,12 +17,13 @@ class OutOfTime(Exception):
 class Clock:
     def __init__(self) -> None:
         self.limit = math.inf
-        self._banked = 0.0
+        self._banked = self._allowance = 0.0
+        self._pauses = 0
         self._since: float | None = None
         self._alarm: asyncio.Timeout | None = None
 
     def now(self) -> float:
-        return self._banked + (0.0 if self._since is None else time.perf_counter() - self._since)
+        return self._banked + (0.0 if self._since is None else skipping.now() - self._since)
 
     @asynccontextmanager
     async def running(self, limit: float | None) -> AsyncIterator[None]:
@@ -31,42 +32,39 @@ class Clock:
         alarm = asyncio.timeout(None)
         try:
             async with alarm:
-                self._alarm = alarm
-                self._set(self._banked, running=True)
+                self._alarm, self._loop = alarm, asyncio.get_running_loop()
+                self._update()
                 yield
         except Exception:
             if not alarm.expired():
                 raise
         finally:
             self._alarm = None
-            self._set(self.now(), running=False)
+            self._update()
         # Also when the block swallowed its cancellation, or held the loop until it was through.
-        if alarm.expired() or self._banked > self.limit:
+        if alarm.expired() or self._banked > self.limit + self._allowance:
             raise OutOfTime
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        was_running = self._since is not None
-        self._set(self.now(), running=False)
+        self._pauses += 1
+        self._update()
         try:
             yield
         finally:
-            self._set(self._banked, running=was_running)
+            self._pauses -= 1
+            self._update()
 
-    async def skip(self, seconds: float) -> None:
-        """Move on by `seconds` without waiting. Past the limit, the caller is cancelled as a live wait would be."""
-        if self._alarm is not None and self.now() + seconds >= self.limit:
-            await self.run_out()
-        self._set(self.now() + seconds, running=self._since is not None)
+    def left(self) -> float:
+        return self.limit + self._allowance - self.now() if self._alarm else math.inf
 
-    async def run_out(self) -> NoReturn:
+    def allow(self, seconds: float) -> None:
+        """Put the limit off, for time that a failing server took from the model."""
+        self._allowance += seconds
+        self._update()
+
+    def _update(self) -> None:
+        running = self._alarm is not None and not self._pauses
+        self._banked, self._since = self.now(), skipping.now() if running else None
         if self._alarm is not None and math.isfinite(self.limit) and not self._alarm.expired():
-            self._set(max(self.now(), self.limit), running=True)
-            await asyncio.Event().wait()
-        raise OutOfTime
-
-    def _set(self, reading: float, *, running: bool) -> None:
-        self._banked = reading
-        self._since = time.perf_counter() if running else None
-        if self._alarm is not None and math.isfinite(self.limit) and not self._alarm.expired():
-            self._alarm.reschedule(asyncio.get_running_loop().time() + self.limit - reading if running else None)
+            self._alarm.reschedule(self._loop.time() + self.left() if running else None)

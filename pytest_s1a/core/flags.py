@@ -49,6 +49,7 @@ RUN_OPTIONS = {
     "set": _option("a setting of the selected scenarios", "KEY=VALUE", action="append", type=assignment),
     "http": _option("how cassettes are used (default: auto)", choices=("auto", "replay", "record", "live")),
     "cassettes": _option("where cassettes are (default: cassettes/)", "DIR"),
+    "prune": _option("remove the cassettes that no sample of the played rows uses", action="store_true"),
     "results": _option("where job folders go (default: results/)", "DIR"),
     "html": _option("write the report as one HTML file", "FILE"),
     "compare-fail": _option("fail if a metric got worse than this", "METRIC:MARGIN", action="append"),

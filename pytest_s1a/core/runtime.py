@@ -19,6 +19,7 @@ from concurrent.futures import Future, wait
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from pytest_s1a.core import skipping
 from pytest_s1a.core.errors import HarnessError
 
 T = TypeVar("T")
@@ -85,7 +86,7 @@ def run(coroutine: Coroutine[Any, Any, T], *, overdue: Callable[[], bool] = lamb
     """Run `coroutine` on the loop and wait for it. Once `overdue()` says so, the loop counts as stuck."""
     global _loop
     if _loop is None:
-        _loop = asyncio.new_event_loop()
+        _loop = skipping.SkippingLoop()
         threading.Thread(target=_loop.run_forever, name="s1a", daemon=True).start()
     caller = _Caller()
     outcome: Future[T] = Future()
@@ -125,13 +126,17 @@ def run(coroutine: Coroutine[Any, Any, T], *, overdue: Callable[[], bool] = lamb
     return outcome.result()
 
 
-async def call(function: Callable[..., Any], *args: Any) -> Any:
-    """Call a user's function: a plain one on the thread that called `run`, an async one here."""
+async def call(function: Callable[..., Any], *args: Any, waits_for_models: bool = False) -> Any:
+    """Call a user's function: a plain one on the thread that called `run`, an async one here.
+
+    No replayed wait is skipped while a plain one works, unless it is the one that `waits_for_models`.
+    """
     caller = _caller.get()
     if caller is None or inspect.iscoroutinefunction(function):
         result = function(*args)
     else:
-        result = await caller.call(lambda: function(*args))
+        with contextlib.nullcontext() if waits_for_models else skipping.real_time():
+            result = await caller.call(lambda: function(*args))
     return await result if inspect.isawaitable(result) else result
 
 

@@ -6,11 +6,16 @@ from collections.abc import Iterable
 from typing import Any
 
 from pytest_s1a.core.episode import Call, Role, Source
+from pytest_s1a.core.model_names import JEV
 from pytest_s1a.core.text import printable
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import checkpoint_name
+from pytest_s1a.transport.cassettes.selector import Provisional
 from pytest_s1a.transport.cassettes.traffic import Passthrough, Replayer
-from pytest_s1a.transport.endpoints import sells_chat, sells_jev
+from pytest_s1a.transport.endpoints import OPENROUTER, origin_of, sells_jev
+from pytest_s1a.transport.price_list import PROVIDERS
+
+_SELLERS = {*PROVIDERS, origin_of(OPENROUTER)}
 
 
 class Attribution:
@@ -37,13 +42,14 @@ class Attribution:
         if self._traffic.stand_in:
             return "stand-in"
         if not sources and self._over_http:
-            return "replay" if isinstance(self._traffic, Replayer) or not self._traffic.models else "live"
+            return "replay" if isinstance(self._traffic, Replayer | Provisional) or not self._traffic.models else "live"
         return "mixed" if len(sources) > 1 else next(iter(sources), "local")
 
     @property
     def custom_endpoint(self) -> bool:
-        official = sells_chat if self._role == "chat" else sells_jev
-        return self._model is not None and not official(self._model.origin)
+        if self._model is None:
+            return False
+        return not (sells_jev(self._model.origin) if self._settings.kind == JEV else self._model.origin in _SELLERS)
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -54,14 +60,15 @@ class Attribution:
 
     @property
     def notes(self) -> list[str]:
-        notes = []
-        if self._role != "chat" and (chat := answerers(self._calls, "chat")):
-            notes.append(f"chat turns were answered by {chat}")
-        if any(call.cached_tokens for call in self._calls if call.role == "chat"):
-            price = self._client.transport.price("chat")
-            if price.known and price.cached_input is None:
-                notes.append("cached input is priced as fresh input; set usd_per_million_cached_input")
-        return notes
+        client = self._client
+        chat = answerers(self._calls, "chat") if client.decides else None
+        return [
+            *([f"chat turns were answered by {chat}"] if chat else []),
+            *client.log.notes,
+            *getattr(vars(client).get("backend"), "notes", ()),
+            *(() if self._traffic.stand_in else client.settings.notes),
+            *(client.chat_settings.notes if chat else ()),
+        ]
 
 
 def answerers(calls: Iterable[Call], role: Role) -> str:

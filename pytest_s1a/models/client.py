@@ -8,16 +8,17 @@ import os
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from pytest_s1a.core.clock import Clock
 from pytest_s1a.core.episode import Call, Role
 from pytest_s1a.core.errors import ModelError, NotApplicable, SetupError
-from pytest_s1a.core.model_names import BASELINES, CHAT, JEV, RULE
+from pytest_s1a.core.model_names import BASELINES, CHAT, JEV, OPENAI_DECISIONS, RULE
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.questions import QUESTION_TYPES, Answer, Question, Reply
-from pytest_s1a.models.hosted import chat, jev
+from pytest_s1a.core.values import merged
+from pytest_s1a.models.hosted import chat, chat_requests, jev, openai_decisions, quirks
 from pytest_s1a.models.local import forward
 from pytest_s1a.models.local.baselines import free_reply, rule_reply
 from pytest_s1a.models.registry import Registry
@@ -25,13 +26,16 @@ from pytest_s1a.models.validation import read_answers
 from pytest_s1a.transport.background import Background, background_call
 from pytest_s1a.transport.call_log import CallLog
 from pytest_s1a.transport.cassettes.selector import CassetteSelector
-from pytest_s1a.transport.cassettes.traffic import CANCELLED
 from pytest_s1a.transport.connection import Connection
 from pytest_s1a.transport.cost_limit import CostLimit
 from pytest_s1a.transport.endpoints import OPENAI, Endpoint
+from pytest_s1a.transport.http import CANCELLED
+from pytest_s1a.transport.ledger_entry import enter
 from pytest_s1a.transport.prices import Price
-from pytest_s1a.transport.recorded import Answered, RecordedTransport, with_usage
+from pytest_s1a.transport.recorded import Answered, RecordedTransport, encode
+from pytest_s1a.transport.run_state import RunState
 
+_DECISION_WIRES = {JEV: jev, OPENAI_DECISIONS: openai_decisions}
 RuleCallback = Callable[[], Awaitable[Mapping[str, Any]]]
 
 
@@ -46,44 +50,51 @@ class ModelClient:
         seed: int = 0,
         selector: CassetteSelector | None = None,
         cost_limit: CostLimit | None = None,
+        run: RunState | None = None,
         log: CallLog | None = None,
     ) -> None:
         self.settings = settings = registry.settings(name)
         self.chat_settings = registry.chat_settings(settings)
         self.decides, self.is_rule = settings.kind != CHAT, settings.kind == RULE
         self.clock, self.log = Clock(), log or CallLog()
-        self.background = Background(self.clock)
+        self.background = Background()
         self._registry, self._seed = registry, seed
 
+        self._wire = _DECISION_WIRES.get(settings.kind) if registry.is_hosted(settings) else None
+
         endpoints: dict[Role, Endpoint] = {}
-        if settings.kind == JEV:
-            endpoints["decision"] = jev.endpoint(settings, os.environ)
+        if self._wire is not None:
+            endpoints["decision"] = self._wire.endpoint(settings, os.environ).with_headers(settings, os.environ)
         needed = tuple(endpoints)
         if not self.decides or settings.escalate_below is not None:
             needed += ("chat",)
         try:
-            endpoints["chat"] = chat.endpoint(self.chat_settings, os.environ)
+            endpoint = chat.endpoint(self.chat_settings, os.environ)
+            endpoints["chat"] = endpoint.with_headers(self.chat_settings, os.environ)
         except SetupError as problem:
             if "chat" in needed:
                 raise
             endpoints["chat"] = Endpoint(OPENAI, "", lacks=f"it up anew: {str(problem).rstrip('.')}")
-        self.connection = Connection(settings.name, endpoints, needed, selector, settings.stand_in)
-        self.transport = RecordedTransport(self.connection, self._settings_of, self.clock, self.log, cost_limit)
+        stand_in = settings.stand_in if registry.is_hosted(settings) else None
+        self.connection = Connection(settings.name, endpoints, needed, selector, stand_in)
+        self.transport = RecordedTransport(
+            self.connection, cache(self._settings_of), self.clock, self.log, cost_limit, run or RunState()
+        )
 
     def load(self) -> None:
         """Do what is slow, and what can fail, before the clock starts."""
-        _ = self.connection.traffic, self.backend
+        _ = [self.transport.price(role) for role in self.connection.traffic.models], self.backend
 
     @cached_property
     def backend(self) -> Any:
-        return None if self.settings.kind in (JEV, CHAT, RULE) else self._registry.backend(self.settings, self._seed)
+        in_process = self.decides and not self.is_rule and self._wire is None
+        return self._registry.backend(self.settings, self._seed) if in_process else None
 
     def _settings_of(self, role: Role) -> ModelSettings:
-        """A stand-in's calls are priced as its own, never as those of the model that it stands in for."""
+        """A stand-in's calls are made and priced as its own, never as those of the model that it stands in for."""
         stand_in = self.connection.traffic.stand_in
-        return (
-            self.chat_settings if role == "chat" else self._registry.settings(stand_in) if stand_in else self.settings
-        )
+        own = self._registry.settings(stand_in) if stand_in else self.settings
+        return self._registry.chat_settings(own) if role == "chat" else own
 
     @property
     def has_chat(self) -> bool:
@@ -109,14 +120,30 @@ class ModelClient:
         """Put `questions` to the decision model in one request. `rule` gives the keys if that model is the rule."""
         if not self.decides:
             raise NotApplicable(f'"{self.settings.name}" is a chat model, and this needs a decision model.')
-        state = state if isinstance(state, str | dict | list | tuple) else json.dumps(state)
-        if self.settings.kind != JEV:
+        state = _as_state(state)
+        if (wire := self._wire) is None:
             return await self._ask_here(state, questions, purpose, rule)
-        request = jev.request(self.connection.traffic.models["decision"].asked, state, questions)
-        answers, calls = await self.transport.request(
-            "decision", request, lambda reply: read_answers(questions, reply), purpose=purpose, retries=retries
-        )
-        return Reply(answers, calls)
+        body, read = self._decision_body(state, questions), partial(wire.read_answers, questions)
+        return Reply(*await self.transport.request("decision", body, read, purpose=purpose, retries=retries))
+
+    def has_recorded(self, state: Any, questions: Mapping[str, Question], chat_request: Mapping[str, Any]) -> bool:
+        """Whether the cassette holds this question, as it is put to a decision model or to a chat model."""
+        if self._wire and self.transport.is_recorded("decision", self._decision_body(_as_state(state), questions)):
+            return True
+        forms = quirks.forms(self._chat_request(chat_request, ""), forced=True) if self.has_chat else ()
+        return any(self.transport.is_recorded("chat", encode(form)) for _, form in forms)
+
+    def _decision_body(self, state: Any, questions: Mapping[str, Question]) -> str:
+        assert self._wire is not None
+        with self.clock.paused():
+            self.connection.locate(self._wire.request("", state, questions))
+        request = self._wire.request(self.connection.traffic.models["decision"].asked, state, questions)
+        return encode(merged(request, self.transport.settings("decision").body))
+
+    def _chat_request(self, request: Mapping[str, Any], purpose: str) -> dict[str, Any]:
+        with self.clock.paused():
+            self.connection.locate(request)
+        return chat.request(self.chat_model(purpose), self.transport.settings("chat"), request)
 
     def escalates(self, answer: Answer) -> bool:
         """Whether a hybrid's decision model is too unsure of `answer`, so that the chat model takes over."""
@@ -125,8 +152,9 @@ class ModelClient:
     async def chat(
         self, request: Mapping[str, Any], *, purpose: str, retries: bool = True, forced: bool = False
     ) -> Answered[dict[str, Any]]:
-        whole = chat.request(self.chat_model(purpose), self.chat_settings, request)
-        return await self.transport.request("chat", whole, chat.read_completion, purpose=purpose, retries=retries)
+        """`forced` says that the request's tool_choice is ours, and may be stepped down to what the server takes."""
+        whole = self._chat_request(request, purpose)
+        return await chat_requests.send(self.transport, whole, purpose=purpose, retries=retries, forced=forced)
 
     async def _ask_here(
         self, state: Any, questions: Mapping[str, Question], purpose: str, rule: RuleCallback | None
@@ -141,10 +169,10 @@ class ModelClient:
         start, step = time.perf_counter(), self.log.step
         reply = free_reply(name, {}) if self.settings.kind in BASELINES else None
 
-        def enter(error: str | None = None) -> tuple[Call]:
+        def entry(error: str | None = None) -> tuple[Call]:
             seconds = time.perf_counter() - start
             call = Call("decision", purpose, "local", seconds, 0.0 if background_call.get() else seconds, error=error)
-            return (self.log.add(with_usage(replace(call, step=step), reply, Price.of(self.settings, decides=True))),)
+            return (enter(self.log, replace(call, step=step), reply, Price.of(self.settings, decides=True)),)
 
         try:
             if rule is not None and self.is_rule:
@@ -153,13 +181,13 @@ class ModelClient:
                 reply = backend.decide(state, wire)
             else:
                 reply = await forward.decide(backend, state, wire)
-            return Reply(read_answers(questions, reply), enter())
+            return Reply(read_answers(questions, reply), entry())
         except ModelError as error:
             failure = ModelError(f"{name}: {error}")
-            failure.calls = enter(str(error))
+            failure.calls = entry(str(error))
             raise failure from error
         except BaseException as error:
-            enter(CANCELLED if isinstance(error, asyncio.CancelledError) else type(error).__name__)
+            entry(CANCELLED if isinstance(error, asyncio.CancelledError) else type(error).__name__)
             raise
 
     async def settle(self) -> None:
@@ -171,3 +199,7 @@ class ModelClient:
                 f'"{self.settings.name}" is still busy {self.settings.deadline:g} s after its episode timed out. '
                 "If it is merely slow, raise its deadline and the scenario's timeout."
             )
+
+
+def _as_state(state: Any) -> Any:
+    return state if isinstance(state, str | dict | list | tuple) else json.dumps(state)

@@ -48,7 +48,7 @@ _USED_BY = {
     "temperature": (CHAT,),
     "head_window": (LAYA,),
     "option_window": (CUA,),
-    "options": (),
+    "options": (CUA,),
 }
 _FOLLOWED = ("model", "url", "key_env", "revision", "body", "headers", "header_env", "usd_per_million_input")
 

@@ -16,6 +16,7 @@ from pytest_s1a.plugin.episode_runner import EpisodeRunner
 from pytest_s1a.plugin.options import RunOptions
 from pytest_s1a.plugin.selection import Planned, by_row
 from pytest_s1a.report.notes import plural
+from pytest_s1a.transport.cassettes.selector import Provisional
 from pytest_s1a.transport.cassettes.traffic import Replayer
 
 
@@ -42,7 +43,12 @@ def _account(runners: list[EpisodeRunner]) -> str:
     live: ModelClient | None = None
     for runner in runners:
         traffic = runner.client.connection.traffic
-        if isinstance(traffic, Replayer):
+        if isinstance(traffic, Provisional):  # only its first request can tell
+            way = f"the stand-in {traffic.stand_in}" if traffic.stand_in else "cassettes"
+            ways[f"replayed from {way} named by seed, unless the sample is new"] += 1
+        elif isinstance(traffic, Replayer) and "evaluate" in runner.planned.benchmark.verbs and not traffic.stand_in:
+            ways["replayed, apart from any new case"] += 1
+        elif isinstance(traffic, Replayer):
             ways[f"replayed from the stand-in {traffic.stand_in}" if traffic.stand_in else "replayed"] += 1
         elif "decision" in traffic.models or ("chat" in traffic.models and _may_chat(runner.planned, runner.client)):
             live = runner.client
@@ -52,7 +58,7 @@ def _account(runners: list[EpisodeRunner]) -> str:
         del runner.client
     account = ", ".join(f"{count} {way}" for way, count in ways.items())
     if live is None:
-        return f"{account}; no live call"
+        return f"{account}; no {'other ' * ('new' in account)}live call"
     planned = runners[0].planned
     calls = _calls_per_episode(planned)
     parts = []

@@ -75,6 +75,7 @@ class _Watcher:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._serves_workers = False
+        self._remarks: list[str] = []
 
     def pytest_plugin_registered(self) -> None:
         alias.hand_over(self._config)
@@ -107,6 +108,25 @@ class _Watcher:
             if self._serves_workers:
                 from pytest_s1a.plugin.shared import shared_of
 
-                if shared_of(self._config).stop.reason():
+                if shared_of(self._config).run.stop_reason():
                     raise session.Failed(STOPPED) from None
             raise
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._serves_workers or self._config.pluginmanager.has_plugin(SESSION_PLUGIN):
+            from pytest_s1a.plugin import shared
+
+            self._remarks = shared.finish(session)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None, None, None]:
+        failed = terminalreporter.stats.get("failed", ())
+        if self._config.get_verbosity() > 0 or not any(hasattr(report, "s1a_cause") for report in failed):
+            yield
+        else:
+            from pytest_s1a.plugin.repeats import shown_once
+
+            with shown_once(terminalreporter):
+                yield
+        for remark in self._remarks:
+            terminalreporter.write_line(remark)

@@ -22,6 +22,8 @@ from pytest_s1a.plugin.selection import Planned
 from pytest_s1a.plugin.shared import shared_of
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.transport.cassettes.selector import CassetteSelector, Mode
+from pytest_s1a.transport.cassettes.store import is_of_row
+from pytest_s1a.transport.cassettes.traffic import Recorder
 from pytest_s1a.turns.router import Router
 
 _STDERR = 2
@@ -34,14 +36,23 @@ class EpisodeRunner:
         self.episode: Episode | None = None
 
     @cached_property
+    def _selector(self) -> CassetteSelector:
+        planned, store, mode = self.planned, shared_of(self._config).cassettes, cast("Mode", self._options.http)
+        sample = planned.setup.identities[planned.seed] if planned.setup.identities else None
+        return CassetteSelector(
+            store, mode, planned.row, planned.seed, self._command, self._normalize, planned.wider_variant, sample
+        )
+
+    @cached_property
     def client(self) -> ModelClient:
         planned, shared = self.planned, shared_of(self._config)
-        mode, row = cast("Mode", self._options.http), planned.row
-        selector = CassetteSelector(
-            shared.cassettes, mode, row, planned.seed, self._command, self._normalize, planned.wider_variant
-        )
         return ModelClient(
-            self._registry, planned.model, seed=planned.seed, selector=selector, cost_limit=shared.cost_limit
+            self._registry,
+            planned.model,
+            seed=planned.seed,
+            selector=self._selector,
+            cost_limit=shared.cost_limit,
+            run=shared.run,
         )
 
     @cached_property
@@ -79,7 +90,33 @@ class EpisodeRunner:
             except HarnessError as error:
                 builder.fail(error)
         self.episode = builder.finish()
+        self._note_cassette(self.episode)
         return self.episode
+
+    def _note_cassette(self, episode: Episode) -> None:
+        shared, setup, stem = shared_of(self._config), self.planned.setup, self._selector.stem
+        traffic = self.client.connection.opened
+        if traffic is None or traffic.file is None or not episode.cassette or not is_of_row(traffic.file.name, stem):
+            return
+        if setup.data_size:
+            shared.use.played(stem, episode.seed, setup.data_size, traffic.file.name)
+        # Another variant's cassette may stand in for this one's, and a failure leaves calls unplayed.
+        if episode.finished and traffic.file.name == self._selector.name and (unused := traffic.unused_calls()):
+            shared.use.count_calls(len(unused))
+            if self._options.prune:
+                traffic.file.remove_calls(unused)
+        if not isinstance(traffic, Recorder):
+            return
+        if self._options.http == "record" and traffic.holds_answers:
+            shared.notices.tell(
+                "taking up an interrupted recording. To start it over, delete the *.journal files beside the cassettes."
+            )
+        if "data" in setup.changes and setup.data and not shared.cassettes.is_ignored_by_git(f"{stem}seed-0.json"):
+            folder = shared.cassettes.show(stem.rpartition("/")[0])
+            shared.notices.tell(
+                f"the cassettes in {folder} hold the text of {setup.data.name}, and git will take them. "
+                "To keep it out, ignore that folder, or name another with --s1a-cassettes."
+            )
 
     async def _play(self, builder: EpisodeBuilder, verb: str, runner: Callable[[], Awaitable[None]]) -> None:
         logging: AbstractContextManager[None] = nullcontext()

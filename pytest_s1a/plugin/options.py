@@ -19,6 +19,7 @@ class RunOptions(NamedTuple):
     overrides: dict[str, Any]  # of the selected scenarios' fields and settings
     http: str
     cassettes: Path
+    prune: bool
     results: Path
     json: Path | None
     html: Path | None
@@ -66,6 +67,7 @@ def run_options(config: pytest.Config) -> RunOptions:
         overrides=overrides,
         http=option.s1a_http or "auto",
         cassettes=path(option.s1a_cassettes) or cassettes,
+        prune=option.s1a_prune,
         results=results,
         json=path(option.s1a_json),
         html=path(option.s1a_html),

@@ -13,6 +13,7 @@ from pytest_s1a.core.errors import NotApplicable, S1AError, SetupError
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.plugin.names import SESSION_PLUGIN, STOPPED
 from pytest_s1a.plugin.options import run_options
+from pytest_s1a.plugin.repeats import cause_of
 from pytest_s1a.plugin.selection import Planned, Selection, entry_of, planned
 from pytest_s1a.plugin.shared import shared_of
 
@@ -87,7 +88,7 @@ class Session:
         if call.when == "teardown":
             if _runner in item.stash:
                 del item.stash[_runner]  # pytest keeps every item to the end
-            if self.plan and shared_of(self._config).stop.reason():
+            if self.plan and shared_of(self._config).run.stop_reason():
                 item.session.shouldfail = STOPPED
         return report
 
@@ -114,7 +115,7 @@ class Session:
         elif isinstance(error, S1AError):
             _fail(report, str(error))
             if isinstance(error, SetupError):
-                shared_of(self._config).stop.set(str(error))
+                shared_of(self._config).run.stop(str(error))
         elif episode is not None and episode.error is not None:
             self._report_error(report, episode)
         elif episode is None and call.when == "call" and report.passed:
@@ -129,6 +130,7 @@ class Session:
 
     def _report_error(self, report: pytest.TestReport, episode: Episode) -> None:
         _fail(report, f"{episode.error_kind} error: {episode.error}")
+        report.s1a_cause = cause_of(episode.row, str(episode.error))  # type: ignore[attr-defined]
         gated = any(rule.strip().lower().startswith("errors:") for rule in self.options.compare_fail)
         if episode.error_kind == "model" and gated:
             report.outcome = "skipped"

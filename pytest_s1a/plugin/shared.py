@@ -1,4 +1,4 @@
-"""What all the episodes of a run share: the cassettes, the spending so far, and whether to stop.
+"""What all the episodes of a run share: the cassettes, the spending so far, and what the run has learnt.
 
 It lives with the controller. An xdist worker reaches it over a channel, and so needs no folder in common with it.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,13 +18,28 @@ from pytest_s1a.core.text import printable
 from pytest_s1a.plugin.names import SHARED_CHANNEL
 from pytest_s1a.plugin.options import run_options
 from pytest_s1a.transport.cassettes.store import CassetteStore
-from pytest_s1a.transport.cost_limit import CostLimit, StopFlag
+from pytest_s1a.transport.cassettes.unused import CassetteUse
+from pytest_s1a.transport.cost_limit import CostLimit
+from pytest_s1a.transport.run_state import RunState
+
+
+class Notices:
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self._show, self._told = show, set[str]()
+
+    def tell(self, message: str) -> None:
+        """Once a run, whichever workers say it."""
+        if message not in self._told:
+            self._told.add(message)
+            self._show(message)
 
 
 class Shared(NamedTuple):
     cassettes: CassetteStore
+    use: CassetteUse
     cost_limit: CostLimit
-    stop: StopFlag
+    run: RunState
+    notices: Notices
 
 
 _key = pytest.StashKey[Shared]()
@@ -40,16 +56,33 @@ def shared_of(config: pytest.Config) -> Shared:
 
 
 def _create(config: pytest.Config) -> Shared:
-    options, stop = run_options(config), StopFlag()
+    options = run_options(config)
     ignored = [options.results, options.cassettes] if options.cassettes.is_relative_to(options.results) else []
-    # The other modes would pay for the finished episodes again.
-    way_on = "run the command again" if options.http == "auto" else "give the next seed in --s1a-seed"
+    store = CassetteStore(options.cassettes, shown_from=config.invocation_params.dir, ignored=ignored)
+    # A live run keeps nothing, and would pay for the finished episodes again.
+    way_on = "give the next seed in --s1a-seed" if options.http == "live" else "run the command again"
     advice = f"What was finished is kept. To go on, {way_on}."
-    return Shared(
-        CassetteStore(options.cassettes, shown_from=config.invocation_params.dir, ignored=ignored),
-        CostLimit(options.max_cost, flag="--s1a-max-cost", advice=advice, tell=partial(_print, config), stop=stop),
-        stop,
-    )
+    notices = Notices(partial(_print, config))
+    limit = CostLimit(options.max_cost, flag="--s1a-max-cost", advice=advice, tell=notices.tell)
+    return Shared(store, CassetteUse(store), limit, RunState(stops=True), notices)
+
+
+def finish(session: pytest.Session) -> list[str]:
+    """Clean up after a run that came to its end. Returns what there is to say."""
+    config, workers = session.config, session.config.pluginmanager.get_plugin("dsession")
+    stopped = session.shouldfail or session.shouldstop or getattr(workers, "shouldstop", None)
+    if hasattr(config, "workerinput") or stopped or session.exitstatus == pytest.ExitCode.INTERRUPTED:
+        return []
+    store, use, *_ = shared_of(config)
+    unused, prunes = use.unused(), run_options(config).prune
+    for name in [*store.to_remove, *(unused if prunes else ())]:
+        store.remove(name)
+    counts = {"cassette": len(unused), "recorded call": use.calls}
+    found = " and ".join(f"{count:,} {name}{'s' * (count != 1)}" for name, count in counts.items() if count)
+    if prunes:
+        return [f"Removed {found} that no sample uses." if found else "--s1a-prune found nothing to remove."]
+    example = f", such as {store.show(unused[0])}" if unused else ""
+    return [f"Found {found} that no sample uses{example}. Add --s1a-prune to remove them."] if found else []
 
 
 def _print(config: pytest.Config, message: str) -> None:

@@ -12,6 +12,7 @@ from typing import TypeVar
 from pytest_s1a.analysis.accuracy import step_figures
 from pytest_s1a.analysis.statistics import percentile, ratio
 from pytest_s1a.core.episode import Call, Step, total
+from pytest_s1a.core.errors import WrongAnswer
 from pytest_s1a.core.scenario import Direction
 from pytest_s1a.runners.case_protocol import Request
 from pytest_s1a.turns.asking import Decision
@@ -55,6 +56,12 @@ class Result:
 def samples(results: Iterable[Result]) -> dict[str, float]:
     graded = (result for result in results if result.request.is_graded)
     return {name: _accuracy(group) for name, group in _by(graded, lambda r: r.request.case.sample).items()}
+
+
+def unanswered(results: Iterable[Result]) -> list[str]:
+    graded = (result for result in results if result.request.is_graded)
+    failed = (r for r in graded if not r.reached or not isinstance(r.decision.error, WrongAnswer | None))
+    return list(dict.fromkeys(result.request.case.sample for result in failed))
 
 
 def rounds(results: Iterable[Result]) -> list[float]:

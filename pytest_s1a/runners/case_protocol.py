@@ -87,7 +87,8 @@ def planned_calls(data: Path, settings: Settings) -> int:
     A scenario that measures a rail says so by having the setting `piece`: its file holds texts, and no questions.
     """
     size = settings.get("piece")
-    cases = read_cases(data, question=None if size is None else _WARM_UP_QUESTIONS["noul"])
+    reading = {name: settings[name] for name in ("encoding", "sheet", "skip_unlabelled") if name in settings}
+    cases = read_cases(data, question=None if size is None else _WARM_UP_QUESTIONS["noul"], **reading)
     requests = plan(cases, full=is_full(cases, settings))
     if size is None:
         return len(requests)

@@ -14,10 +14,11 @@ from typing import Any, Literal, TextIO
 
 from pytest_s1a.core.clock import OutOfTime
 from pytest_s1a.core.episode import Conditions, Episode, RowKey, Status, Step
-from pytest_s1a.core.errors import ModelError, NotApplicable, S1AError, SetupError
+from pytest_s1a.core.errors import ModelError, NotApplicable, S1AError, SetupError, WrongAnswer
 from pytest_s1a.core.settings import Setup
 from pytest_s1a.core.text import printable
 from pytest_s1a.models.attribution import Attribution, answerers
+from pytest_s1a.transport.failures import cause_of_timeout
 from pytest_s1a.turns.router import Router
 
 _MAX_ERROR_CHARACTERS = 500
@@ -54,6 +55,9 @@ class EpisodeBuilder:
         self.notes: list[str] = []
         self.log: list[str] = []
         self.partial = False
+        self.identities = {str(seed): setup.identities[seed]} if setup.identities else {}
+        self.unanswered: list[str] | None = None  # None: all of the samples, if a failure ended the episode
+        self._is_unanswered = False
         self.error: str | None = None
         self.error_kind: Literal["model", "harness"] | None = None
         self._started_at = datetime.now(UTC)
@@ -88,6 +92,7 @@ class EpisodeBuilder:
         """The first error stands, except that the harness's outranks a model's."""
         kind: Literal["model", "harness"] = "model" if isinstance(error, ModelError) else "harness"
         self.status = "error"
+        self._is_unanswered |= not isinstance(error, WrongAnswer)
         if self.error_kind in (kind, "harness"):
             return
         self.error_kind = kind
@@ -108,8 +113,11 @@ class EpisodeBuilder:
             if isinstance(fault, SetupError | NotApplicable):
                 raise fault
             self.fail(fault)
-        if self.error is not None:
-            self.status = "error"
+        ended = self.status  # in the cassette, which has to time out again
+        if ended == "timeout" and (cause := cause_of_timeout(self.clock.limit, list(client.log.calls))):
+            self.fail(ModelError(f"time ran out on a failing server: {cause}"))
+        elif self.error is not None:
+            ended = self.status = "error"
         samples = {str(self.seed): self.score} if self.samples is None else self.samples
         ends = self.scenario.score_range
         if ends and (outside := [score for score in samples.values() if not ends[0] <= score <= ends[1]]):
@@ -132,23 +140,25 @@ class EpisodeBuilder:
             error_kind=self.error_kind,
             partial=self.partial,
             custom_endpoint=attribution.custom_endpoint,
-            cassette=self._seal(),
+            cassette=self._seal(ended),
             conditions=self._conditions(attribution.identity),
             started_at=self._started_at.isoformat(),
             rounds=tuple(self.rounds),
             timeline=tuple(self.timeline),
             frames=tuple(self.frames),
             notes=tuple(dict.fromkeys(map(client.connection.mask, [*self.notes, *attribution.notes]))),
+            identities={name: one for name, one in self.identities.items() if name in samples},
+            unanswered=tuple((samples if self._is_unanswered else ()) if self.unanswered is None else self.unanswered),
             log=client.connection.mask("\n".join(self.log)),
         )
 
-    def _seal(self) -> str | None:
+    def _seal(self, status: str) -> str | None:
         """The digest of the episode's cassette, if it has one."""
         if (traffic := self.client.connection.opened) is None:
             return None
         timeout = self.clock.limit if math.isfinite(self.clock.limit) else None
         answered_by = {role: answerers(self.client.log.calls, role) for role in traffic.models}
-        return traffic.seal(self.status, timeout, answered_by)
+        return traffic.seal(status, timeout, answered_by)
 
     def _without_keys(self, step: Step) -> Step:
         """An environment may show a key, for instance when it prints the process's variables."""

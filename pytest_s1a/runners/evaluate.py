@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+import json
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
@@ -13,6 +14,7 @@ from pytest_s1a.analysis.accuracy import DEFAULT_PRECISION
 from pytest_s1a.core import runtime
 from pytest_s1a.core.episode import Call, Step
 from pytest_s1a.core.errors import HarnessError, ModelError
+from pytest_s1a.core.identity import identities
 from pytest_s1a.core.questions import Question
 from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import stringify
@@ -22,7 +24,8 @@ from pytest_s1a.runners import case_metrics as metrics
 from pytest_s1a.runners.case_metrics import Result
 from pytest_s1a.runners.case_protocol import FAILURES_IN_A_ROW, PASSES, Request, is_full, plan
 from pytest_s1a.runners.progress import progress
-from pytest_s1a.turns.asking import Decision, decide
+from pytest_s1a.turns.asking import Decision, decide, is_recorded
+from pytest_s1a.turns.screening import pieces
 
 if TYPE_CHECKING:
     from pytest_s1a.integrations.openjiuwen.guard import DecisionRail
@@ -42,6 +45,10 @@ async def evaluate(builder: EpisodeBuilder, cases: Iterable[Case], *, rail: Deci
     # A rule has nothing to warm up, and knows only its own scenario's cases.
     requests = plan(listed, full=full, warm_up=not builder.client.is_rule)
     run = _Run(builder, screen, listed, retries=not full)
+    builder.identities = _identities(listed, cases.numbered if isinstance(cases, CaseFile) else ())
+    # If no case at all is in the cassette, it is the prompt that has changed.
+    if builder.client.connection.traffic.holds_answers and any(map(run.is_recorded, listed)):
+        builder.client.connection.allow_new_samples()
 
     try:
         with progress(builder.terminal, f"{builder.row.scenario} {builder.row.model}", len(requests)) as advance:
@@ -58,8 +65,7 @@ async def evaluate(builder: EpisodeBuilder, cases: Iterable[Case], *, rail: Deci
         for request in requests[len(run.results) :]:
             run.record(Result(request))
         _conclude(builder, run.results, of_rail=screen is not None)
-        if isinstance(cases, CaseFile) and cases.left_out:
-            builder.notes.append(f"left out as unlabelled or excluded: {cases.left_out} of the file's cases")
+        builder.notes += cases.notes if isinstance(cases, CaseFile) else []
 
 
 class _Run:
@@ -82,6 +88,12 @@ class _Run:
         if decision.error:
             self._builder.fail(ModelError(f"case {printable(request.case.id, 60)}: {decision.error}"))
         self.record(Result(request, decision))
+
+    def is_recorded(self, case: Case) -> bool:
+        client, screen = self._builder.client, self._screen
+        if screen is None:
+            return is_recorded(client, case.state, _with_rules(case.question, self._builder.rules))
+        return any(is_recorded(client, one, screen.question) for one in pieces(stringify(case.state), screen.piece)[:1])
 
     def record(self, result: Result) -> None:
         self.results.append(result)
@@ -137,6 +149,18 @@ def _checked(cases: Iterable[Case], screen: Screening | None) -> list[Case]:
     return listed
 
 
+def _identities(cases: Sequence[Case], numbered: Collection[str]) -> dict[str, str]:
+    """A question that most cases share is the prompt, which may change. Any other is part of its case."""
+    questions = [json.dumps(case.question.instructions) for case in cases]
+    [(prompt, count)] = Counter(questions).most_common(1)
+    members: dict[str, list[str]] = defaultdict(list)
+    for case, question in zip(cases, questions, strict=True):
+        is_prompt = question == prompt and 2 * count > len(cases)
+        members[case.sample].append(json.dumps([case.state, None if is_prompt else question], sort_keys=True))
+    samples = ({"id": None if name in numbered else name, "cases": sorted(texts)} for name, texts in members.items())
+    return dict(zip(members, identities(samples), strict=True))
+
+
 def _with_rules(question: Question, rules: str) -> Question:
     own = question.instructions
     if not rules or not own:
@@ -151,6 +175,7 @@ def _conclude(builder: EpisodeBuilder, results: Sequence[Result], *, of_rail: bo
         found |= metrics.of_rail(results)
     builder.metrics = found
     builder.samples = metrics.samples(results)
+    builder.unanswered = metrics.unanswered(results)
     builder.score = fmean(builder.samples.values())
     builder.rounds = metrics.rounds(results)
     builder.partial = bool(found["skipped"])

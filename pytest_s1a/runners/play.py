@@ -105,9 +105,7 @@ class _Game:
             # It would be taken blind, and let the chat arm spend one call on two steps.
             builder.count("invalid_calls")
             return self.shown("One act a turn: this one was not taken.")
-        key = arguments.get("key")
-        key = str(key) if type(key) is int else key
-        if not isinstance(key, str) or key not in options:
+        if (key := asking.read_key(arguments.get("key", ()), self._view.options)) not in options or key is None:
             builder.count("invalid_keys")
             return self.shown("That is not the key of an option.")
         self._acted_on_turn = self._router.turns

@@ -12,6 +12,7 @@ class CallLog:
         self.calls: deque[Call] = deque(maxlen=most)
         self.step = 0  # how many entries the trajectory has
         self.faults: list[Exception] = []
+        self.notes: dict[str, None] = {}  # caveats on the calls, each once
 
     def add(self, call: Call) -> Call:
         self.calls.append(call)

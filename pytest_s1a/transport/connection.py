@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from pytest_s1a.core.episode import Role
 from pytest_s1a.core.errors import NotApplicable, SetupError
 from pytest_s1a.transport import http
-from pytest_s1a.transport.cassettes.selector import CassetteSelector, live_models
+from pytest_s1a.transport.cassettes.selector import CassetteSelector, Provisional, live_models
+from pytest_s1a.transport.cassettes.subjects import subject_of
 from pytest_s1a.transport.cassettes.traffic import Passthrough, Replayer
 from pytest_s1a.transport.endpoints import Endpoint
 
@@ -26,22 +28,34 @@ class Connection:
     ) -> None:
         self.endpoints = dict(endpoints)
         self.opened: Passthrough | None = None
+        self._subject: str | None = None
         self._name, self._needed, self._selector, self._stand_in = name, needed, selector, stand_in
 
     @property
     def traffic(self) -> Passthrough:
         if self.opened is None:
             if self._selector is not None:
-                self.opened = self._selector.open(self.endpoints, self._needed, self._stand_in)
+                self.opened = self._selector.open(self.endpoints, self._needed, self._stand_in, self._subject)
             elif lacks := next(filter(None, (self.endpoints[role].lacks for role in self._needed)), None):
                 raise SetupError(f'"{self._name}" can\'t be called. Set {lacks}.')
             else:
                 self.opened = Passthrough(live_models(self.endpoints))
         return self.opened
 
+    def locate(self, request: Mapping[str, Any]) -> None:
+        """Call it with each request, before the model's id is put in. The first may be needed to find the cassette."""
+        if isinstance(self.traffic, Provisional):
+            self._subject, self.opened = subject_of(request), None
+            _ = self.traffic
+
+    def allow_new_samples(self) -> None:
+        """For an episode of many samples, once its cassette is known to hold some of them."""
+        if self._selector is not None:
+            self.opened = self._selector.growing(self.traffic, self.endpoints)
+
     async def connect(self) -> None:
         if not isinstance(self.traffic, Replayer):
-            for role in self.traffic.models:
+            for role in live_models(self.endpoints):
                 http.client_for(self.endpoints[role].url)
 
     async def keep_no_cassette(self, why: str) -> None:
@@ -56,7 +70,7 @@ class Connection:
 
     @property
     def has_keys(self) -> bool:
-        return any(endpoint.key for endpoint in self.endpoints.values())
+        return any(endpoint.keys for endpoint in self.endpoints.values())
 
     def mask(self, text: str) -> str:
         for endpoint in self.endpoints.values():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import ipaddress
 import json
 import logging
 import re
@@ -15,12 +14,11 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import is_number
-from pytest_s1a.transport.endpoints import Endpoint
+from pytest_s1a.transport.endpoints import Endpoint, is_loopback
 
 if TYPE_CHECKING:
     import ssl
@@ -29,6 +27,7 @@ if TYPE_CHECKING:
 
 MAX_REPLY_BYTES = 8 * 2**20  # the largest real reply, 255 options for each of many questions, is far under 1 MB
 MAX_PAUSE_SECONDS = 60.0  # a server that asks for a longer one isn't retried
+CANCELLED = "cancelled before the reply came"
 _FIRST_PAUSE_SECONDS = 0.5
 _KEEP_ALIVE_SECONDS = 60.0
 _KEPT_HEADERS = (
@@ -58,6 +57,10 @@ class Response:
     def ok(self) -> bool:
         return 200 <= self.status < 300
 
+    @property
+    def asks_to_wait(self) -> bool:
+        return _retry_after(self.headers) is not None
+
     def json(self) -> Any:
         """The parsed body, or None."""
         try:
@@ -72,17 +75,19 @@ class Response:
         if 300 <= self.status < 400:
             return f"HTTP {self.status}, a redirect, which is never followed; give the final URL"
         detail = self.json()
+        detail = detail[0] if isinstance(detail, list) and detail else detail  # Gemini wraps its errors
+        raw = detail
+        for key in ("error", "metadata", "raw"):  # where OpenRouter keeps the provider's own words
+            raw = raw.get(key) if isinstance(raw, dict) else None
         for key in ("detail", "error", "message", "error_type"):
             if isinstance(detail, dict) and detail.get(key):
                 detail = detail[key]
         if detail is None:
             detail = "an HTML page" if self.body.lstrip().startswith("<") else f"no whole JSON: {self.body[:80]!r}"
-        return f"HTTP {self.status}: {printable(str(detail), 300)}"
+        return f"HTTP {self.status}: {printable(f'{detail}: {raw}' if raw else str(detail), 300)}"
 
     def retry_pause(self, retries_made: int) -> float | None:
-        """How long to wait before the next try, or None if there should be none."""
-        if self.status not in (0, 408, 429) and self.status < 500:
-            return None
+        """How long to wait before the next try, or None if the server asks for too long."""
         asked = _retry_after(self.headers)
         if asked is None:
             return min(_FIRST_PAUSE_SECONDS * 2.0**retries_made, MAX_PAUSE_SECONDS)
@@ -93,12 +98,13 @@ def client_for(url: str) -> httpx.AsyncClient:
     """The running loop's client. Making one takes a tenth of a second, so callers do it before the clock starts."""
     import httpx
 
-    place = asyncio.get_running_loop(), _is_loopback(url)
+    place = asyncio.get_running_loop(), is_loopback(url)
     if place not in _clients:
         for closed in [other for other in _clients if other[0].is_closed()]:
             del _clients[closed]
         logging.getLogger("httpx").addFilter(_without_query)
-        limits = httpx.Limits(keepalive_expiry=_KEEP_ALIVE_SECONDS)
+        # With a cap, the wait for a connection would count as the model's latency.
+        limits = httpx.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS)
         # A proxy from the environment can't reach this machine's loopback.
         _clients[place] = httpx.AsyncClient(timeout=None, limits=limits, verify=_tls(), trust_env=not place[1])
     return _clients[place]
@@ -116,7 +122,7 @@ async def post(endpoint: Endpoint, body: str, deadline: float) -> Response:
     try:
         async with (
             asyncio.timeout(deadline),
-            client.stream("POST", endpoint.url, content=content, headers=headers) as r,
+            client.stream("POST", endpoint.url, content=content, headers={**headers, **endpoint.headers}) as r,
         ):
             data = await _read(r)
             seconds = time.perf_counter() - start
@@ -164,14 +170,6 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
         return None
 
 
-def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 @cache
 def _tls() -> ssl.SSLContext:
     import httpx
@@ -184,5 +182,8 @@ def _tls() -> ssl.SSLContext:
 
 def _without_query(record: logging.LogRecord) -> bool:
     """httpx logs each URL, and some gateways take their key in the query."""
-    record.msg, record.args = re.sub(r"(?<=/systemone|ompletions)\?\S+", "", record.getMessage()), ()
+    record.msg, record.args = (
+        re.sub(r"(?<=/systemone|ompletions|/decisions|/responses)\?\S+", "", record.getMessage()),
+        (),
+    )
     return True

@@ -4,32 +4,44 @@ from __future__ import annotations
 
 import asyncio
 import json
-import re
-import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, TypeGuard, TypeVar
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+from uuid import uuid4
 
-from pytest_s1a.core.clock import Clock
+from pytest_s1a.core import skipping
+from pytest_s1a.core.clock import Clock, OutOfTime
 from pytest_s1a.core.episode import Call, Role
 from pytest_s1a.core.errors import CassetteError, ModelError, SetupError
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.text import printable
-from pytest_s1a.core.values import is_number
-from pytest_s1a.transport import http
+from pytest_s1a.transport import failures, http
 from pytest_s1a.transport.background import background_call
 from pytest_s1a.transport.call_log import CallLog
-from pytest_s1a.transport.cassettes.traffic import CANCELLED
+from pytest_s1a.transport.cassettes.traffic import Exchange, Replayer
 from pytest_s1a.transport.connection import Connection
 from pytest_s1a.transport.cost_limit import CostLimit
-from pytest_s1a.transport.endpoints import OPENROUTER, Endpoint, origin_of
+from pytest_s1a.transport.endpoints import OPENROUTER, origin_of
+from pytest_s1a.transport.http import CANCELLED, Response
+from pytest_s1a.transport.ledger_entry import enter
 from pytest_s1a.transport.prices import Price, Usage
+from pytest_s1a.transport.run_state import RunState
 
 T = TypeVar("T")
 Answered = tuple[T, tuple[Call, ...]]  # what was read from a reply, and the ledger's entry for each try
 
-# As TypeSafe, OpenRouter and OpenAI's kin put it.
-_UNKNOWN_MODEL = re.compile(r"api_usage_error|(unknown|invalid|not a valid) model|model_not_found", re.IGNORECASE)
+_CHARACTERS_PER_TOKEN = 3  # fewer than in English, so that an estimate errs on the dear side
+_POLL_SECONDS = 0.02
+_SLACK_SECONDS = 1.0  # for a deadline to strike before the episode's limit does, or a caller's timeout in replay
+
+
+def encode(request: Any) -> str:
+    return (
+        json.dumps(request, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        .encode(errors="replace")
+        .decode()
+    )
 
 
 @dataclass
@@ -39,141 +51,166 @@ class RecordedTransport:
     clock: Clock
     log: CallLog
     cost_limit: CostLimit | None
+    run: RunState
+    _episode: str = field(default_factory=lambda: uuid4().hex)
 
     def price(self, role: Role) -> Price:
         model = self.connection.traffic.models[role]
         return Price.of(self.settings(role), decides=role == "decision", origin=model.origin, model=model.asked)
 
+    def is_recorded(self, role: Role, body: str) -> bool:
+        with self.clock.paused():
+            return self.connection.traffic.has(role, self.connection.mask(body))
+
     async def request(
-        self, role: Role, request: Any, read: Callable[[Any], T], *, purpose: str, retries: bool = True
+        self, role: Role, body: str, read: Callable[[Any], T], *, purpose: str, retries: bool = True
     ) -> Answered[T]:
-        """What `read` makes of the reply, and each try's entry. `read` raises ModelError for an invalid reply."""
-        body = json.dumps(request, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        """`read` raises ModelError for an invalid reply. What has failed for good raises RequestFailed."""
         try:
-            return await self._retrying(role, body.encode(errors="replace").decode(), read, purpose, retries)
+            return await self._retrying(role, body, read, purpose, self.settings(role).retries if retries else 0)
         except (SetupError, CassetteError) as error:
             self.log.fail(error)
             raise
 
     async def _retrying(
-        self, role: Role, body: str, read: Callable[[Any], T], purpose: str, retries: bool
+        self, role: Role, body: str, read: Callable[[Any], T], purpose: str, retries: int
     ) -> Answered[T]:
-        model, settings = self.connection.traffic.models[role], self.settings(role)
         blank = Call(role, purpose, "live", 0.0, 0.0, step=self.log.step)
-        pause, calls = 0.0, list[Call]()
-        while True:
-            response, call = await self._exchange(body, blank, pause)
+        pause: float | None = 0.0
+        calls: list[Call] = []
+        while pause is not None:
+            exchange, response, call, number = await self._exchange(body, blank, pause, outlast_hang=retries > 0)
             reply = response.json() if response.ok else None
             try:
                 if reply is None or (isinstance(reply, dict) and reply.get("error")):
                     raise ModelError(response.complaint())
-                return read(reply), (*calls, self._account(body, response, call, reply))
+                result = read(reply)
             except ModelError as error:
-                calls.append(self._account(body, response, replace(call, error=str(error)), reply))
-                problem = f"{settings.name} at {printable(model.origin)}: {error}"
-            next_pause = response.retry_pause(len(calls) - 1)
-            if next_pause is None or not retries or len(calls) > settings.retries:
-                if call.source == "live" and (advice := _hopeless(response, self.connection.endpoints[role])):
-                    raise SetupError(f"{problem.rstrip('.')}. {advice}")
-                failure = ModelError(problem + (f" (after {len(calls)} tries)" if calls[1:] else ""))
-                failure.calls = tuple(calls)
-                raise failure
-            pause = next_pause
+                calls.append(self._account(exchange, response, replace(call, error=str(error)), reply, number))
+                pause = self._next_pause(role, body, response, len(calls) - 1) if len(calls) <= retries else None
+            else:
+                calls.append(self._account(exchange, response, call, reply, number))
+                self._note(call, None)
+                return result, tuple(calls)
+        origin = printable(self.connection.traffic.models[role].origin)
+        problem = f"{self.settings(role).name} at {origin}: {calls[-1].error}"
+        if call.source == "live" and (advice := failures.fatal_advice(response, self.connection.endpoints[role])):
+            raise SetupError(f"{problem.rstrip('.')}. {advice}")
+        failure = failures.RequestFailed(problem + (f" (after {len(calls)} tries)" if calls[1:] else ""))
+        failure.calls, failure.response = tuple(calls), response
+        self._note(call, problem)
+        raise failure
 
-    async def _exchange(self, body: str, blank: Call, pause: float) -> tuple[http.Response, Call]:
-        role, background = blank.role, background_call.get()
-        masked = self.connection.mask(body)
-        before = self.clock.now()
+    def _next_pause(self, role: Role, body: str, response: Response, retries_made: int) -> float | None:
+        if not failures.is_transient(response):
+            return None
+        if isinstance(self.connection.traffic, Replayer):  # it tries as often as the recording did
+            return 0.0 if self.is_recorded(role, body) else None
+        pause = response.retry_pause(retries_made)
+        if pause is None or pause < self.clock.limit:
+            return pause
+        return None if response.asks_to_wait else self.clock.limit
 
-        def waited() -> float:
-            return 0.0 if background else self.clock.now() - before
+    def _note(self, call: Call, failure: str | None) -> None:
+        if call.source == "live":
+            with self.clock.paused():
+                self.run.note(self.settings(call.role).name, failure)
 
-        with self.clock.paused():
-            recorded = self.connection.traffic.look_up(role, masked, self.clock.limit)
-        if recorded is not None:
-            call = replace(blank, source="replay", seconds=recorded.seconds)
-            try:
-                if background:
-                    background.replayed_seconds += recorded.pause + recorded.seconds
-                elif recorded.failure == CANCELLED:
-                    await self.clock.run_out()
-                else:
-                    await self.clock.skip(recorded.pause + recorded.seconds)
-            except asyncio.CancelledError:
-                if recorded.seconds:
-                    self.log.add(replace(call, waited=waited(), error=CANCELLED))
-                raise
-            return recorded, replace(call, waited=waited())
+    async def _exchange(
+        self, body: str, blank: Call, pause: float, *, outlast_hang: bool
+    ) -> tuple[Exchange, Response, Call, int | None]:
+        """One try, and its reservation if it has one. The time that a failing server takes counts in the episode's
+        seconds, but not against its limit."""
+        role, background, clock = blank.role, background_call.get(), self.clock
+        before, number = clock.now(), None
+        with clock.paused():
+            exchange = self.connection.traffic.begin(role, self.connection.mask(body))
+        recorded = exchange.recorded
+        if recorded is None:
+            number = await self._reserve(role, body, pause)
+        else:
+            pause, blank = recorded.pause, replace(blank, source="replay")
+        start = skipping.now()
 
-        self._check_cost_limit(role)
-        if pause:
-            await asyncio.sleep(pause)
-        start = time.perf_counter()
+        def entry(seconds: float) -> Call:
+            return replace(blank, seconds=seconds, waited=0.0 if background else clock.now() - before)
+
         try:
-            response = await http.post(self.connection.endpoints[role], body, self.settings(role).deadline)
-        except asyncio.CancelledError:
-            response = http.Response(time.perf_counter() - start, failure=CANCELLED, pause=pause)
-            self._account(
-                body, response, replace(blank, seconds=response.seconds, waited=waited(), error=CANCELLED), None
-            )
+            if not background:
+                clock.allow(pause)
+            if recorded is None:
+                with skipping.real_time():
+                    await asyncio.sleep(pause)
+                    response = replace(await self._post(role, body, outlast_hang and not background), pause=pause)
+            else:
+                response = await self._replay(exchange, recorded)
+        except (asyncio.CancelledError, OutOfTime):
+            response = recorded or Response(max(skipping.now() - start - pause, 0.0), failure=CANCELLED, pause=pause)
+            if recorded is None or recorded.seconds:
+                self._account(exchange, response, replace(entry(response.seconds), error=CANCELLED), None, number)
             raise
-        return replace(response, pause=pause), replace(blank, seconds=response.seconds, waited=waited())
+        return exchange, response, entry(response.seconds), number
 
-    def _check_cost_limit(self, role: Role) -> None:
-        if self.cost_limit is None:
-            return
-        with self.clock.paused():
-            self.cost_limit.check()
-            if not self.price(role).known and self.connection.endpoints[role].origin != origin_of(OPENROUTER):
-                self.cost_limit.warn_unpriced(self.settings(role).name)
+    async def _post(self, role: Role, body: str, outlast_hang: bool) -> Response:
+        """A request that hangs is given up just as the episode would end, so that it can be tried again."""
+        endpoint, deadline, clock = self.connection.endpoints[role], self.settings(role).deadline, self.clock
+        left = clock.left()
+        takes_the_rest = outlast_hang and left <= deadline + _SLACK_SECONDS
+        slack = (
+            _SLACK_SECONDS if takes_the_rest and left >= failures.hung_after(clock.limit, self.log.calls, role) else 0
+        )
+        clock.allow(slack)
+        try:
+            response = await http.post(endpoint, body, min(deadline, left) if slack else deadline)
+            if not background_call.get() and failures.is_transient(response):
+                clock.allow(response.seconds)
+            return response
+        finally:
+            clock.allow(-slack)
 
-    def _account(self, body: str, response: http.Response, call: Call, reply: Any) -> Call:
-        call = self.log.add(with_usage(call, reply, self.price(call.role)))
+    async def _replay(self, exchange: Exchange, recorded: Response) -> Response:
+        background = background_call.get()
+
+        def may_skip() -> bool:
+            return background.is_awaited if background else exchange.may_end()
+
+        if not background and recorded.failure != CANCELLED and failures.is_transient(recorded):
+            self.clock.allow(recorded.seconds)
+        await skipping.sleep(recorded.pause + recorded.seconds, may_skip)
+        if recorded.failure != CANCELLED:
+            return recorded
+        # Whoever cancelled it then will do so again: the agent's own timeout, or the episode's.
+        await skipping.sleep(_SLACK_SECONDS, may_skip)
+        exchange.check_times_out(self.clock.limit)
+        if math.isfinite(left := self.clock.left()):
+            await skipping.sleep(left + _SLACK_SECONDS)
+        raise OutOfTime
+
+    async def _reserve(self, role: Role, body: str, pause: float) -> int | None:
+        settings = self.settings(role)
+        with self.clock.paused(), skipping.real_time():
+            while not (reason := self.run.stop_reason()):
+                if self.cost_limit is None:
+                    return None
+                price = self.price(role)
+                estimate = price.cost(Usage(input_tokens=len(body) // _CHARACTERS_PER_TOKEN, output_tokens=0))
+                seconds = pause + settings.deadline + _SLACK_SECONDS
+                if number := self.cost_limit.reserve(self._episode, settings.name, estimate or 0.0, seconds):
+                    if not price.known and self.connection.endpoints[role].origin != origin_of(OPENROUTER):
+                        self.cost_limit.warn_unpriced(settings.name)
+                    return number
+                await asyncio.sleep(_POLL_SECONDS)
+        raise SetupError(reason)
+
+    def _account(self, exchange: Exchange, response: Response, call: Call, reply: Any, number: int | None) -> Call:
         with self.clock.paused():
-            if self.cost_limit is not None and call.source == "live":
-                if call.cost_usd:
-                    self.cost_limit.spend(call.cost_usd)
-                elif call.cost_usd is None and call.error is None and self.price(call.role).known:
+            price = self.price(call.role)
+            if call.error and failures.is_free(response):
+                call, reply = replace(call, input_tokens=0, output_tokens=0, cost_usd=0.0), None
+            call = enter(self.log, call, reply, price)
+            if self.cost_limit is not None and number is not None:
+                self.cost_limit.settle(number, call.cost_usd or 0.0)
+                if call.cost_usd is None and call.error is None and price.known:
                     self.cost_limit.warn_uncounted(self.settings(call.role).name)
-            self.connection.traffic.keep(call.role, self.connection.mask(body), response, answered=call.error is None)
+            exchange.keep(response, answered=call.error is None)
         return call
-
-
-def _hopeless(response: http.Response, endpoint: Endpoint) -> str | None:
-    """What to do, if no later request would fare better. The run then stops."""
-    key = endpoint.key_name or "a variable that the model's key_env names"
-    if response.status in (401, 403):
-        return f"Check the key in {key}."
-    if response.status == 402:
-        return f"Add credit to the account of {key}."
-    if response.status == 404 or (response.status == 400 and _UNKNOWN_MODEL.search(response.body)):
-        return "Check the URL and the model's id."
-    if (response.failure or "").startswith("ConnectError") and not http.has_answered(endpoint.origin):
-        return "Check the URL, and that the server is running."
-    return None
-
-
-def with_usage(call: Call, reply: Any, price: Price) -> Call:
-    """`call` with what the body of its reply says about who answered, at what cost, and what was cut."""
-    if not isinstance(reply, Mapping):
-        return call
-    usage, model, cut = Usage.of(reply), reply.get("model"), reply.get("cut", reply.get("x_cut"))
-    counts = cut.items() if isinstance(cut, Mapping) else ()
-    dropped = {printable(str(part), 40): count for part, count in counts if _is_count(count)}
-    # Laya's own server reports this one cut, in its usage.
-    lost = reply["usage"].get("state_tokens_dropped") if isinstance(reply.get("usage"), Mapping) else None
-    if _is_count(lost):
-        dropped.setdefault("state_tokens", lost)
-    return replace(
-        call,
-        answered_by=printable(model, 200) if isinstance(model, str) and model else None,
-        input_tokens=usage.input_tokens,
-        cached_tokens=usage.cached_tokens,
-        output_tokens=usage.output_tokens,
-        cost_usd=price.cost(usage),
-        cut=dropped,
-    )
-
-
-def _is_count(value: Any) -> TypeGuard[int]:
-    return type(value) is int and is_number(value) and value > 0

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pytest_s1a.core.episode import Call, Role
-from pytest_s1a.core.errors import ModelError
+from pytest_s1a.core.errors import ModelError, WrongAnswer
 from pytest_s1a.core.questions import Question
 from pytest_s1a.core.text import printable
 from pytest_s1a.data.case import find_key
 from pytest_s1a.models.client import ModelClient
-from pytest_s1a.turns.messages import forcing, read_message
+from pytest_s1a.turns.messages import forcing, parse_arguments, read_message
 from pytest_s1a.turns.turn import Move, Tool
 
 _QUESTION = "decision"  # the same for every case, since a case's id can give its answer away
@@ -72,21 +72,37 @@ async def write(client: ModelClient, system: str, prompt: str, *, purpose: str) 
     return read_message(completion["choices"][0]["message"]).text
 
 
-async def _ask_chat(client: ModelClient, state: Any, question: Question, purpose: str, retries: bool) -> Decision:
+def is_recorded(client: ModelClient, state: Any, question: Question) -> bool:
+    return client.has_recorded(state, {_QUESTION: question}, _chat_request(state, question))
+
+
+def read_key(given: Any, options: Collection[str]) -> str | None:
+    """The option that a chat model means, also in another case or as the JSON value that the key spells."""
+    return find_key("null" if given is None else given, options)
+
+
+def _chat_request(state: Any, question: Question) -> dict[str, Any]:
     options = question.options
     prompt = json.dumps({"state": state, "question": question.instructions, "options": options}, ensure_ascii=False)
     schema = {"type": "object", "properties": {"key": {"type": "string", "enum": list(options)}}, "required": ["key"]}
-    request = {"messages": _pair(_SYSTEM, prompt), **forcing(Tool(_TOOL, "Give the answer.", schema))}
+    return {"messages": _pair(_SYSTEM, prompt), **forcing(Tool(_TOOL, "Give the answer.", schema))}
+
+
+async def _ask_chat(client: ModelClient, state: Any, question: Question, purpose: str, retries: bool) -> Decision:
     try:
-        completion, calls = await client.chat(request, purpose=purpose, retries=retries)
+        request = _chat_request(state, question)
+        completion, calls = await client.chat(request, purpose=purpose, retries=retries, forced=True)
     except ModelError as error:
         return Decision(None, by="chat", error=error, calls=error.calls)
     message = read_message(completion["choices"][0]["message"])
     move = message.moves[0] if message.moves else Move()
-    if move.tool == _TOOL and (key := find_key(move.arguments.get("key"), options)) is not None:
+    # Where a server can't force the call, the key may come as text, bare or as the call's arguments.
+    arguments = move.arguments if move.tool else parse_arguments(message.text) or {"key": message.text.strip()}
+    if move.tool in (_TOOL, None) and (key := read_key(arguments.get("key", ()), question.options)) is not None:
         return Decision(key, by="chat", calls=calls)
     said = printable(f"{move.tool}({dict(move.arguments)})" if move.tool else repr(message.text), 120)
-    return Decision(None, by="chat", error=ModelError(f"the chat model chose none of the options: {said}"), calls=calls)
+    wrong = WrongAnswer(f"the chat model chose none of the options: {said}")
+    return Decision(None, by="chat", error=wrong, calls=calls)
 
 
 def _pair(system: str, prompt: str) -> list[dict[str, str]]:

@@ -93,6 +93,11 @@ def test_a_count_of_tokens_gives_its_cost_and_anything_else_none(tokens):
         ("jev", {"model": "a\x07"}, "one line of text"),
         ("jev", {"options": {"a": float("nan")}}, "without dates, inf or nan"),
         ("jev", {"options": {"a": datetime.date(2026, 1, 1)}}, "without dates, inf or nan"),
+        ("mine", {"extends": "jef"}, 'Did you mean "jev"'),
+        ("mine", {"extends": "mine"}, "goes in a circle"),
+        ("llm", {"header_env": {"api-key": "sk-secret"}}, "not to the key itself.$"),
+        ("llm", {"headers": {"x": "a\r\nb"}}, "headers in ASCII.$"),
+        ("llm", {"body": {"messages": []}}, "with none of"),
         ("rule:x", {}, "names no model"),
     ],
 )
@@ -107,3 +112,17 @@ def test_any_table_gives_settings_or_one_line(table):
         assert Registry({"jev": table}).settings("jev").name == "jev"
     except SetupError as error:
         assert "\n" not in str(error)
+
+
+def test_extends_takes_a_table_but_no_stand_in_and_no_key_to_another_address():
+    base = {"model": "jev-1.14.0", "stand_in": "x", "key_env": "MINE", "body": {"a": {"b": 1}}}
+    tables = {"jev": base, "hybrid": {"extends": "jev", "body": {"a": {"c": 2}}}}
+    registry = Registry(tables | {"moved": {"extends": "hybrid", "url": "http://127.0.0.1:1"}})
+    hybrid, moved = registry.settings("hybrid"), registry.settings("moved")
+    assert (hybrid.kind, hybrid.model, hybrid.key_env, hybrid.stand_in) == ("jev", "jev-1.14.0", "MINE", None)
+    assert (moved.body, moved.key_env) == ({"a": {"b": 1, "c": 2}}, None)
+
+
+def test_a_hook_keeps_a_name_that_was_built_in_later():
+    registry = Registry({}, {"embed": lambda settings: "the hook's"})
+    assert registry.backend(registry.settings("embed")) == "the hook's"

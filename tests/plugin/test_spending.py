@@ -20,7 +20,7 @@ def test_the_limit_stops_a_live_run_and_keeps_what_was_finished(parity, jev_serv
     parity.add_model("jev", usd_per_million_input=DOLLAR_A_CALL)
     run = parity.run("--model=jev", f"-n{workers}")
     made = len(jev_server.requests)
-    assert 5 <= made <= 5 + max(workers - 1, 0)  # another worker's call may be under way
+    assert made == 5  # what another worker's call may cost is reserved
     assert run.ret == 1 and "--s1a-max-cost is $5" in run.text and "Traceback" not in run.text
     assert len(run.episodes) == len(list((parity.path / "cassettes").rglob("*.json"))) == made
 

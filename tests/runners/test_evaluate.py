@@ -86,9 +86,10 @@ def test_an_escalation_sends_the_very_request_of_the_chat_arm(project, jev_serve
 
 @pytest.mark.parametrize("reply", [chat_reply(text="Red, I think."), chat_reply(("answer", {"key": "pink"}))])
 def test_a_chat_answer_that_is_no_option_is_a_model_error(project, chat_server, reply):
-    chat_server.respond = lambda request: reply if len(chat_server.requests) == 1 else knowing(request)
+    chat_server.respond = lambda request: reply if b'"easy red' in chat_server.bodies[-1] else knowing(request)
     [episode] = project.run("--model=llm").episodes
     assert (episode.metrics["correct"], episode.error_kind, episode.partial) == (4, "model", False)
+    assert episode.unanswered == ()
     assert episode.error.startswith("case a1: the chat model chose none of the options")
 
 
@@ -113,7 +114,7 @@ def test_the_full_protocol_never_retries_and_outlasts_two_failures(project, jev_
 def test_the_full_protocol_is_partial_when_time_runs_out(project, jev_server):
     jev_server.delay = 1
     [episode] = project.run("--model=jev", "--s1a-set=protocol=full", "--s1a-timeout=0.05").episodes
-    assert (episode.status, episode.partial, episode.steps) == ("timeout", True, 0)
+    assert (episode.unanswered, episode.partial, episode.steps) == (("a", "b", "c"), True, 0)
     assert episode.samples == {"a": 0, "b": 0, "c": 0}
 
 

@@ -46,13 +46,20 @@ FAULTS = {
     "429 for an hour": (Raw(429, "", {"retry-after": "3600"}), 1, "HTTP 429"),
     "529": (Raw(529, {"detail": {"error_type": "overloaded"}}), 3, "HTTP 529: overloaded"),
     "502 page": (Raw(502, "<html>Bad gateway</html>"), 3, "HTTP 502: an HTML page"),
+    "blank 200": (Raw(200, ""), 3, "no whole JSON"),
+    "502 inside a 200": (Raw(200, {"error": {"code": 502, "message": "upstream"}}), 3, "upstream"),
+    "400 inside a 200": (Raw(200, {"error": {"code": 400, "message": "too long"}}), 1, "too long"),
+    "402 to wait for": (Raw(402, {"error": {"message": "in flight"}}, {"retry-after": "0"}), 3, "HTTP 402: in flight"),
+    "403 of a firewall": (Raw(403, "<html>Blocked. Check your key.</html>"), 1, "HTTP 403: an HTML page"),
+    "403 of a moderator": (Raw(403, {"error": {"message": "Your input was flagged; key abc"}}), 1, "flagged"),
+    "raw cause": (Raw(400, {"error": {"message": "Provider error", "metadata": {"raw": "bad image"}}}), 1, "bad image"),
     "200 page": (Raw(200, "<html>Log in</html>"), 1, "an HTML page"),
     "400": (Raw(400, {"detail": {"error_type": "max_tokens_exceeded"}}), 1, "max_tokens_exceeded"),
     "422": (Raw(422, {"detail": [{"loc": ["state"], "msg": "field required"}]}), 1, "field required"),
     "key echoed": (Raw(400, {"error": {"message": f"bad {KEY}\x1b[31m"}}), 1, "bad [key]\\x1b[31m"),
-    "half of the JSON": (Raw(200, '{"answers": {"act"'), 1, "no whole JSON"),
-    "deep JSON": (Raw(200, "[" * 100_000), 1, "no whole JSON"),
-    "not UTF-8": (Raw(200, b"\xff\xfe\x00"), 1, "no whole JSON"),
+    "half of the JSON": (Raw(200, '{"answers": {"act"'), 3, "no whole JSON"),
+    "deep JSON": (Raw(200, "[" * 100_000), 3, "no whole JSON"),
+    "not UTF-8": (Raw(200, b"\xff\xfe\x00"), 3, "no whole JSON"),
     "cut short": (Raw(body=cut_short), 3, "RemoteProtocolError"),
     "reset": (Raw(body=reset), 3, "Error"),
     "trickle": (Raw(body=trickle), 3, "no whole reply within"),
@@ -69,10 +76,12 @@ def test_a_fault_is_a_counted_model_error_that_replays(parity, jev_server, fault
     live = parity.run("--model=jev", "--s1a-episodes=1")
     replay = parity.run("--model=jev", "--s1a-episodes=1", "--s1a-http=replay")
     assert len(jev_server.requests) == tries
+    cost = 0 if fault.startswith("4") or 400 <= reply.status < 500 else None  # a refusal costs nothing
     for run in (live, replay):
         (episode,) = run.episodes
         assert run.outcomes == {"failed": 1} and "Traceback" not in run.text and KEY not in run.text
-        assert (episode.error_kind, episode.score, len(episode.calls), episode.cost_usd) == ("model", 0, tries, None)
+        assert (episode.error_kind, episode.score, len(episode.calls), episode.cost_usd) == ("model", 0, tries, cost)
+        assert episode.unanswered == ("0",)
         assert message in episode.error and episode.answered_by == ""
     assert not any(KEY.encode() in path.read_bytes() for path in parity.path.rglob("*") if path.is_file())
 

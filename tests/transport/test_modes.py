@@ -111,16 +111,17 @@ def test_replay_takes_the_recorded_time_and_times_out_by_it(ladder, jev_server):
     assert (cut.status, cut.steps, len(cut.calls)) == ("timeout", 2, 3) and 200 <= cut.seconds < 220
 
 
-def test_a_live_timeout_replays_as_one(ladder, jev_server):
+def test_a_server_that_hangs_is_an_error_live_and_in_replay(ladder, jev_server):
     jev_server.delay = 30
-    (live,) = ladder.run("--model=jev", "--s1a-timeout=0.5").episodes
+    (live,) = ladder.run("--model=jev", "--s1a-timeout=0.3").episodes
     ladder.go_offline()
-    (replay,) = ladder.run("--model=jev", "--s1a-timeout=0.5").episodes
+    (replay,) = ladder.run("--model=jev", "--s1a-timeout=0.3").episodes
     for episode in (live, replay):
-        assert (episode.status, len(episode.calls), episode.cost_usd) == ("timeout", 1, None)
+        assert (episode.error_kind, len(episode.calls), episode.cost_usd) == ("model", 3, None)
+        assert "no whole reply within" in episode.error and episode.unanswered == ("0",)
     ladder.use_jev(jev_server)
     jev_server.delay = 0
-    assert ladder.run("--model=jev", "--s1a-timeout=0.5").episodes[0].source == "live"
+    assert ladder.run("--model=jev", "--s1a-timeout=0.3").episodes[0].source == "live"
 
 
 def test_a_repeated_request_replays_its_own_answer(ladder, jev_server):

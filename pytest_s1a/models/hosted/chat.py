@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit, urlunsplit
@@ -9,6 +10,7 @@ from urllib.parse import urlsplit, urlunsplit
 from pytest_s1a.core.errors import ModelError
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.text import printable, shown
+from pytest_s1a.core.values import merged
 from pytest_s1a.transport.endpoints import OPENAI, OPENROUTER, Endpoint, read_base_url, read_key
 
 # A cassette matches on bytes, so these keys keep the order that they were released with. Any others follow.
@@ -42,15 +44,49 @@ def endpoint(settings: ModelSettings, environ: Mapping[str, str]) -> Endpoint:
 
 def request(model: str, settings: ModelSettings, given: Mapping[str, Any]) -> dict[str, Any]:
     temperature = {} if settings.temperature is None else {"temperature": float(settings.temperature)}
-    whole = {"stream": False, **temperature, **given, "model": model}
-    return {name: whole[name] for name in _ORDER.split() if name in whole} | whole
+    return in_order(merged({"stream": False, **temperature, **given, "model": model}, settings.body))
+
+
+def in_order(request: dict[str, Any]) -> dict[str, Any]:
+    return {name: request[name] for name in _ORDER.split() if name in request} | request
 
 
 def read_completion(reply: Any) -> dict[str, Any]:
+    """The completion in its usual form, whichever odd one it came in. One without an answer is a ModelError."""
     choices = reply.get("choices") if isinstance(reply, dict) else None
     first = choices[0] if isinstance(choices, list) and choices else None
     if not isinstance(first, dict) or not isinstance(first.get("message"), dict):
         raise ModelError(f"the reply holds no message: {shown(reply)}")
-    if str(first.get("finish_reason")).lower() in ("error", "failed"):
+    message, reason = first["message"], str(first.get("finish_reason")).lower()
+    if reason in ("error", "failed"):
         raise ModelError(f"the provider failed: {printable(repr(first), 200)}")
+    try:
+        if isinstance(parts := message.get("content"), list):
+            message["content"] = "".join(part if isinstance(part, str) else part.get("text") or "" for part in parts)
+        functions = [call["function"] for call in message.get("tool_calls") or () if call.get("type") != "custom"]
+        for function in functions:
+            if not isinstance(arguments := function.get("arguments") or "", str):
+                function["arguments"] = json.dumps(arguments, ensure_ascii=False)
+            function["arguments"] = function.get("arguments") or ""
+            function["name"] = str(function.get("name") or "")
+        is_empty = not message.get("tool_calls") and not (message.get("content") or "").strip()
+    except (KeyError, TypeError, AttributeError):
+        raise ModelError(f"the reply's message is malformed: {shown(message)}") from None
+    if is_empty and message.get("refusal"):
+        raise ModelError(f"the model refused to answer: {shown(message['refusal'])}")
+    if reason == "content_filter":
+        raise ModelError("the provider's content filter withheld the answer (finish_reason content_filter)")
+    if reason == "length" and (is_empty or not all(_is_whole(function["arguments"]) for function in functions)):
+        raise ModelError(
+            "the reply reached its limit of tokens before the answer (finish_reason length). Raise max_tokens or "
+            "lower reasoning_effort in the model's setting body"
+        )
     return dict(reply)
+
+
+def _is_whole(arguments: str) -> bool:
+    try:
+        json.loads(arguments)
+    except (ValueError, RecursionError):
+        return False
+    return True

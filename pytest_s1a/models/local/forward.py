@@ -11,6 +11,7 @@ from concurrent.futures import Future
 from functools import cache
 from typing import Any
 
+from pytest_s1a.core import skipping
 from pytest_s1a.core.errors import ModelError, S1AError
 from pytest_s1a.core.questions import Backend
 from pytest_s1a.core.runtime import fulfil
@@ -42,7 +43,8 @@ async def becomes_free(seconds: float) -> bool:
 async def _run(work: Callable[[], Any]) -> Any:
     result: Future[Any] = Future()
     _jobs().put((work, result))
-    return await asyncio.wrap_future(result)
+    with skipping.real_time():
+        return await asyncio.wrap_future(result)
 
 
 @cache

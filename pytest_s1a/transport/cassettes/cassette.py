@@ -35,6 +35,7 @@ class Interaction:
     request: str
     response: Response
     answered: bool  # the reply passed validation
+    overlaps: int = 0  # how many of the following calls began before this one ended
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,7 @@ class _Response(msgspec.Struct):
     body: dict[Literal["string"], str]
     pause_s: _Seconds = 0.0
     failure: str | None = None
+    overlaps: Annotated[int, msgspec.Meta(ge=0)] = 0
 
 
 def dump_response(call: Interaction) -> dict[str, Any]:
@@ -114,7 +116,7 @@ def dump_response(call: Interaction) -> dict[str, Any]:
         "headers": {name: [value] for name, value in response.headers.items()},
         "body": {"string": response.body},
     }
-    extras = {"pause_s": round(response.pause, 6), "failure": response.failure}
+    extras = {"pause_s": round(response.pause, 6), "failure": response.failure, "overlaps": call.overlaps}
     return data | {name: value for name, value in extras.items() if value}
 
 
@@ -124,4 +126,4 @@ def parse_interaction(request: Any, response: Any) -> Interaction:
     msgspec.json.encode((body, one))  # half of a surrogate pair couldn't be written again
     headers = {name: values[0] for name, values in one.headers.items()}
     reply = Response(one.latency_s, one.status.code, one.body["string"], headers, one.failure, one.pause_s)
-    return Interaction(one.role, body, reply, one.answered)
+    return Interaction(one.role, body, reply, one.answered, one.overlaps)
