@@ -39,8 +39,12 @@ def load(data: Path, settings: Mapping[str, Any]) -> Bank:
     return replace(bank, note=f"{bank.note or ''} {advice}".strip())
 
 
-def count_ladders(data: Path, settings: Mapping[str, Any]) -> int:
-    return len(load(data, settings).ladders)
+def samples(data: Path, settings: Mapping[str, Any]) -> list[list[list[str]]]:
+    """With the right answers: they decide whether a game goes on and what a 50:50 leaves, and so what is asked."""
+    return [
+        [[rung.question.text, *rung.answers, rung.question.right, rung.decoy] for rung in ladder]
+        for ladder in load(data, settings).ladders
+    ]
 
 
 class Millionaire:
@@ -118,7 +122,7 @@ SCENARIO = Scenario(
     description="a ladder of fifteen quiz questions",
     rules=RULES,
     data=_SHIPPED,
-    episodes=count_ladders,
+    samples=samples,
     max_steps=20,
     timeout=180,
     score_range=(0, PRIZES[TOP]),

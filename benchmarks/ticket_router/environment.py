@@ -23,8 +23,8 @@ def load(data: Path, settings: Mapping[str, Any]) -> Inbox:
     return read_inbox(Path(data), settings["columns"], settings["queues"], stable=stable, **file_options(settings))
 
 
-def count_tickets(data: Path, settings: Mapping[str, Any]) -> int:
-    return len(load(data, settings).tickets)
+def samples(data: Path, settings: Mapping[str, Any]) -> list[dict[str, str]]:
+    return [ticket.identity for ticket in load(data, settings).tickets]
 
 
 class TicketRouter:
@@ -56,7 +56,7 @@ SCENARIO = Scenario(
     description="route a support ticket to its queue",
     rules=RULES,
     data=FIXTURES / "tickets.jsonl",
-    episodes=count_tickets,
+    samples=samples,
     max_steps=1,
     timeout=60,
     score_range=(0, 1),

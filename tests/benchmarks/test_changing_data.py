@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks.millionaire import environment as millionaire
 from benchmarks.ticket_router import environment as ticket_router
+from pytest_s1a.core.identity import identities
 
 TICKETS = [{"id": f"T-{n}", "text": f"Café {n}", "label": f"desk {n % 7}"} for n in range(300)]
 
@@ -105,3 +106,25 @@ def test_a_file_of_ones_own_points_to_the_stable_order(save):
     settings = millionaire.SCENARIO.settings
     assert "stable_order=on" in millionaire.load(save(questions(range(5))), settings).note
     assert millionaire.load(millionaire.SCENARIO.data, settings).note is None
+
+
+def test_a_ticket_is_its_id_and_its_text_and_not_its_label_or_place(save):
+    def named(rows):
+        return set(identities(ticket_router.SCENARIO.samples(save(rows), ticket_router.SCENARIO.settings)))
+
+    before = named(TICKETS)
+    assert named([TICKETS[0] | {"label": "desk 3"}, *TICKETS[:0:-1]]) == before
+    [edited] = named([TICKETS[0] | {"text": "Other words"}, *TICKETS[1:]]) - before
+    assert edited.startswith("T-0#")
+
+
+@pytest.mark.parametrize("stable", [False, True])
+def test_a_ladder_is_a_new_sample_when_its_right_answer_changes(save, stable):
+    def named(rows):
+        settings = {**millionaire.SCENARIO.settings, "stable_order": stable}
+        return set(identities(millionaire.SCENARIO.samples(save(rows), settings)))
+
+    rows = questions(range(20))
+    before = named(rows)
+    assert (len(before), named(rows[::-1])) == (4, before)
+    assert len(named([rows[0] | {"answer": "b", "wrong_answers": list("acd")}, *rows[1:]]) - before) == 1
