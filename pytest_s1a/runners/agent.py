@@ -9,7 +9,7 @@ from uuid import uuid4
 from pytest_s1a.core import runtime
 from pytest_s1a.core.errors import HarnessError
 from pytest_s1a.core.text import printable, shown
-from pytest_s1a.integrations.openjiuwen import jiuwen
+from pytest_s1a.integrations.openjiuwen import jiuwen, registries
 from pytest_s1a.integrations.openjiuwen.slot import SlotModel
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.supervision import SupervisedRouter, keep_score
@@ -46,6 +46,8 @@ async def run_agent(
             output = _read_result(builder, await router.supervise(runtime.call(agent.invoke, inputs)))
     finally:
         builder.metrics.update(router.metrics())
+        builder.notes += registries.notes()
+        await jiuwen.stop_message_bus(agent)
         if is_deep:
             await jiuwen.forget(agent, inputs["conversation_id"])
             await jiuwen.dismantle(agent)

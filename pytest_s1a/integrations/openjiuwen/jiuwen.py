@@ -98,6 +98,8 @@ with patch.dict(os.environ, PYTHON_DOTENV_DISABLED="1"), warnings.catch_warnings
         ToolMessage,
     )
     from openjiuwen.core.foundation.tool import LocalFunction, ToolCard
+    from openjiuwen.core.multi_agent import BaseTeam
+    from openjiuwen.core.runner import Runner
     from openjiuwen.core.session.agent import create_agent_session
     from openjiuwen.core.session.checkpointer import CheckpointerFactory
     from openjiuwen.core.session.stream import BaseStreamMode, StreamEmitter, StreamWriterManager
@@ -109,9 +111,11 @@ __all__ = [
     "AgentRail",
     "AssistantMessage",
     "AssistantMessageChunk",
+    "CheckpointerFactory",
     "ContextEngineConfig",
     "Model",
     "ModelRequestConfig",
+    "Runner",
     "ToolCall",
     "ToolCard",
     "ToolMessage",
@@ -205,6 +209,12 @@ async def forget(agent: Any, conversation: str) -> None:
     """Drop what a DeepAgent keeps of one conversation."""
     await CheckpointerFactory.get_checkpointer().release(conversation)
     await agent.react_agent.context_engine.clear_context(session_id=conversation)
+
+
+async def stop_message_bus(agent: Any) -> None:
+    """A team's bus runs in tasks of its own, which would outlive the episode. Its next message starts it again."""
+    if isinstance(agent, BaseTeam):
+        await agent.runtime.stop()
 
 
 async def dismantle(agent: Any) -> None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import json
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
 from pytest_s1a.core.errors import HarnessError
-from pytest_s1a.integrations.openjiuwen import jiuwen
+from pytest_s1a.integrations.openjiuwen import jiuwen, registries
 from pytest_s1a.integrations.openjiuwen.slot import SlotModel
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.turns.messages import parse_arguments
@@ -153,8 +153,9 @@ async def run_loop(
             if not rails and _idle is not None and _idle.shape == shape:
                 agent, _idle = _idle, None
             else:
-                agent = _Agent(shape, rails)
-                await agent.deep.ensure_initialized()
+                with nullcontext() if rails else registries.lasting():  # only one without rails is used again
+                    agent = _Agent(shape, rails)
+                    await agent.deep.ensure_initialized()
             agent.run = run
         reusable = False
         try:
@@ -167,7 +168,8 @@ async def run_loop(
                 await jiuwen.forget(agent.deep, conversation)
                 spare, _idle = (_idle, agent) if reusable else (agent, _idle)
                 if spare is not None:
-                    await jiuwen.dismantle(spare.deep)
+                    with registries.lasting():
+                        await jiuwen.dismantle(spare.deep)
 
     if run.error is not None:
         raise run.error
