@@ -6,10 +6,9 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pytest_s1a.core.text import digest
+from pytest_s1a.analysis.thresholds import find_threshold
 
 BINS = 10
-MIN_TRUSTED = 10  # fewer decisions above a threshold can't tell 90% from 100%
 _EXACT_UP_TO = 50  # expected count in a bin; beyond it the normal curve is within half a percent
 
 
@@ -53,28 +52,25 @@ def calibration(forecasts: Sequence[Forecast], independent: Sequence[Forecast] =
 
 
 def threshold(forecasts: Sequence[Forecast], wanted: float) -> dict[str, Any]:
-    """The lowest top probability that gives the wanted precision on half of the samples, and how the rest does."""
-    choosing = choosing_half(forecast.sample for forecast in forecasts)
-    first = [forecast for forecast in forecasts if forecast.sample in choosing]
-    second = [forecast for forecast in forecasts if forecast.sample not in choosing]
-    lowest = _lowest_top(first, wanted) if second else None
-    trusted = [] if lowest is None else [forecast for forecast in second if forecast.top >= lowest]
+    """The lowest top probability above which, with 95% confidence, the wanted share of decisions is right."""
+    tops, wrong = [forecast.top for forecast in forecasts], [not forecast.right for forecast in forecasts]
+    samples = [forecast.sample for forecast in forecasts]
+    found, needed = find_threshold(tops, wrong, samples, margin=1 - wanted, among_kept=True)
+    trusted = [forecast for forecast in forecasts if found and forecast.top >= found.confidence]
     correct = sum(forecast.right for forecast in trusted)
     return {
         "wanted": wanted,
-        "probability": lowest,
-        "chosen_on": len(first),
-        "reported_on": len(second),
+        "probability": found and found.confidence,
+        "escalate_below": found and found.escalate_below,
+        "chosen_on": len(forecasts),
+        "reported_on": len(forecasts),
         "trusted": len(trusted),
         "correct": correct,
-        "precision": correct / len(trusted) if trusted else None,
-        "coverage": None if lowest is None else len(trusted) / len(second),
+        "precision": found and correct / len(trusted),
+        "precision_bound": found and 1 - found.loss_bound,
+        "coverage": found and len(trusted) / len(forecasts),
+        "needed": needed,
     }
-
-
-def choosing_half(samples: Iterable[str]) -> set[str]:
-    """It goes by a digest of each sample's name, so it is the same for every model and every order of play."""
-    return set(sorted(set(samples), key=digest)[::2])
 
 
 def _binned(forecasts: Iterable[Forecast]) -> dict[int, list[Forecast]]:
@@ -82,18 +78,6 @@ def _binned(forecasts: Iterable[Forecast]) -> dict[int, list[Forecast]]:
     for forecast in forecasts:
         bins.setdefault(min(int(forecast.top * BINS), BINS - 1), []).append(forecast)
     return bins
-
-
-def _lowest_top(forecasts: Sequence[Forecast], wanted: float) -> float | None:
-    ranked = sorted(((forecast.top, forecast.right) for forecast in forecasts), reverse=True)
-    lowest, correct = None, 0
-    for count, (top, right) in enumerate(ranked, 1):
-        correct += right
-        # A threshold can't part two decisions of one probability.
-        last_of_its_kind = count == len(ranked) or ranked[count][0] < top
-        if last_of_its_kind and count >= MIN_TRUSTED and correct / count >= wanted:
-            lowest = top
-    return lowest
 
 
 def _squared_error(forecast: Forecast) -> float:

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from decimal import ROUND_FLOOR, Decimal
 from functools import reduce
-from itertools import accumulate, count, pairwise
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
-from pytest_s1a.analysis import statistics
-from pytest_s1a.analysis.calibration import choosing_half
-from pytest_s1a.analysis.rows import Row, means
+from pytest_s1a.analysis.rows import Row
+from pytest_s1a.analysis.statistics import MIN_SAMPLES
+from pytest_s1a.analysis.thresholds import Z_TWO_SIDED, find_threshold, loss_curve, plainest
 from pytest_s1a.analysis.trials import Trial
 from pytest_s1a.core.episode import total
 from pytest_s1a.core.model_names import CHAT
 
 DEFAULT_MARGIN = 0.02  # of accuracy
 MAX_POINTS = 101
-_FLOAT_ERROR = 1e-9
 
 
 class _PairedTrial(NamedTuple):
@@ -31,7 +28,12 @@ class _PairedTrial(NamedTuple):
     @property
     def top(self) -> float:
         """A request that failed ends a hybrid's turn too, so no threshold escalates it."""
-        return math.inf if self.own.top is None else self.own.top
+        return 1.0 if self.own.top is None else min(self.own.top, 1.0)
+
+    @property
+    def loss(self) -> int:
+        """What keeping the decision costs. Where the chat model gave no answer, it might have been right."""
+        return (self.chat.right or self.chat.unanswered) - self.own.right
 
     def escalated(self) -> Trial:
         """The hybrid asks its decision model before each of the chat model's turns."""
@@ -48,16 +50,27 @@ class _Hybrid:
         self._tops = [pair.top for pair in pairs]
         self._escalated = list(accumulate((pair.escalated() for pair in pairs), _add, initial=_NOTHING))
         self._kept = list(accumulate((pair.own for pair in reversed(pairs)), _add, initial=_NOTHING))[::-1]
+        losses = loss_curve(*_arrays(pairs))
+        self._differences: dict[int, list[float]] = {}  # by the number of decisions kept
+        if losses.groups >= MIN_SAMPLES:
+            low, high = (ends.tolist() for ends in losses.bounds(Z_TWO_SIDED))
+            found = {kept: [-most, -least] for kept, least, most in zip(losses.kept.tolist(), low, high, strict=True)}
+            self._differences = {0: [0.0, 0.0], **found}
 
     def thresholds(self) -> list[float]:
         """One for each way to part the decisions, rising. The setting ends at 1, which a certain answer reaches."""
         tops = sorted({top for top in self._tops if top < 1})
-        return [0.0, *(_plainest(low, high) for low, high in pairwise([*tops, 1.0]))]
+        return [0.0, *(plainest(low, high) for low, high in pairwise([*tops, 1.0]))]
 
     def at(self, threshold: float) -> dict[str, Any]:
         size, escalated = len(self._tops), bisect_left(self._tops, threshold)
         whole = _add(self._escalated[escalated], self._kept[escalated])
-        return {"escalate_below": threshold, "escalated_share": escalated / size, **_per_decision(whole, size)}
+        return {
+            "escalate_below": threshold,
+            "escalated_share": escalated / size,
+            **_per_decision(whole, size),
+            "difference_ci95": self._differences.get(size - escalated),
+        }
 
 
 class _Sum(NamedTuple):
@@ -73,25 +86,49 @@ def curve(row: Row, rows: Sequence[Row]) -> dict[str, Any] | None:
     """The figures of a hybrid of `row`'s decision model and a chat model among `rows`, ready for JSON.
 
     None unless both answered the same independent, labelled decisions, and the model's confidence varies.
+    Decisions on which the chat model gave no answer are in no figure but the bound that chooses the threshold.
     """
     own = _trials(row)
     if row.conditions.model.get("escalate_below") is not None or any(trial.by_chat for trial in own.values()):
         return None
-    if len({trial.top for trial in own.values()} - {None}) < 2 or (chat_row := _chat_row(row, rows)) is None:
+    if len({trial.top for trial in own.values()} - {None}) < 2 or not (chat_row := chat_row_of(row, rows)):
         return None
     chat = _trials(chat_row)
     pairs = [_PairedTrial(trial, chat[key]) for key, trial in own.items() if key in chat]
-    if not pairs:
+    answered = [pair for pair in pairs if not pair.chat.unanswered]
+    if not answered:
         return None
-    hybrid, margin = _Hybrid(pairs), row.conditions.share("margin", DEFAULT_MARGIN)
+    hybrid, alone, margin = _Hybrid(answered), _chat_alone(answered), row.conditions.share("margin", DEFAULT_MARGIN)
     return {
         "chat_model": chat_row.key.model,
-        "decisions": len(pairs),
+        "decisions": len(answered),
+        "unanswered": len(pairs) - len(answered),
         "margin": margin,
-        "chat": _chat_alone(pairs),
+        "chat": alone,
         "points": [hybrid.at(threshold) for threshold in _thinned(hybrid.thresholds())],
-        "chosen": _choose(pairs, margin),
+        "chosen": {"chosen_on": len(pairs), "reported_on": len(answered), **_choose(pairs, margin, hybrid, alone)},
     }
+
+
+def chat_row_of(row: Row, rows: Sequence[Row]) -> Row | None:
+    """The chat model that a curve of `row` escalates to."""
+    return preferred_chat(row, [peer for peer in rows if _is_all_by_chat(peer)])
+
+
+def preferred_chat(row: Row, chat_rows: Sequence[Row]) -> Row | None:
+    """Of those on the same data, the one that the settings name, or else the first.
+
+    Pooled results may hold several of one name: then the one whose run was most like the row's.
+    """
+    ours = row.conditions
+
+    def distance(peer: Row) -> tuple[bool, ...]:
+        other_name = peer.key.model != ours.model.get("chat", CHAT)
+        other_source = (peer.source == "stand-in") != (row.source == "stand-in")
+        return other_name, peer.conditions.settings != ours.settings, other_source
+
+    peers = (p for p in chat_rows if p.key[:2] == row.key[:2] and p.conditions.data_sha256 == ours.data_sha256)
+    return min(peers, key=distance, default=None)
 
 
 def _trials(row: Row) -> dict[tuple[str, int], Trial]:
@@ -100,44 +137,24 @@ def _trials(row: Row) -> dict[tuple[str, int], Trial]:
     return {(trial.sample, trial.place): trial for outcome in row.outcomes for trial in outcome.trials or ()}
 
 
-def _chat_row(row: Row, rows: Sequence[Row]) -> Row | None:
-    """The chat model that the settings would escalate to, or else the first."""
-    peers = [
-        peer
-        for peer in rows
-        if peer.key[:2] == row.key[:2]
-        and peer.conditions.data_sha256 == row.conditions.data_sha256
-        and (found := _trials(peer))
-        and all(trial.by_chat and trial.top is None for trial in found.values())
-    ]
-    named = row.conditions.model.get("chat", CHAT)
-    return next((peer for peer in peers if peer.key.model == named), peers[0] if peers else None)
+def _is_all_by_chat(row: Row) -> bool:
+    if any(outcome.trials is None for outcome in row.outcomes):
+        return False
+    answered = (trial for outcome in row.outcomes for trial in outcome.trials or () if not trial.unanswered)
+    return {trial.by_chat and trial.top is None for trial in answered} == {True}
 
 
-def _choose(pairs: Sequence[_PairedTrial], margin: float) -> dict[str, Any] | None:
-    """The lowest threshold that is within the margin on half of the samples, and how it does on the other half."""
-    names = {pair.own.sample for pair in pairs}
-    if len(names) < 2 * statistics.MIN_SAMPLES:
-        return None
-    choosing = choosing_half(names)
-    first = [pair for pair in pairs if pair.own.sample in choosing]
-    second = [pair for pair in pairs if pair.own.sample not in choosing]
-    halves = {"chosen_on": len(first), "reported_on": len(second)}
+def _choose(pairs: Sequence[_PairedTrial], margin: float, hybrid: _Hybrid, alone: dict[str, Any]) -> dict[str, Any]:
+    found, needed = find_threshold(*_arrays(pairs), margin=margin)
+    # To keep nothing but the requests that failed is no hybrid.
+    if not found or not any(pair.own.top is not None and pair.top >= found.confidence for pair in pairs):
+        return {"escalate_below": None, "needed": needed}
+    point = hybrid.at(found.escalate_below)
+    return {**point, "chat": alone, "within_margin": True, "loss_bound": found.loss_bound, "needed": None}
 
-    hybrid, wanted = _Hybrid(first), _chat_alone(first)["accuracy"] - margin - _FLOAT_ERROR
-    threshold = next((value for value in hybrid.thresholds() if hybrid.at(value)["accuracy"] >= wanted), None)
-    if threshold is None:
-        return {**halves, "escalate_below": None}
-    point, chat = _Hybrid(second).at(threshold), _chat_alone(second)
-    gains = means((p.own.sample, 0 if p.top < threshold else p.own.right - p.chat.right) for p in second)
-    interval = statistics.difference_interval(gains.values(), 1.0)
-    return {
-        **halves,
-        **point,
-        "chat": chat,
-        "within_margin": point["accuracy"] >= chat["accuracy"] - margin - _FLOAT_ERROR,
-        "difference_ci95": list(interval) if interval else None,
-    }
+
+def _arrays(pairs: Sequence[_PairedTrial]) -> tuple[list[float], list[int], list[str]]:
+    return [pair.top for pair in pairs], [pair.loss for pair in pairs], [pair.own.sample for pair in pairs]
 
 
 def _add(whole: _Sum, part: _Sum | Trial) -> _Sum:
@@ -151,13 +168,6 @@ def _per_decision(whole: _Sum, size: int) -> dict[str, Any]:
 
 def _chat_alone(pairs: Sequence[_PairedTrial]) -> dict[str, Any]:
     return _per_decision(reduce(_add, (pair.chat for pair in pairs), _NOTHING), len(pairs))
-
-
-def _plainest(low: float, high: float) -> float:
-    """A number above `low` and up to `high` with as few digits as can be, since people copy it into their settings."""
-    exact = Decimal(repr(high))
-    rounded = (float(exact.quantize(Decimal(10) ** -digits, ROUND_FLOOR)) for digits in count())
-    return next(value for value in rounded if value > low) if high > _FLOAT_ERROR else high
 
 
 def _thinned(thresholds: Sequence[float]) -> Sequence[float]:

@@ -21,6 +21,7 @@ class Trial(NamedTuple):
     requests: int  # the answered ones that chose; a chat model may need several to name a key
     request_seconds: float
     request_cost_usd: float | None
+    unanswered: bool = False  # a failed call decided it, and no answer of the model
 
 
 def trials(episode: Episode) -> tuple[Trial, ...] | None:
@@ -32,8 +33,13 @@ def trials(episode: Episode) -> tuple[Trial, ...] | None:
     for call in episode.calls:
         if call.purpose == "decision":
             asked.setdefault(call.step, []).append(call)
+    unanswered = set(episode.unanswered)
+    if not (steps or episode.finished):  # left out, it would count for nothing against the model that failed in it
+        share = 1 / max(len(episode.samples), 1)
+        spent = episode.seconds * share, episode.cost_usd and episode.cost_usd * share
+        return tuple(Trial(name, 0, False, None, False, *spent, 0, *spent, unanswered=True) for name in episode.samples)
     if len(steps) == 1 and steps[0].sample is None:
-        whole = _trial(str(episode.seed), 0, steps[0], asked.get(0, ()))
+        whole = _trial(str(episode.seed), 0, steps[0], asked.get(0, ()), unanswered)
         return (whole._replace(seconds=episode.seconds, cost_usd=episode.cost_usd),)
 
     found = []
@@ -41,7 +47,7 @@ def trials(episode: Episode) -> tuple[Trial, ...] | None:
     for position, step in enumerate(steps):
         if step.sample is None:
             return None
-        trial = _trial(step.sample, met[step.sample], step, asked.get(position, ()))
+        trial = _trial(step.sample, met[step.sample], step, asked.get(position, ()), unanswered)
         if trial.requests > 1:  # a text read in pieces, each of which would be escalated on its own
             return None
         met[step.sample] += 1
@@ -49,7 +55,7 @@ def trials(episode: Episode) -> tuple[Trial, ...] | None:
     return tuple(found)
 
 
-def _trial(sample: str, place: int, step: Step, calls: Sequence[Call]) -> Trial:
+def _trial(sample: str, place: int, step: Step, calls: Sequence[Call], unanswered: set[str]) -> Trial:
     seconds, cost = math.fsum(call.waited for call in calls), total(call.cost_usd for call in calls)
     return Trial(
         sample,
@@ -62,4 +68,6 @@ def _trial(sample: str, place: int, step: Step, calls: Sequence[Call]) -> Trial:
         requests=sum(call.error is None for call in calls),
         request_seconds=seconds,
         request_cost_usd=cost,
+        # Older job folders name no unanswered samples, but their calls say as much.
+        unanswered=sample in unanswered or (step.key is None and all(call.error is not None for call in calls)),
     )

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pytest_s1a.analysis.calibration import MIN_TRUSTED
 from pytest_s1a.core.text import printable
+from pytest_s1a.report.escalation import precision_line
 
 _NAMED = 3  # labels or mistakes in one line of the terminal
 _LABEL_WIDTH = 24
@@ -16,7 +16,7 @@ def lines(figures: Mapping[str, Any]) -> list[str]:
         return []
     found = [_accuracy_line(figures), _recall_line(figures), _mistakes_line(figures)]
     if figures["calibration"]:
-        found += [_calibration_line(figures["calibration"]), _threshold_line(figures["threshold"])]
+        found += [_calibration_line(figures["calibration"]), precision_line(figures["threshold"])]
     return [line for line in found if line]
 
 
@@ -54,23 +54,6 @@ def _mistakes_line(figures: Mapping[str, Any]) -> str:
 
 def _calibration_line(found: Mapping[str, Any]) -> str:
     return f"Brier {found['brier']:.3f}, ECE {found['ece']:.3f} (noise floor {found['ece_noise_floor']:.3f})"
-
-
-def _threshold_line(found: Mapping[str, Any]) -> str:
-    start = f"threshold for {found['wanted'] * 100:g}% precision"
-    if found["chosen_on"] < MIN_TRUSTED or not found["reported_on"]:
-        return f"{start}: too few samples to choose one"
-    if found["probability"] is None:
-        return f"{start}: none reaches it"
-    # Rounded down, so that the figure as printed still trusts the decisions that it was chosen on.
-    start += f": {int(found['probability'] * 1e4 + 1e-6) / 1e4:g}; on the other half"
-    if not found["trusted"]:
-        return f"{start} no decision reaches it"
-    verdict = "" if found["precision"] >= found["wanted"] else ", which falls short"
-    return (
-        f"{start} it covers {found['coverage']:.0%} at {found['precision']:.1%} "
-        f"({found['correct']}/{found['trusted']}){verdict}"
-    )
 
 
 def _short(label: str) -> str:

@@ -5,15 +5,15 @@ from __future__ import annotations
 import csv
 import io
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pytest_s1a.analysis import tradeoff
+from pytest_s1a.analysis.answer import is_baseline, model_speedup
 from pytest_s1a.analysis.pairs import Versus, versus
 from pytest_s1a.analysis.rows import Row, model_name, row_name, task_name
-from pytest_s1a.core.model_names import BASELINES
 from pytest_s1a.core.text import printable
-from pytest_s1a.report import accuracy, escalation, layout, notes
+from pytest_s1a.report import accuracy, answer, escalation, layout, notes
 from pytest_s1a.report.layout import ABSENT, UNKNOWN, dollars, number, score, span
 from pytest_s1a.report.report import run_json
 
@@ -21,6 +21,7 @@ _HEAD = ("N", "errors", "score", "95% interval", "seconds", "steps", "decide ms"
 _SHORT_HEAD = ("N", "err", "score", "95% interval", "sec", "steps", "ms", "dollars")
 _VERSUS_HEAD = ("against", "score diff", "95% interval", "speed-up", "cost ratio")
 _LEGEND = "N: samples. Seconds, steps, dollars: means per episode. ms: the median decision."
+_MORE = "-v adds each row's metrics."
 _IN_ACCURACY_LINES = ("accuracy", "constant_baseline", "brier", "ece", "ece_noise_floor")
 _FAULT_COUNTERS = ("invalid_keys", "invalid_calls", "extra_acts")  # news only when they aren't 0
 _MANY_METRICS = 12
@@ -41,11 +42,13 @@ class _TableRow(NamedTuple):
 
 def terminal(rows: Sequence[Row], width: int, against: str | None = None, *, verbose: bool = False) -> list[str]:
     played = [row for row in rows if row.played]
-    lines = _main_table(played, width) if played else []
+    lines = [line for text in answer.sentences(rows, against) for line in (*layout.wrap(text, width), "")]
+    lines += _main_table(played, width) if played else []
     if compared := [(row, found) for row in played if (found := versus(row, rows, against))]:
         lines += ["", *_versus_table(compared, width)]
     if played:
-        lines += ["", *(line for text in _footnotes(played) for line in layout.wrap(text, width))]
+        more = [_MORE] if not verbose and any(row.metrics for row in played) else []
+        lines += ["", *(line for text in _footnotes(played) + more for line in layout.wrap(text, width))]
     details = [line for row in rows for line in _detail_lines(row, rows, width, verbose)]
     return [*lines, "", *details] if lines and details else lines + details
 
@@ -58,12 +61,12 @@ def markdown(rows: Sequence[Row], against: str | None = None) -> list[str]:
     for row, found in zip(played, compared, strict=True):
         others = _versus_cells(row, found) if found else [""] * len(extra)
         table.append([task_name(row.key), model_name(row), *_cells(row), *others, notes.origin(row)])
-    lines = []
+    lines = [line for text in answer.sentences(rows, against) for line in (layout.markdown_text(text), "")]
     if played:
         lines += layout.markdown_table(table, _text_columns(table[0]))
         lines += ["", " ".join(_footnotes(played)), ""]
     for row in rows:
-        if details := [*notes.notes(row), *filter(None, [_metrics(row)])]:
+        if details := [*notes.notes(row), *filter(None, [_main_metrics(row)])]:
             lines.append(f"- **{layout.markdown_text(row_name(row))}**: {layout.markdown_text('; '.join(details))}")
     return lines
 
@@ -72,6 +75,8 @@ def as_csv(rows: Sequence[Row], against: str | None = None) -> str:
     """Full precision. An unknown cost is a word, since a spreadsheet would add up an empty cell as 0."""
     report = run_json(rows, ok=True, against=against)
     records = [_flat(row) for row in report["rows"]]
+    for row, record in zip((row for row in rows if row.played), records, strict=True):
+        record["speedup"] = model_speedup(row, found) if (found := versus(row, rows, against)) else None
     records += [
         {**row.key._asdict(), "episodes": 0, "planned": row.planned, "notes": "; ".join(notes.notes(row))}
         for row in rows
@@ -118,7 +123,7 @@ def _versus_cells(row: Row, found: Versus) -> list[str]:
         model_name(found.first),
         score(found.score_difference, sign=True),
         span(found.score_difference_ci95, sign=True),
-        _times(found.speedup),
+        _times(model_speedup(row, found)),
         _times(found.cost_ratio) if priced else UNKNOWN,
     ]
 
@@ -193,28 +198,39 @@ def _footnotes(rows: Sequence[Row]) -> list[str]:
 
 
 def _detail_lines(row: Row, rows: Sequence[Row], width: int, verbose: bool) -> list[str]:
-    """The caveats always, one line of metrics, and the study of its mistakes for a model that can be improved."""
-    headline, *study = accuracy.lines(row.figures) or [""]
-    metrics = _metrics(row, skip=_IN_ACCURACY_LINES if row.figures else (), verbose=verbose)
-    details = [*notes.notes(row), *filter(None, ["; ".join(filter(None, [metrics, headline]))])]
-    if verbose or row.conditions.model.get("kind") not in BASELINES:
-        details += [*study, *escalation.lines(tradeoff.curve(row, rows))]
+    """What needs action, and the thresholds. `verbose` adds every metric, and the study of the mistakes."""
+    details, figures = notes.notes(row), row.figures
+    headline, *study = accuracy.lines(figures) or [""]
+    curve = tradeoff.curve(row, rows)
+    if verbose:
+        metrics = _metrics({n: v for n, v in row.metrics.items() if not (figures and n in _IN_ACCURACY_LINES)})
+        details += filter(None, ["; ".join(filter(None, [metrics, headline])), *study])
+    else:
+        details += filter(
+            None, [_metrics({name: row.metrics[name] for name in _FAULT_COUNTERS if row.metrics.get(name)})]
+        )
+        if figures and not is_baseline(row):
+            if figures["unanswered"] or figures["escalated"] or figures["accuracy"] <= figures["constant_baseline"] < 1:
+                details.append(headline)
+            if not curve and figures["threshold"]:
+                details.append(escalation.precision_line(figures["threshold"]))
+    if curve and (verbose or not is_baseline(row)) and (chat := tradeoff.chat_row_of(row, rows)):
+        details += escalation.lines(curve, model_name(chat))
     if len(details) <= 1:
         return [line for text in details for line in layout.wrap(f"{row_name(row)}: {text}", width)]
     indented = [line for text in details for line in layout.wrap(text, width, indent=2)]
     return [*layout.wrap(f"{row_name(row)}:", width), *indented]
 
 
-def _metrics(row: Row, *, skip: Sequence[str] = (), verbose: bool = False) -> str:
+def _main_metrics(row: Row) -> str:
     """Of many metrics, those that the scenario gives a direction are the ones that matter."""
-    metrics = shown = {
-        name: value
-        for name, value in row.metrics.items()
-        if name not in skip and (verbose or value or name not in _FAULT_COUNTERS)
-    }
-    if len(metrics) > _MANY_METRICS and row.conditions.directions and not verbose:
-        shown = {name: v for name, v in metrics.items() if name in row.conditions.directions and v is not None}
-    parts = [f"{printable(name)}={UNKNOWN if value is None else number(value)}" for name, value in shown.items()]
-    if len(shown) < len(metrics):
-        parts.append(f"and {len(metrics) - len(shown)} more in the JSON")
-    return ", ".join(parts)
+    metrics = {name: value for name, value in row.metrics.items() if value or name not in _FAULT_COUNTERS}
+    if len(metrics) <= _MANY_METRICS or not row.conditions.directions:
+        return _metrics(metrics)
+    shown = {name: value for name, value in metrics.items() if name in row.conditions.directions and value is not None}
+    rest = f"and {len(metrics) - len(shown)} more in the JSON" if len(shown) < len(metrics) else ""
+    return ", ".join(filter(None, [_metrics(shown), rest]))
+
+
+def _metrics(metrics: Mapping[str, float | None]) -> str:
+    return ", ".join(f"{printable(name)}={UNKNOWN if v is None else number(v)}" for name, v in metrics.items())

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from pytest_s1a.analysis import tradeoff
 from pytest_s1a.analysis.rows import rows_of
 from pytest_s1a.core.episode import Step
-from pytest_s1a.core.text import digest
 from pytest_s1a.report import escalation
 from tests.analysis.made import CONDITIONS, call, episode
 from tests.project import REPOSITORY
@@ -37,6 +36,7 @@ def curve(*episodes):
 
 def test_a_curve_by_hand():
     found = curve(own(0, 0.55, False), own(1, 0.93, True), chat(0, True, turns=2), chat(1, False), chat(2, True))
+    assert [point.pop("difference_ci95") for point in found["points"]] == [None] * 3
     assert found["points"] == [
         pytest.approx(
             {"escalate_below": below, "escalated_share": share, "accuracy": right, "seconds": s, "cost_usd": usd}
@@ -47,14 +47,13 @@ def test_a_curve_by_hand():
             (1, 1, 0.5, 1.66, 0.0165),
         ]
     ]
-    assert (found["decisions"], found["chat"]["accuracy"], found["chosen"]) == (2, 0.5, None)
-    assert "too few samples" in escalation.lines(found)[-1]
+    assert (found["decisions"], found["chat"]["accuracy"], found["chosen"]["escalate_below"]) == (2, 0.5, None)
 
 
 def test_an_unknown_price_is_unknown_only_where_it_is_paid():
     found = curve(own(0, 0.6, True), own(1, 0.9, True), chat(0, True, cost=None), chat(1, True))
     assert [point["cost_usd"] for point in found["points"]] == [0.001, None, None]
-    assert "cost unknown" in escalation.lines(found)[0]
+    assert "cost unknown" in escalation.lines(found, "llm")[0]
 
 
 def test_a_failed_decision_is_wrong_at_every_threshold():
@@ -63,7 +62,7 @@ def test_a_failed_decision_is_wrong_at_every_threshold():
     found = curve(own(0, 0.6, True), own(1, 0.9, True), *failed, *(chat(seed, True) for seed in range(20)))
     assert (found["points"][-1]["accuracy"], found["points"][-1]["escalated_share"]) == (0.1, 0.1)
     assert found["chosen"]["escalate_below"] is None
-    assert "no threshold" in escalation.lines(found)[-1]
+    assert "no threshold" in escalation.lines(found, "llm")[-1]
 
 
 def test_no_curve_where_it_would_be_a_guess():
@@ -77,16 +76,49 @@ def test_no_curve_where_it_would_be_a_guess():
         assert curve(*(replace(e, conditions=replace(CONDITIONS, **change)) for e in decided), *chatted) is None
 
 
-def test_the_threshold_is_reported_on_samples_that_had_no_say_in_it():
-    choosing = {int(name) for name in sorted(map(str, range(40)), key=digest)[::2]}
-    tops = {seed: 0.6 if seed % 2 else 0.9 for seed in range(40)}
-    chatted = [chat(seed, True) for seed in range(40)]
-    found = curve(*(own(seed, top, top > 0.8 and seed in choosing) for seed, top in tops.items()), *chatted)
-    chosen = found["chosen"]
-    assert (chosen["escalate_below"], chosen["chosen_on"], chosen["reported_on"]) == (0.9, 20, 20)
-    assert chosen["accuracy"] == chosen["escalated_share"] == sum(s % 2 for s in set(tops) - choosing) / 20
-    assert chosen["difference_ci95"][0] < chosen["accuracy"] - 1 < chosen["difference_ci95"][1] < 0
-    assert escalation.lines(found)[-1].endswith("falls short")
+def sure_when_right(count):
+    return [own(seed, *(0.93, True) if seed % 4 else (0.6, False)) for seed in range(count)]
+
+
+def test_a_threshold_is_named_only_once_the_samples_bear_it_out():
+    few, enough = (curve(*sure_when_right(n), *(chat(seed, True) for seed in range(n))) for n in (100, 200))
+    assert (few["chosen"]["escalate_below"], few["chosen"]["needed"]) == (None, 170)
+    assert escalation.lines(few, "llm")[-1].endswith("which would take about 170 samples")
+    chosen = enough["chosen"]
+    assert (chosen["escalate_below"], chosen["escalated_share"], chosen["accuracy"]) == (0.9, 0.25, 1)
+    assert chosen["within_margin"] and 0 < chosen["loss_bound"] <= 0.02
+    assert (chosen["chosen_on"], chosen["reported_on"], chosen["chat"]) == (200, 200, enough["chat"])
+
+
+def test_the_band_is_about_the_difference_from_the_chat_model():
+    found = curve(*sure_when_right(200), *(chat(seed, True) for seed in range(200)))
+    alone, mixed, escalated = (point["difference_ci95"] for point in found["points"])
+    assert alone == pytest.approx([-0.316, -0.19], abs=0.015)  # Clopper-Pearson for 50 of 200
+    assert mixed[0] < 0 < mixed[1] and escalated == [0, 0]
+    assert "100.0% right (difference -2.1 to +2.1 points)" in escalation.lines(found, "llm")[1]
+
+
+@pytest.mark.parametrize("trace", ["named", "a failed call", "no step"])
+def test_the_chat_model_is_not_wrong_where_it_gave_no_answer(trace):
+    def silent(seed):
+        step = Step({}, OPTIONS, None, 0.0, by="chat", expected="a")
+        made = replace(chat(seed, False), trajectory=(step,), seconds=60.0, status="timeout")
+        if trace == "named":
+            return replace(made, unanswered=(str(seed),))
+        return replace(made, calls=(call(error="HTTP 429"),), trajectory=(step,) if trace != "no step" else ())
+
+    found = curve(*sure_when_right(200), *(chat(seed, True) if seed % 4 else silent(seed) for seed in range(200)))
+    assert (found["decisions"], found["unanswered"]) == (150, 50)
+    assert found["chat"] == pytest.approx({"accuracy": 1, "seconds": 1.01, "cost_usd": 0.01})
+    assert found["chosen"]["escalate_below"] == 0.9
+    wrong = curve(*sure_when_right(200), *(chat(seed, seed % 4 > 0) for seed in range(200)))
+    assert wrong["chosen"]["escalate_below"] == 0
+
+
+def test_an_episode_that_failed_before_its_step_counts_against_the_decision_model():
+    failed = [episode(seed, 0.0, trajectory=(), status="error") for seed in range(200, 220)]
+    found = curve(*sure_when_right(200), *failed, *(chat(seed, True) for seed in range(220)))
+    assert (found["decisions"], found["chosen"]["escalate_below"]) == (220, None)
 
 
 @given(st.lists(st.tuples(st.floats(0.5, 1), st.booleans(), st.booleans()), min_size=2, max_size=12))

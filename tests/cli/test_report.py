@@ -163,7 +163,8 @@ def test_the_escalation_curve_of_a_hybrid(chromium, tmp_path):
     own = [played("jev", seed, seconds=1.0) for seed in range(40)]
     own = [replace(one, trajectory=one.trajectory[:1], steps=1, calls=one.calls[:1]) for one in own]
     step = replace(own[1].trajectory[0], by="chat", probabilities=None)
-    chat = [episode(seed, model="llm", trajectory=(replace(step, state={"seed": seed}),)) for seed in range(40)]
+    llm = {"model": "llm", "conditions": replace(CONDITIONS, model={"kind": "llm"}), "answered_by": HOSTILE}
+    chat = [episode(seed, trajectory=(replace(step, state={"seed": seed}),), **llm) for seed in range(40)]
     own_row, chat_row = rows_of([*own, *chat])
     write_report(tmp_path / "report.html", [own_row, replace(chat_row, custom_endpoint=True)])
     with opened(chromium, tmp_path / "report.html") as page:
@@ -173,6 +174,10 @@ def test_the_escalation_curve_of_a_hybrid(chromium, tmp_path):
         ]
         assert texts(page, "#escalation tbody tr")[-1].startswith("llm (custom endpoint) alone")
         assert "predicted" in page.text_content("#escalation .plot")
+        assert page.locator("#escalation .plot [style*='opacity: 0.18']").count() == 1  # the band
+        (answer,) = texts(page, "h1 + .answer")
+        assert answer.startswith(f"On game, jev (stand-in: open-model) is worse than llm (custom endpoint: {AS_TEXT})")
+        assert answer.endswith("which would take about 170 samples.")
 
 
 def test_the_profile_compares_settings_and_earlier_runs(chromium, s1a, project):

@@ -11,9 +11,9 @@ from markupsafe import Markup
 
 from pytest_s1a.analysis import tradeoff
 from pytest_s1a.analysis.accuracy import own_key
-from pytest_s1a.analysis.calibration import MIN_TRUSTED
 from pytest_s1a.analysis.rows import Row
-from pytest_s1a.report import accuracy, escalation
+from pytest_s1a.analysis.statistics import MIN_SAMPLES
+from pytest_s1a.report import escalation
 from pytest_s1a.report.html import charts
 from pytest_s1a.report.html.tasks import StyledRow, Task
 
@@ -46,7 +46,8 @@ class EscalationView:
     task: Task
     styled: StyledRow
     chart: Markup
-    curve: Mapping[str, Any] | None  # None without a chat model in the run
+    chat: StyledRow | None  # None without a chat model in the run, and so is the curve
+    curve: Mapping[str, Any] | None
     points: list[Mapping[str, Any]]  # a few, for the table
     conclusion: str
 
@@ -69,21 +70,25 @@ def escalations(task: Task) -> list[EscalationView]:
     found = []
     for styled in task.styled_rows:
         if curve := tradeoff.curve(styled.row, rows):
-            found.append(_hybrid(task, styled, curve))
+            chat_row = tradeoff.chat_row_of(styled.row, rows)
+            found += [_hybrid(task, styled, chat, curve) for chat in task.styled_rows if chat.row is chat_row]
         elif styled.row.figures and _has_forecasts(styled.row):
             found.append(_alone(task, styled))
     return found
 
 
-def _hybrid(task: Task, styled: StyledRow, curve: Mapping[str, Any]) -> EscalationView:
-    points = curve["points"]
-    threshold = (curve["chosen"] or {}).get("escalate_below")
-    # The chosen threshold's own figures are of the other half, so only its place is marked.
-    chosen = None if threshold is None else min(points, key=lambda point: abs(point["escalate_below"] - threshold))
-    line = [(point["escalated_share"], point["accuracy"]) for point in points]
-    share = chosen["escalated_share"] if chosen else None
-    chart = charts.escalation(styled, line, "predicted accuracy", level=curve["chat"]["accuracy"], chosen=share)
-    return EscalationView(task, styled, chart, curve, escalation.at_quarters(points), escalation.lines(curve)[-1])
+def _hybrid(task: Task, styled: StyledRow, chat: StyledRow, curve: Mapping[str, Any]) -> EscalationView:
+    points, level = curve["points"], curve["chat"]["accuracy"]
+    chart = charts.escalation(
+        styled,
+        [(point["escalated_share"], point["accuracy"]) for point in points],
+        "predicted accuracy",
+        level=level,
+        chosen=curve["chosen"].get("escalated_share"),
+        band=[[level + end for end in point["difference_ci95"]] for point in points if point["difference_ci95"]],
+    )
+    shown = escalation.at_quarters(points)
+    return EscalationView(task, styled, chart, chat, curve, shown, escalation.conclusion(curve, chat.name))
 
 
 def _alone(task: Task, styled: StyledRow) -> EscalationView:
@@ -101,7 +106,7 @@ def _alone(task: Task, styled: StyledRow) -> EscalationView:
         start = bisect_left(tops, percent / 100)
         kept = len(ranked) - start
         # A share of a handful of decisions would draw noise as a trend.
-        if start not in points and (kept >= MIN_TRUSTED or not start):
+        if start not in points and (kept >= MIN_SAMPLES or not start):
             points[start] = {
                 "escalate_below": percent / 100,
                 "escalated_share": start / len(ranked),
@@ -110,9 +115,8 @@ def _alone(task: Task, styled: StyledRow) -> EscalationView:
             }
     line = [(point["escalated_share"], point["accuracy"]) for point in points.values()]
     chart = charts.escalation(styled, line, "share right of those kept", level=row.figures["threshold"]["wanted"])
-    return EscalationView(
-        task, styled, chart, None, escalation.at_quarters(points.values()), accuracy.lines(row.figures)[-1]
-    )
+    conclusion = escalation.precision_line(row.figures["threshold"])
+    return EscalationView(task, styled, chart, None, None, escalation.at_quarters(points.values()), conclusion)
 
 
 def _has_forecasts(row: Row) -> bool:

@@ -87,14 +87,26 @@ def reliability(styled: StyledRow, bins: Sequence[Mapping[str, float]]) -> Marku
 
 
 def escalation(
-    styled: StyledRow, points: Sequence[tuple[float, float]], label: str, *, level: float, chosen: float | None = None
+    styled: StyledRow,
+    points: Sequence[tuple[float, float]],
+    label: str,
+    *,
+    level: float,
+    chosen: float | None = None,
+    band: Sequence[Sequence[float]] = (),
 ) -> Markup:
-    """Accuracy by the share that is escalated. `level` is what to reach, and `chosen` a share to point out."""
+    """Accuracy by the share that is escalated. `level` is what to reach, `chosen` a share to point out.
+
+    `band` has the two ends of an interval for each point.
+    """
     with _axes("decisions escalated", label) as axes:
         _in_percent(axes)
         shares, accuracies = zip(*points, strict=True)
-        axes.set_ylim(max(0.0, math.floor(min(*accuracies, level) * 10 - 0.3) / 10), 1.0)
+        axes.set_ylim(max(0.0, math.floor(min(*accuracies, level, *(low for low, _ in band)) * 10 - 0.3) / 10), 1.0)
         axes.axhline(level, color=_PAINT["muted"], linewidth=1, linestyle=(0, (4, 4)), clip_on=False)
+        if band:
+            lows, highs = zip(*band, strict=True)
+            axes.fill_between(shares, lows, highs, color=_color(styled), alpha=0.18, linewidth=0)
         if chosen is not None:
             axes.axvline(chosen, color=_color(styled), linewidth=1.2, linestyle=(0, (1, 2)))
         dots = "o" if len(points) <= 12 else ""

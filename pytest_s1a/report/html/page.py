@@ -18,7 +18,7 @@ from pytest_s1a.core.errors import DataError, SetupError
 from pytest_s1a.core.files import write_atomically
 from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import stringify
-from pytest_s1a.report import layout, notes
+from pytest_s1a.report import answer, layout, notes
 from pytest_s1a.report.html import answers, profile, replay, scores
 from pytest_s1a.report.html.tasks import StyledRow, duration, money, tasks_of
 from pytest_s1a.storage import load
@@ -61,6 +61,7 @@ def _render(rows: Sequence[Row], root: Path, gate: Mapping[str, Any], against: s
         stand_ins=_answerers(row for row in rows if row.source == "stand-in"),
         custom=_answerers(row for row in rows if row.mark == "custom endpoint"),
         dates=sorted({found["date"][:10] for _, _, found in runs if found}),
+        sentences=answer.sentences(rows, against),
         gate=_gate(gate, styled_rows),
         scores=[scores.scores(task, against) for task in tasks],
         costs=[found for task in tasks if (found := scores.costs(task))],

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
+from pytest_s1a.analysis.answer import model_speedup
 from pytest_s1a.analysis.pairs import Versus, versus
 from pytest_s1a.analysis.rows import Row
-from pytest_s1a.report import layout, notes
+from pytest_s1a.report import notes
+from pytest_s1a.report.answer import times
 from pytest_s1a.report.html import charts
 from pytest_s1a.report.html.tasks import StyledRow, Task, duration, money
 
@@ -30,11 +32,13 @@ class ScoreLine:
 
     @property
     def pace(self) -> str:
-        return _times(self.versus.speedup if self.versus else None, "slower", "as fast", "faster")
+        return times(
+            model_speedup(self.styled.row, self.versus) if self.versus else None, "slower", "as fast", "faster", "×"
+        )
 
     @property
     def price(self) -> str:
-        return _times(self.versus.cost_ratio if self.versus else None, "cheaper", "the same", "dearer")
+        return times(self.versus.cost_ratio if self.versus else None, "cheaper", "the same", "dearer", "×")
 
 
 @dataclass(frozen=True)
@@ -99,10 +103,3 @@ def _scale(rows: list[Row]) -> tuple[float, float]:
     values = [*declared, *(value for row in rows for value in row.score_ci95 or (row.score or 0.0,))] or [0.0]
     low, high = min(values), max(values)
     return low, high if high > low else low + 1
-
-
-def _times(ratio: float | None, below: str, even: str, above: str) -> str:
-    if not ratio:
-        return ""
-    times = layout.number(float(f"{max(ratio, 1 / ratio):.2g}"))
-    return even if times == "1" else f"{times}× {above if ratio > 1 else below}"

@@ -1,0 +1,81 @@
+"""What a run says of each decision model, against the chat model that played the same samples."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pytest_s1a.analysis import tradeoff
+from pytest_s1a.analysis.pairs import Versus, versus
+from pytest_s1a.analysis.rows import Row
+from pytest_s1a.core.model_names import BASELINES, CHAT
+
+Finding = Literal["better", "worse", "too early", "never asked", "chat unanswered"]
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    row: Row
+    versus: Versus  # against the chat model
+    finding: Finding
+    unanswered: int  # of the samples that both played
+    chat_unanswered: int
+    curve: Mapping[str, Any] | None  # of a hybrid with that chat model
+
+
+def conclusions(rows: Sequence[Row], against: str | None = None) -> list[Conclusion]:
+    """`against` picks among several chat models."""
+    chat_rows = [row for row in rows if _kind(row) == CHAT]
+    found = []
+    for row in rows:
+        if not row.played or _kind(row) == CHAT or is_baseline(row):
+            continue
+        compared = [one for chat in chat_rows if (one := versus(row, [chat, row]))]
+        compared = [one for one in compared if one.first.key.model == against] or compared
+        chat_row = tradeoff.preferred_chat(row, [one.first for one in compared])
+        found += [_conclude(row, one) for one in compared if one.first is chat_row]
+    return found
+
+
+def is_baseline(row: Row) -> bool:
+    return _kind(row) in BASELINES
+
+
+def model_speedup(row: Row, compared: Versus) -> float | None:
+    """None beside a baseline, whose time is that of no model, and for a decision model that was never asked."""
+    return None if is_baseline(row) or is_baseline(compared.first) or _never_asked(row) else compared.speedup
+
+
+def _kind(row: Row) -> str:
+    return str(row.conditions.model.get("kind", row.key.model))
+
+
+def _conclude(row: Row, compared: Versus) -> Conclusion:
+    chat = compared.first
+    shared = row.samples.keys() & chat.samples.keys()
+    unanswered, chat_unanswered = (len(_unanswered(side) & shared) for side in (row, chat))
+    low, high = compared.score_difference_ci95 or (0.0, 0.0)
+    finding: Finding
+    if _never_asked(row):
+        finding = "never asked"
+    elif high < 0:
+        finding = "worse"
+    else:
+        finding = "chat unanswered" if chat_unanswered else "better" if low > 0 else "too early"
+    return Conclusion(row, compared, finding, unanswered, chat_unanswered, tradeoff.curve(row, [chat]))
+
+
+def _never_asked(row: Row) -> bool:
+    return _kind(row) != CHAT and row.decision_ms_p50 is None
+
+
+def _unanswered(row: Row) -> set[str]:
+    """Also the samples that an error cut short or left unreached, since no answer decided their score either."""
+    found = {trial.sample for outcome in row.outcomes for trial in outcome.trials or () if trial.unanswered}
+    for outcome in row.outcomes:
+        if (outcome.failed or outcome.status == "timeout") and list(outcome.samples) == [str(outcome.seed)]:
+            found |= outcome.samples.keys()
+        elif outcome.failed or outcome.partial:
+            found |= outcome.samples.keys() - outcome.moves.keys()
+    return found
