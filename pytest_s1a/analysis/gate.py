@@ -1,53 +1,20 @@
-"""The gate: a verdict for each row and margin, against a saved run or against another model."""
+"""The gate: a verdict for each row and margin, against a saved run or against another model or variant."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from pytest_s1a.analysis import statistics, timing
-from pytest_s1a.analysis.margins import Margin
-from pytest_s1a.analysis.pairs import WHOLE_ROW, Paired, is_one_figure, values
-from pytest_s1a.analysis.rows import Row
+from pytest_s1a.analysis import statistics
+from pytest_s1a.analysis.checks import TIME, Check, Pair, compare, is_flawed, method, precluded
+from pytest_s1a.analysis.margins import RECALL, Margin
+from pytest_s1a.analysis.matching import partners
+from pytest_s1a.analysis.rows import Row, task_name
+from pytest_s1a.core.episode import RowKey
 
-Verdict = Literal["invalid", "new", "regressed", "pass", "inconclusive"]
-Reason = Literal[
-    "flawed", "flawed reference", "other data", "stand-in", "lacks samples", "lacks metric", "no seed in common",
-    "unknown cost", "unknown direction", "new row", "new metric",
-    "counted", "repeatable", "timed", "time noise", "one figure", "tested",
-]  # fmt: skip
-
-TIME = "time:"  # starts the metric of a timing check, as in "time:median"
-TIME_NOISE = 0.025  # seconds; a busy CI machine moves an episode's own clock by about this much
-_ROUNDING = 1e-9  # a loss of exactly the margin is within it, however the sums were rounded
 _EVERY_ROW_HAS = ("score", "cost", "steps", "errors", "calls")
-
-
-class Pair(NamedTuple):
-    before: Row | None
-    after: Row
-    saved: bool  # whether `before` is the same row of a saved run, and not another model
-
-
-@dataclass(frozen=True)
-class Check:
-    pair: Pair
-    margin: Margin
-    verdict: Verdict
-    reason: Reason
-    baseline: float | None = None
-    value: float | None = None
-    n: int | None = None
-    difference_ci95: statistics.Interval | None = None
-    p: float | None = None
-    needed: int | None = None  # about how many samples would settle an inconclusive check
-
-    @property
-    def row(self) -> Row:
-        return self.pair.after
+_EACH_LABEL = RECALL + "*"
 
 
 class Idle(NamedTuple):
@@ -71,8 +38,14 @@ class Gate:
         return check.verdict in ("invalid", "regressed") or (self.strict and check.verdict != "pass")
 
     @property
+    def compared(self) -> list[Pair]:
+        pairs = dict.fromkeys(check.pair for check in self.checks)
+        return [pair for pair in pairs if pair.before and not pair.obstacle]
+
+    @property
     def failed(self) -> bool:
-        others = self.idle or self.excess_errors or self.slower or (self.strict and self.unselected)
+        left_out = self.unselected or any(pair.match.removed for pair in self.compared)
+        others = self.idle or self.excess_errors or self.slower or (self.strict and left_out)
         return bool(others) or any(map(self.fails, self.checks))
 
 
@@ -84,120 +57,69 @@ def against_baseline(
     *,
     strict: bool = False,
 ) -> Gate:
-    old = {row.key: row for row in baseline if row.played or row.missing}
-    pairs = [Pair(old.pop(row.key, None), row, saved=True) for row in rows]
+    old = [row for row in baseline if row.played or row.missing]
+    pairs = [Pair(before, row, saved=True) for before, row in zip(partners(rows, old), rows, strict=True)]
     limits = [replace(limit, metric=TIME + limit.metric) for limit in time_limits]
-    return replace(_judge(pairs, [*margins, *limits]), unselected=tuple(old.values()), strict=strict)
+    used = {pair.before.key for pair in pairs if pair.before}
+    unselected = tuple(row for row in old if row.key not in used)
+    return replace(_judge(pairs, [*margins, *limits]), unselected=unselected, strict=strict)
 
 
-def against_model(rows: Sequence[Row], model: str, margins: Sequence[Margin], *, strict: bool = False) -> Gate:
-    references = {row.key[:2]: row for row in rows if row.key.model == model}
-    pairs = [Pair(references.get(row.key[:2]), row, saved=False) for row in rows if row.key.model != model]
+def against_model(
+    rows: Sequence[Row], name: str, margins: Sequence[Margin], *, strict: bool = False, among: Sequence[Row] = ()
+) -> Gate:
+    """`name` is a model, or else a variant. Its rows are taken from `among`, if they are of another run."""
+    found = among or rows
+    by_variant = all(row.key.model != name for row in found) and any(name in variant_names(row.key) for row in found)
+
+    def is_reference(key: RowKey) -> bool:
+        return name in variant_names(key) if by_variant else key.model == name
+
+    def contest(key: RowKey) -> tuple[str, str]:
+        return key.scenario, key.model if by_variant else key.variant
+
+    references = {contest(row.key): row for row in found if is_reference(row.key)}
+    pairs = [Pair(references.get(contest(row.key)), row, saved=False) for row in rows if not is_reference(row.key)]
     return replace(_judge(pairs, margins, list(references.values())), strict=strict)
 
 
+def variant_names(key: RowKey) -> set[str]:
+    """A variant goes by its own name, or as the table has it. So the plain one goes by its scenario's."""
+    return {key.variant, task_name(key)} - {""}
+
+
 def _judge(pairs: Sequence[Pair], margins: Sequence[Margin], references: Sequence[Row] = ()) -> Gate:
-    asked = [(pair, margin) for pair in pairs for margin in margins if _concerns(pair, margin.metric)]
-    plain = [_plain_check(pair, margin) for pair, margin in asked]
-    # Bonferroni: the tests share one 5% chance of a false alarm.
-    alpha = statistics.ALPHA / max(1, sum(check is None for check in plain))
-    checks = tuple(check or _tested(*question, alpha) for check, question in zip(plain, asked, strict=True))
-    known = frozenset(name for pair in pairs for name in (*_EVERY_ROW_HAS, *pair.after.metrics))
-    verdicts = {margin: {check.verdict for check in checks if check.margin == margin} for margin in margins}
-    idle = tuple(Idle(margin, None if found else known) for margin, found in verdicts.items() if found <= {"new"})
+    asked = [(pair, margin, _parts(pair, margin)) for pair in pairs for margin in margins if _concerns(pair, margin)]
+    plain = {(pair, part): precluded(pair, part) for pair, _, parts in asked for part in parts}
+    # Bonferroni: the tested margins share one 5% chance of a false alarm, and the labels of recall.* share their part.
+    tests = sum(any(not plain[pair, m] and method(pair, m.metric) == "tested" for m in ms) for pair, _, ms in asked)
+    checks: list[Check] = []
+    verdicts: dict[Margin, set[str]] = {margin: set() for margin in margins}
+    for pair, margin, parts in asked:
+        alpha = statistics.ALPHA / max(1, tests) / len(parts)
+        checks += (found := [plain[pair, part] or compare(pair, part, alpha) for part in parts])
+        verdicts[margin].update(check.verdict for check in found)
+    idle = tuple(Idle(m, None if found else _metrics(pairs)) for m, found in verdicts.items() if found <= {"new"})
     unjudged = [*references, *(pair.after for pair in pairs if not pair.before)]
     errors = tuple((row, m) for row in unjudged for m in margins if m.metric == "errors" and row.errors > m.allowed(0))
-    return Gate(checks, idle, errors)
+    return Gate(tuple(checks), idle, errors)
 
 
-def _concerns(pair: Pair, metric: str) -> bool:
-    """A scenario's own metric says nothing about the other scenarios."""
-    if metric in _EVERY_ROW_HAS or metric.startswith(TIME) or _is_flawed(pair.after):
+def _parts(pair: Pair, margin: Margin) -> list[Margin]:
+    labels = pair.match.before.recalls if margin.metric == _EACH_LABEL and not pair.obstacle else ()
+    return [replace(margin, metric=RECALL + label) for label in labels] or [margin]
+
+
+def _concerns(pair: Pair, margin: Margin) -> bool:
+    """A scenario's own metric, or its label, says nothing about the other scenarios."""
+    metric, rows = margin.metric, [row for row in (pair.before, pair.after) if row]
+    if metric in _EVERY_ROW_HAS or metric.startswith(TIME) or is_flawed(pair.after):
         return True
-    return any(row and row.metrics.get(metric) is not None for row in (pair.before, pair.after))
+    if any(metric in (_EACH_LABEL, RECALL + label) for row in rows for label in row.recalls):
+        return True
+    return any(row.metrics.get(metric) is not None for row in rows)
 
 
-def _is_flawed(row: Row) -> bool:
-    """Whether its figures can't be judged, whatever they are compared with."""
-    broken = any(outcome.error_kind == "harness" for outcome in row.outcomes)
-    return bool(broken or row.skipped or row.stale or not (row.played and row.finished))
-
-
-def _mismatch(before: Row, after: Row, saved: bool) -> Reason | None:
-    if _is_flawed(before):
-        return "flawed reference"
-    if before.conditions.data_sha256 != after.conditions.data_sha256:
-        return "other data"
-    same_kind = before.conditions.model.get("kind") == after.conditions.model.get("kind")
-    custom = any(row.mark == "custom endpoint" for row in (before, after))
-    if (before.source == "stand-in") != (after.source == "stand-in") and (saved or (same_kind and not custom)):
-        return "stand-in"
-    return "lacks samples" if before.samples.keys() - after.samples.keys() else None
-
-
-def _plain_check(pair: Pair, margin: Margin) -> Check | None:
-    """The verdict, unless it takes a test of significance."""
-    before, after, metric, check = pair.before, pair.after, margin.metric, partial(Check, pair, margin)
-    if reason := "flawed" if _is_flawed(after) else _mismatch(before, after, pair.saved) if before else None:
-        return check("invalid", reason)
-    if metric == "cost" and any(row and row.cost_usd is None for row in (before, after)):
-        return check("invalid", "unknown cost")
-    if not metric.startswith(TIME) and not margin.better(after):
-        return check("invalid", "unknown direction")
-    if before is None:
-        return check("new", "new row")
-    if metric.startswith(TIME):
-        return _timed(pair, margin, timing.timings(before, after))
-    if metric == "errors":
-        return _by_size(pair, margin, "counted", before.errors, after.errors, after.episodes)
-    old, paired = values(before, metric), Paired.of(before, after, metric)
-    if not old:
-        return check("new", "new metric")
-    if len(paired) < len(old):
-        return check("invalid", "lacks metric")
-    figures = paired.mean_before, paired.mean_after
-    one_figure = is_one_figure(after, metric)
-    if one_figure and metric == "failures":
-        return _by_size(pair, margin, "counted", *figures, len(paired))
-    # Running it again would give the same numbers, so there is no noise to test against.
-    if pair.saved and not any(one.live_calls or one.source in ("live", "mixed") for one in after.outcomes):
-        return _by_size(pair, margin, "repeatable", *figures, len(paired))
-    return check("inconclusive", "one figure", *figures, 1) if one_figure or WHOLE_ROW in old else None
-
-
-def _by_size(pair: Pair, margin: Margin, reason: Reason, old: float, new: float, count: int) -> Check:
-    worse = _exceeds(old - new if margin.better(pair.after) == "higher" else new - old, margin.allowed(old), old)
-    return Check(pair, margin, "regressed" if worse else "pass", reason, old, new, count)
-
-
-def _timed(pair: Pair, limit: Margin, timings: timing.Timings) -> Check:
-    if not timings.after:
-        return Check(pair, limit, "invalid", "no seed in common")
-    old, new = (timing.statistic(limit.metric.removeprefix(TIME), side) for side in (timings.before, timings.after))
-    over = _exceeds(new - old, limit.allowed(old), old)
-    if over and new - old < TIME_NOISE:
-        return Check(pair, limit, "pass", "time noise", old, new, len(timings.after))
-    return Check(pair, limit, "regressed" if over else "pass", "timed", old, new, len(timings.after))
-
-
-def _tested(pair: Pair, margin: Margin, alpha: float) -> Check:
-    assert pair.before is not None
-    paired = Paired.of(pair.before, pair.after, margin.metric)
-    sign = 1 if margin.better(pair.after) == "higher" else -1
-    gains = [sign * difference for difference in paired.differences.values()]
-    allowed, interval = margin.allowed(paired.mean_before), paired.interval
-    beyond = _exceeds(-statistics.mean(gains), allowed, paired.mean_before)
-    p = statistics.sign_flip_p(gains) if beyond else None
-    check = Check(pair, margin, "pass", "tested", paired.mean_before, paired.mean_after, len(paired), interval, p)
-    if p is not None and p <= alpha:
-        return replace(check, verdict="regressed")
-    if interval and not _exceeds(-min(sign * end for end in interval), allowed, paired.mean_before):
-        return check
-    needed = (
-        statistics.samples_to_fail(gains, alpha) if beyond else statistics.samples_to_pass(gains, paired.width, allowed)
-    )
-    return replace(check, verdict="inconclusive", needed=needed)
-
-
-def _exceeds(loss: float, allowed: float, scale: float) -> bool:
-    return loss > allowed and not math.isclose(loss, allowed, rel_tol=_ROUNDING, abs_tol=_ROUNDING * abs(scale))
+def _metrics(pairs: Sequence[Pair]) -> frozenset[str]:
+    labels = [RECALL + label for pair in pairs for label in pair.after.recalls]
+    return frozenset([*labels, *(name for pair in pairs for name in (*_EVERY_ROW_HAS, *pair.after.metrics))])

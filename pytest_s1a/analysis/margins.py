@@ -11,6 +11,7 @@ from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.text import printable
 
 TIME_FIELDS = ("min", "max", "mean", "median", "stddev", "iqr")
+RECALL = "recall."  # and then a label, or * for each label
 _FIXED = {"score": "higher", "cost": "lower", "steps": "lower", "errors": "lower"}
 _HIGHER = ("accuracy", "correct", "invariant", "precision", "recall", "decisions_per_second", "decided_share")
 _LOWER = (
@@ -40,7 +41,7 @@ class Margin:
         declared = _FIXED.get(self.metric) or self.direction or row.conditions.directions.get(self.metric)
         if declared:
             return declared
-        if self.metric in _HIGHER or self.metric.startswith("accuracy."):
+        if self.metric in _HIGHER or self.metric.startswith(("accuracy.", RECALL)):
             return "higher"
         return "lower" if self.metric in _LOWER or self.metric.endswith(_LOWER_ENDINGS) else None
 

@@ -21,6 +21,7 @@ _DIGEST_LENGTH = 12  # enough to tell two recordings of one episode apart
 class StepDigest(NamedTuple):
     seen: str  # a checksum of the state and the options
     key: str | None
+    expected: str | None = None
 
 
 class Labelled(NamedTuple):
@@ -43,6 +44,7 @@ class Outcome:
     cassette: str | None = None
     calls: Count = 0
     live_calls: Count = 0
+    chat_calls: Count = 0
     waited: Amount = 0.0  # the part of `seconds` spent on calls over HTTP
     cost_usd: Amount | None = 0.0
     known_cost_usd: Amount = 0.0
@@ -54,6 +56,8 @@ class Outcome:
     rounds: tuple[Amount, ...] = ()
     moves: Mapping[str, tuple[StepDigest, ...]] = field(default_factory=dict)  # by sample
     accuracy: Mapping[str, Number] = field(default_factory=dict)  # by sample: the share of its keys that were expected
+    identities: Mapping[str, str] = field(default_factory=dict)  # by sample
+    unanswered: tuple[str, ...] = ()
     # A saved run holds the row's figures in place of these three.
     decision_seconds: tuple[float, ...] = ()
     labelled: tuple[Labelled, ...] = ()
@@ -63,6 +67,11 @@ class Outcome:
     def failed(self) -> bool:
         return self.status == "error" or self.error_kind is not None
 
+    @property
+    def is_one_sample(self) -> bool:
+        """Whether the episode is its own sample, and not a series of cases."""
+        return len(self.samples) == 1 and str(self.seed) in self.samples
+
     @classmethod
     def of(cls, episode: Episode) -> Outcome:
         calls = episode.calls
@@ -71,7 +80,7 @@ class Outcome:
         labelled = []
         for step in episode.trajectory:
             sample = step.sample or str(episode.seed)
-            moves.setdefault(sample, []).append(StepDigest(_checksum(step), step.key))
+            moves.setdefault(sample, []).append(StepDigest(_checksum(step), step.key, step.expected))
             if step.expected is not None:
                 hits.setdefault(sample, []).append(step.key == step.expected)
                 bare = replace(step, state=None, options=dict.fromkeys(step.options), note=None)
@@ -93,6 +102,7 @@ class Outcome:
             cassette=episode.cassette and episode.cassette[-_DIGEST_LENGTH:],
             calls=len(calls),
             live_calls=sum(call.source == "live" for call in calls),
+            chat_calls=sum(call.role == "chat" for call in calls),
             waited=math.fsum(call.waited for call in calls if call.source != "local"),
             cost_usd=episode.cost_usd,
             known_cost_usd=episode.known_cost_usd,
@@ -104,10 +114,21 @@ class Outcome:
             rounds=episode.rounds,
             moves={sample: tuple(made) for sample, made in moves.items()},
             accuracy={sample: sum(right) / len(right) for sample, right in hits.items()},
+            identities=episode.identities,
+            unanswered=episode.unanswered,
             decision_seconds=episode.rounds or _decision_seconds(episode),
             labelled=tuple(labelled),
             trials=trials(episode),
         )
+
+
+def infer_unanswered(outcome: Outcome) -> tuple[str, ...]:
+    """For a stored episode that doesn't list them: a model's error, or a timeout before the first step."""
+    stuck = outcome.status == "timeout" and outcome.calls and not outcome.steps
+    if outcome.error_kind != "model" and not stuck:
+        return ()
+    keyless = tuple(name for name, made in outcome.moves.items() if any(move.key is None for move in made))
+    return keyless if keyless and not outcome.is_one_sample else tuple(outcome.samples)
 
 
 def count(amounts: list[int | None]) -> int | None:

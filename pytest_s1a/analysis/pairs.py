@@ -7,9 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
+from typing import NamedTuple
 
 from pytest_s1a.analysis import statistics
-from pytest_s1a.analysis.margins import is_expense
+from pytest_s1a.analysis.margins import RECALL, is_expense
+from pytest_s1a.analysis.matching import match
 from pytest_s1a.analysis.outcome import Outcome, StepDigest
 from pytest_s1a.analysis.portable import portable
 from pytest_s1a.analysis.rows import Row, means
@@ -24,14 +26,22 @@ _PER_EPISODE: dict[str, Callable[[Outcome], float | None]] = {
 WHOLE_ROW = "row"  # the one sample of a metric such as ECE, which no single episode has
 
 
+def is_by_sample(row: Row, metric: str) -> bool:
+    """Whether each sample has a value of its own. Any other metric has one for an episode, or for the row."""
+    if metric == "accuracy":
+        return any(outcome.accuracy for outcome in row.outcomes)
+    is_recall = metric.startswith(RECALL) and not any(metric in outcome.metrics for outcome in row.outcomes)
+    return metric == "score" or is_recall
+
+
 def is_one_figure(row: Row, metric: str) -> bool:
     """Whether the episodes' values of `metric` all come from one set of cases, and so are one piece of evidence.
 
     Asking the same cases again says something new of time and cost alone.
     """
-    if metric in ("score", "accuracy", *_PER_EPISODE) or is_expense(metric):
+    if metric in ("score", "accuracy", *_PER_EPISODE) or is_expense(metric) or is_by_sample(row, metric):
         return False
-    cases = sum(len(outcome.samples) for outcome in row.outcomes if list(outcome.samples) != [str(outcome.seed)])
+    cases = sum(len(outcome.samples) for outcome in row.outcomes if not outcome.is_one_sample)
     return cases > len(row.samples) or (cases > 0 and row.episodes == 1)
 
 
@@ -40,7 +50,9 @@ def values(row: Row, metric: str) -> dict[str, float]:
     outcomes = row.outcomes
     if metric == "score":
         return row.samples
-    if metric == "accuracy" and any(outcome.accuracy for outcome in outcomes):
+    if is_by_sample(row, metric):
+        if metric != "accuracy":
+            return row.recalls.get(metric.removeprefix(RECALL), {})
         return means(pair for outcome in outcomes for pair in outcome.accuracy.items())
     own = any(metric in outcome.metrics for outcome in outcomes)
     if metric in _PER_EPISODE and not (own and metric == "calls"):
@@ -50,6 +62,12 @@ def values(row: Row, metric: str) -> dict[str, float]:
     else:
         found = [(WHOLE_ROW, row.metrics.get(metric))]
     return means((name, value) for name, value in found if value is not None)
+
+
+def range_of(row: Row, metric: str) -> statistics.Interval | None:
+    if metric == "score":
+        return row.conditions.score_range
+    return (0.0, 1.0) if metric == "accuracy" or is_by_sample(row, metric) else None
 
 
 @dataclass(frozen=True)
@@ -62,10 +80,10 @@ class Paired:
 
     @classmethod
     def of(cls, before: Row, after: Row, metric: str) -> Paired:
+        """The rows must name their samples alike, as those of a `Match` do."""
         old, new = values(before, metric), values(after, metric)
         shared = [name for name in old if name in new]
-        declared = {"score": after.conditions.score_range, "accuracy": (0.0, 1.0)}.get(metric)
-        return cls({name: old[name] for name in shared}, {name: new[name] for name in shared}, declared)
+        return cls({name: old[name] for name in shared}, {name: new[name] for name in shared}, range_of(after, metric))
 
     def __len__(self) -> int:
         return len(self.before)
@@ -117,9 +135,12 @@ def versus(row: Row, rows: Sequence[Row], against: str | None = None) -> Versus 
     """`against` names the model to compare with, in place of the first."""
     peers = [peer for peer in rows if peer.played and peer.key[:2] == row.key[:2] and _same_task(peer, row)]
     first = next((peer for peer in peers if peer.key.model == against), peers[0] if peers else row)
-    if first is row or not (score := Paired.of(first, row, "score")):
+    if first is row:
         return None
-    seconds, cost = Paired.of(first, row, "seconds"), Paired.of(first, row, "cost")
+    shared = match(first, row).before
+    score, seconds, cost = (Paired.of(shared, row, metric) for metric in ("score", "seconds", "cost"))
+    if not score:
+        return None
     priced = cost and first.cost_usd is not None and row.cost_usd is not None
     return Versus(
         first=first,
@@ -157,7 +178,7 @@ class Change:
 def changes(before: Row, after: Row) -> list[Change]:
     """The shared samples whose score or trajectory changed, the worst first."""
     score = Paired.of(before, after, "score")
-    old, new = _moves(before), _moves(after)
+    old, new = before.moves, after.moves
     found = [
         Change(name, score.before[name], score.after[name], departure)
         for name, difference in score.differences.items()
@@ -166,10 +187,27 @@ def changes(before: Row, after: Row) -> list[Change]:
     return sorted(found, key=lambda change: (change.after == change.before, change.after - change.before))
 
 
-def _moves(row: Row) -> dict[str, tuple[StepDigest, ...]]:
-    return {sample: made for outcome in reversed(row.outcomes) for sample, made in outcome.moves.items()}
+class Collapse(NamedTuple):
+    label: str
+    before: float  # how many of its samples were right
+    after: float
+    samples: int
+
+
+def collapses(before: Row, after: Row) -> list[Collapse]:
+    """The labels that lost at least half of their right answers, and at least two: the mean hides them."""
+    found = []
+    for label, old in before.recalls.items():
+        new = after.recalls.get(label, {})
+        shared = [name for name in old if name in new and name not in after.unanswered]
+        was, now = (math.fsum(side[name] for name in shared) for side in (old, new))
+        if now <= min(was / 2, was - 2):
+            found.append(Collapse(label, was, now, len(shared)))
+    return found
 
 
 def _departure(before: Sequence[StepDigest], after: Sequence[StepDigest]) -> Departure | None:
     steps = enumerate(zip_longest(before, after), start=1)
-    return next((Departure(step, old, new) for step, (old, new) in steps if old != new), None)
+    return next(
+        (Departure(step, old, new) for step, (old, new) in steps if (old and old[:2]) != (new and new[:2])), None
+    )

@@ -27,13 +27,14 @@ def pool(found: Sequence[Dated]) -> list[Row]:
     unplayed: dict[RowKey, Row] = {}
     for _, row in sorted(found, key=lambda dated: dated.date):
         if row.played:
-            groups[row.key].setdefault(json.dumps(_conditions(row), sort_keys=True, default=str), []).append(row)
+            kind = json.dumps(_conditions(row), sort_keys=True, default=str)
+            groups[row.key][kind] = [*groups[row.key].pop(kind, ()), row]  # the newest kind comes last
             unplayed.pop(row.key, None)
         else:
             unplayed[row.key] = row
     rows = []
     for key, kinds in groups.items():
-        merged = [_merge(runs) for runs in kinds.values()]
+        merged = _without_outdated([_merge(runs) for runs in kinds.values()])
         if key in unplayed:
             merged = [replace(row, stale=row.episodes) for row in merged]
         for place, row in enumerate(merged, start=1):
@@ -60,6 +61,19 @@ def _conditions(row: Row) -> dict[str, Any]:
     }
 
 
+def _without_outdated(rows: Sequence[Row]) -> list[Row]:
+    """A run on an earlier state of the same data gives way to the later one, which has most of its samples."""
+    kept: list[Row] = []
+    for row in rows:
+        samples = set(row.identities.values())
+        for older in [older for older in kept if differing(older, row) == ["input data"]]:
+            if 2 * sum(identity in samples for identity in older.identities.values()) > len(older.samples):
+                kept = [other for other in kept if other is not older]
+                row = replace(row, repeats=row.repeats + older.repeats + older.episodes)
+        kept.append(row)
+    return kept
+
+
 def _merge(runs: Sequence[Row]) -> Row:
     """The runs come oldest first."""
     if len(runs) == 1:
@@ -70,6 +84,11 @@ def _merge(runs: Sequence[Row]) -> Row:
         by_seed: dict[int, list[Outcome]] = {}
         for outcome in run.outcomes:
             by_seed.setdefault(outcome.seed, []).append(outcome)
+        if run.identities and not run.conditions.data_sha256:  # then nothing says that a seed is the same sample
+            again = set(run.identities.values())
+            moved = [s for s, (one, *_) in newest.items() if one.is_one_sample and again & {*one.identities.values()}]
+            for seed in moved:
+                del newest[seed]
         newest |= by_seed
         dropped = (dropped - set(by_seed)) | {*run.missing, *run.skipped}
     outcomes = tuple(outcome for seed in sorted(newest) for outcome in newest[seed])
@@ -85,6 +104,7 @@ def _merge(runs: Sequence[Row]) -> Row:
         outcomes=outcomes,
         missing=missing,
         skipped=skipped,
+        deselected=frozenset(seed for run in runs for seed in run.deselected) - accounted - missing.keys(),
         job_dirs=tuple(dict.fromkeys(folder for run in runs for folder in run.job_dirs)),
         repeats=sum(run.episodes for run in runs) - len(outcomes),
         stale=len(dropped & set(newest)),

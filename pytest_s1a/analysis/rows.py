@@ -10,8 +10,9 @@ from functools import cached_property
 from typing import Any
 
 from pytest_s1a.analysis import accuracy, statistics
-from pytest_s1a.analysis.outcome import Outcome
+from pytest_s1a.analysis.outcome import Outcome, StepDigest
 from pytest_s1a.core.episode import Conditions, Episode, RowKey, total
+from pytest_s1a.core.model_names import BASELINES, CHAT
 from pytest_s1a.core.text import printable
 
 _REASON_LENGTH = 500  # with room for a command that is to be copied
@@ -27,6 +28,7 @@ class Row:
     custom_endpoint: bool = False
     missing: Mapping[int, str] = field(default_factory=dict)  # selected seeds that gave no episode, and why
     skipped: Mapping[int, str] = field(default_factory=dict)
+    deselected: frozenset[int] = frozenset()  # seeds of the row that -k, --lf or the like left out
     job_dirs: tuple[str, ...] = ()
     repeats: int = 0  # episodes left out in pooling, because a newer run played the same seed
     stale: int = 0  # episodes from an older run, because a newer one selected them and didn't play them
@@ -56,6 +58,41 @@ class Row:
     @property
     def errors(self) -> int:
         return sum(outcome.failed for outcome in self.outcomes)
+
+    @cached_property
+    def unanswered(self) -> frozenset[str]:
+        """The samples whose score a failed call decided."""
+        return frozenset(name for outcome in self.outcomes for name in outcome.unanswered if name in outcome.samples)
+
+    @property
+    def never_asked(self) -> bool:
+        """Whether the row bears the name of a decision model that got no request."""
+        kind = self.conditions.model.get("kind")
+        if not self.played or kind in (None, CHAT) or any(one.calls > one.chat_calls for one in self.outcomes):
+            return False
+        return kind not in BASELINES or any(outcome.calls for outcome in self.outcomes)
+
+    @cached_property
+    def identities(self) -> dict[str, str]:
+        """By sample. Empty unless every sample has one."""
+        found = {name: outcome.identities.get(name, "") for outcome in self.outcomes for name in outcome.samples}
+        return found if all(found.values()) else {}
+
+    @cached_property
+    def moves(self) -> dict[str, tuple[StepDigest, ...]]:
+        """By sample, from the first episode that has it."""
+        return {sample: made for outcome in reversed(self.outcomes) for sample, made in outcome.moves.items()}
+
+    @cached_property
+    def recalls(self) -> dict[str, dict[str, float]]:
+        """By label and sample: the share of the steps that expected this label and got it."""
+        hits: dict[str, list[tuple[str, float]]] = {}
+        for outcome in self.outcomes:
+            for sample, made in outcome.moves.items():
+                for move in made:
+                    if move.expected is not None:
+                        hits.setdefault(move.expected, []).append((sample, move.key == move.expected))
+        return {label: means(hits[label]) for label in sorted(hits)}
 
     @property
     def statuses(self) -> dict[str, int]:
@@ -181,6 +218,7 @@ class RowBuilder:
     def __init__(self, key: RowKey) -> None:
         self.key = key
         self.planned: set[int] = set()
+        self.deselected: set[int] = set()
         self.skipped: dict[int, str] = {}
         self.failed: dict[int, str] = {}
         self._outcomes: list[Outcome] = []
@@ -203,6 +241,7 @@ class RowBuilder:
             custom_endpoint=self._custom_endpoint,
             missing={seed: self.failed.get(seed, not_reached) for seed in sorted(missing)},
             skipped={seed: why for seed, why in sorted(self.skipped.items()) if seed not in played},
+            deselected=frozenset(self.deselected - self.planned - played),
             job_dirs=(job_dir,) if job_dir else (),
         )
 

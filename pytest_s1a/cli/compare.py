@@ -7,7 +7,9 @@ import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pytest_s1a.cli.arguments import UsageError
 from pytest_s1a.core.errors import DataError
+from pytest_s1a.core.text import printable, suggest
 
 if TYPE_CHECKING:
     from pytest_s1a.analysis.rows import Row
@@ -37,26 +39,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--strict", "--s1a-strict", action="store_true", help="also fail on new, inconclusive and unselected rows"
     )
+    parser.add_argument(
+        "--against", "--s1a-against", metavar="NAME", help="set B's other rows against this model or variant of A"
+    )
     parser.add_argument("--format", choices=("terminal", "markdown", "json"), default="terminal")
 
 
 def run(args: argparse.Namespace) -> int:
-    from pytest_s1a.analysis.gate import against_baseline
+    from pytest_s1a.analysis.gate import against_baseline, against_model, variant_names
     from pytest_s1a.analysis.margins import parse_margins, parse_time_limits
     from pytest_s1a.report import comparison, report, verdicts
 
     limits = parse_time_limits(args.benchmark_compare_fail)
     margins = parse_margins(args.compare_fail or (() if limits else _DEFAULT_MARGINS), "--compare-fail")
     baseline, rows = _one_run([args.baseline]), _one_run(args.current)
-    gate = against_baseline(rows, baseline, margins, limits, strict=args.strict)
+    if args.against:
+        known = {name for row in baseline for name in (row.key.model, *variant_names(row.key))}
+        if args.against not in known:
+            raise UsageError(f"--against {printable(args.against)} isn't in A. {suggest(args.against, known)}")
+        if limits:
+            raise UsageError("--against holds no time limits. Leave out --benchmark-compare-fail.")
+        gate = against_model(rows, args.against, margins, strict=args.strict, among=baseline)
+        baseline = []
+    else:
+        gate = against_baseline(rows, baseline, margins, limits, strict=args.strict)
     if args.format == "json":
         found = report.run_json(rows, ok=not gate.failed) | verdicts.as_json(gate)
         lines = [report.dumps(found | {"differences": comparison.differences_json(rows, baseline)}, depth=3)]
     elif args.format == "markdown":
-        lines = [*verdicts.markdown(gate), *comparison.differences_markdown(rows, baseline)]
+        lines = [*verdicts.markdown(gate), *(comparison.differences_markdown(rows, baseline) if baseline else ())]
     else:
         width = shutil.get_terminal_size().columns
-        lines = [*comparison.differences(rows, baseline, width), "", *verdicts.terminal(gate, width)]
+        lines = [*comparison.differences(rows, baseline, width), ""] if baseline else []
+        lines += verdicts.terminal(gate, width)
     print("\n".join(lines))
     return 1 if gate.failed else 0
 

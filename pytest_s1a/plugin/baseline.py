@@ -1,22 +1,25 @@
-"""Finding the saved run that `--benchmark-compare` names.
+"""Finding the saved run that `--benchmark-compare` names, and telling which run may become one.
 
 pytest-benchmark only warns of a missing or damaged file, and then takes an older one or none. A gate must know.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
-from pytest_s1a.analysis.rows import Row
+from pytest_s1a.analysis.rows import Row, row_name
 from pytest_s1a.core.errors import DataError
 from pytest_s1a.plugin.storage import NUMBERED, matching, storage_of
+from pytest_s1a.report.notes import plural
 from pytest_s1a.storage import provenance, saved
 from pytest_s1a.storage.stored import read_result
 
 _LISTED = 3
+_MOST_UNANSWERED = 0.05  # of a row: a usual margin, which a later gate would have to spend on these samples alone
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,18 @@ def find_baseline(config: pytest.Config) -> Baseline:
         other_machine=not provenance.is_this_machine(run.get("machine_info")),
         problem=several if wanted is not True and len(files) > 1 else None,
     )
+
+
+def unfit_to_save(rows: Sequence[Row], *, interrupted: bool) -> str | None:
+    """Why later runs shouldn't be measured by this one."""
+    if interrupted or not all(row.finished for row in rows):
+        return "it is unfinished"
+    for row in rows:
+        if row.deselected:
+            return f"{row_name(row)} lacks {plural(len(row.deselected), 'deselected episode')}"
+        if len(row.unanswered) > _MOST_UNANSWERED * len(row.samples):
+            return f"{row_name(row)} left {len(row.unanswered):,} of {len(row.samples):,} samples unanswered"
+    return None
 
 
 def _not_found(folder: Path, wanted: str | bool) -> str:

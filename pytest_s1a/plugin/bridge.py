@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -17,7 +17,9 @@ import pytest
 
 from pytest_s1a.analysis import timing
 from pytest_s1a.analysis.margins import Margin
+from pytest_s1a.analysis.portable import portable
 from pytest_s1a.analysis.rows import Row, model_name, task_name
+from pytest_s1a.core.episode import RowKey
 from pytest_s1a.core.files import write_atomically
 from pytest_s1a.plugin.baseline import Baseline
 from pytest_s1a.report import report
@@ -65,28 +67,37 @@ class BenchmarkAdapter:
         benchmarks = self._session.benchmarks if self._session else ()
         return {bench.fullname for bench in benchmarks if not bench.fullname.startswith(_PREFIX)}
 
-    def add_rows(self, rows: Sequence[Row]) -> None:
+    def add_rows(self, rows: Sequence[Row], parameters: Mapping[RowKey, Mapping[str, str]]) -> None:
         """Before pytest-benchmark finishes."""
         if not (session := self._session):
             return
         self._rows = rows
-        session.benchmarks.extend(_benchmark(row) for row in rows if row.played)
+        grouped = [part.removeprefix("param:") for part in session.group_by.split(",") if part.startswith("param:")]
+        for row in (row for row in rows if row.played):
+            # pytest-benchmark expects every benchmark to have what it groups by. A setting will do, too.
+            settings = portable(row.conditions).settings
+            wanted = {name: settings.get(name) for name in grouped}
+            session.benchmarks.append(_benchmark(row, {**wanted, **parameters.get(row.key, {})}))
         session.compare_fail = [_OrdinaryCheck(check) for check in session.compare_fail or ()]
         session.save_json = lambda run: self._write(Path(session.json), run, numbered=False)
         if hasattr(session.storage, "path"):
             session.storage.save = lambda run, name: self._write(Path(f"{name}.json"), run, numbered=True)
 
-    def withhold(self, why: str, *, spare_file: bool) -> list[str]:
-        """Keeps this run from becoming the next one's baseline, and says so where a save had been asked for."""
-        session, remarks = self._session, []
-        if session and (session.save or session.autosave):
-            session.save = session.autosave = None
-            remarks.append(f"This run was not saved as a baseline{why}")
-        # The file of --benchmark-json may well be a committed baseline.
-        if session and spare_file and session.json and Path(session.json).is_file():
-            remarks.append(f"{session.json} still holds an earlier run{why.replace('it is', 'this one is')}")
-            session.json = None
-        return remarks
+    def refuse_to_save(self) -> bool:
+        """Whether a save had been asked for."""
+        session = self._session
+        if not session or not (session.save or session.autosave):
+            return False
+        session.save = session.autosave = None
+        return True
+
+    def refuse_to_overwrite(self) -> Path | None:
+        """The file of --benchmark-json, if it exists: it may well be a committed baseline."""
+        session = self._session
+        if not session or not session.json or not (path := Path(session.json)).is_file():
+            return None
+        session.json = None
+        return path
 
     def take_regressions(self) -> list[str]:
         """After it has finished: the ordinary benchmarks' regressions, which it would raise as an exception."""
@@ -176,7 +187,7 @@ class _OrdinaryCheck:
         return None if current.fullname.startswith(_PREFIX) else self._check.fails(current, compared)
 
 
-def _benchmark(row: Row) -> Any:
+def _benchmark(row: Row, parameters: Mapping[str, Any]) -> Any:
     from pytest_benchmark.stats import Metadata
 
     task = task_name(row.key)
@@ -185,7 +196,7 @@ def _benchmark(row: Row) -> Any:
         fullname=f"{_PREFIX}{task}[{row.key.model}]",
         group=task,
         param=row.key.model,
-        params=row.key._asdict(),
+        params={**parameters, **row.key._asdict()},
         extra_info=saved.extra_info(row, report.summary_json(row)),
         cprofile_stats=None,
         has_error=False,

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_s1a.analysis.gate import TIME, Gate, against_baseline, against_model
+from pytest_s1a.analysis.checks import TIME
+from pytest_s1a.analysis.gate import Gate, against_baseline, against_model
 from pytest_s1a.analysis.margins import parse_margins
 from pytest_s1a.analysis.rows import Row
 from pytest_s1a.core.model_names import DEFAULT_MODELS
-from pytest_s1a.core.text import printable, suggest
 from pytest_s1a.models.registry import row_name_of
 from pytest_s1a.plugin.baseline import find_baseline
 from pytest_s1a.plugin.bridge import time_limits
@@ -23,17 +23,15 @@ class Gating:
 
     def __init__(self, config: pytest.Config, options: RunOptions) -> None:
         self.models = tuple(map(row_name_of, options.models or DEFAULT_MODELS))
-        self.against = options.against and row_name_of(options.against)
+        model = row_name_of(options.against or "")
+        self.against = model if model in self.models else options.against  # a variant is known once tests are collected
         self.margins = parse_margins(options.compare_fail)
         self.time_limits = time_limits(config)
         self.baseline = baseline = find_baseline(config)
         self._strict = options.strict
         # Why no episode may run. A timing gate is ours to refuse only once an s1a test turns out to be selected.
         self.refusal = baseline.problem if self.time_limits else None
-        if self.against and self.against not in self.models:
-            hint = suggest(self.against, self.models)
-            raise pytest.UsageError(f"--s1a-against={printable(self.against)} isn't among --model. {hint}")
-        if options.against and self.margins and len(self.models) < 2:
+        if self.against in self.models and self.margins and len(self.models) < 2:
             raise pytest.UsageError(f"--s1a-against={options.against} leaves no model to judge. Add one to --model.")
         if options.strict and not (self.margins or self.time_limits):
             raise pytest.UsageError(

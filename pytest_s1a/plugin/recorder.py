@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import uuid
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,13 @@ from pytest_s1a.report.report import summary_json
 from pytest_s1a.storage.jobs import Job
 from pytest_s1a.storage.provenance import provenance
 
+_RERUN = "some episodes were rerun: the first try that ended without an error counts, and no other"
+
 
 class RunRecorder:
     def __init__(self, root: Path, results: Path, models: tuple[str, ...]) -> None:
         self.disk_error: str | None = None
+        self.parameters: dict[RowKey, Mapping[str, str]] = {}  # of each row's test
         self._run_id = str(uuid.uuid4())
         self._root = root
         self._results = results
@@ -26,28 +30,29 @@ class RunRecorder:
         self._rows: dict[RowKey, RowBuilder] = {}
         self._jobs: dict[RowKey, Job] = {}
         self._damaged: set[RowKey] = set()  # their folders lack an episode, so they must stay unfinished
+        self._counted: set[tuple[RowKey, int]] = set()
 
     def __bool__(self) -> bool:
         return bool(self._rows)
 
-    def take(self, news: Mapping[str, Any]) -> None:
+    def take(self, news: Mapping[str, Any], *, is_retry: bool = False, retried: bool = False) -> None:
         """`news` is what a report of an s1a test carries."""
         for entry in news.get("plan", ()):
-            self._builder(entry["row"]).planned.update(entry["seeds"])
+            builder = self._builder(entry["row"])
+            builder.planned.update(entry["seeds"])
+            builder.deselected.update(entry["deselected"])
+            self.parameters[builder.key] = entry["parameters"]
         if "episode" in news:
             try:
                 episode = Episode.from_json(json.loads(news["episode"]))
             except ValueError as error:
                 self._builder(news["row"]).failed[news["seed"]] = f"its record can't be stored: {error}"
                 return
-            trial_id = uuid.uuid4()
-            try:
-                self._store(episode, trial_id)
-            except KeyboardInterrupt:
-                self._store(episode, trial_id)
-                raise
-            finally:
-                self._builder(episode.row).add(episode)
+            # A retry may make up for an error. To let it replace an answer would score the best of several tries.
+            if retried and episode.error_kind:
+                self._builder(episode.row).failed[episode.seed] = episode.error or ""
+            elif not (is_retry and (episode.row, episode.seed) in self._counted):
+                self._count(replace(episode, notes=(*episode.notes, _RERUN)) if is_retry or retried else episode)
         elif "skipped" in news:
             self._builder(news["row"]).skipped[news["seed"]] = news["skipped"]
         elif "failed" in news:
@@ -66,6 +71,17 @@ class RunRecorder:
                 except OSError as error:
                     self._note(error)
         return rows
+
+    def _count(self, episode: Episode) -> None:
+        self._counted.add((episode.row, episode.seed))
+        trial_id = uuid.uuid4()
+        try:
+            self._store(episode, trial_id)
+        except KeyboardInterrupt:
+            self._store(episode, trial_id)
+            raise
+        finally:
+            self._builder(episode.row).add(episode)
 
     def _builder(self, row: Any) -> RowBuilder:
         key = RowKey(*row)

@@ -10,6 +10,7 @@ import pytest
 
 from pytest_s1a.core.errors import S1AError
 from pytest_s1a.plugin import junit
+from pytest_s1a.plugin.baseline import unfit_to_save
 from pytest_s1a.plugin.bridge import BenchmarkAdapter, count_as_benchmarks
 from pytest_s1a.plugin.gating import Gating
 from pytest_s1a.plugin.options import run_options
@@ -82,7 +83,8 @@ class Reporting:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if not (news := getattr(report, "s1a", None)):
             return
-        self._recorder.take(news)
+        # pytest-rerunfailures numbers the tries, and marks the one that it is about to repeat.
+        self._recorder.take(news, is_retry=bool(getattr(report, "rerun", 0)), retried=str(report.outcome) == "rerun")
         del vars(report)["s1a"]  # pytest keeps every report, and an episode may hold megabytes of pictures
         if self._recorder.disk_error:
             # Further episodes would be paid for and lost.
@@ -98,15 +100,15 @@ class Reporting:
             output.rows = self._recorder.finish(_stopped_by(session))
             output.gate = self._gating.judge(output.rows, self._benchmarks.other_benchmarks)
         if output.rows or output.gate:
-            self._benchmarks.add_rows(output.rows)
+            self._benchmarks.add_rows(output.rows, self._recorder.parameters)
             if output.rows and self._gating.time_limits and baseline.other_machine:
                 output.remarks.append(_OTHER_MACHINE)
-            if session.exitstatus == pytest.ExitCode.INTERRUPTED or not all(row.finished for row in output.rows):
-                output.remarks += self._benchmarks.withhold(", because it is unfinished.", spare_file=True)
-            elif output.failed:
-                output.remarks += self._benchmarks.withhold(
-                    ". To accept it, save it without the gate.", spare_file=False
-                )
+            unfit = unfit_to_save(output.rows, interrupted=session.exitstatus == pytest.ExitCode.INTERRUPTED)
+            if (unfit or output.failed) and self._benchmarks.refuse_to_save():
+                why = f", because {unfit}." if unfit else ". To accept it, save it without the gate."
+                output.remarks.append(f"This run was not saved as a baseline{why}")
+            if unfit and (kept := self._benchmarks.refuse_to_overwrite()):
+                output.remarks.append(f"{kept} still holds an earlier run. This one was not saved, because {unfit}.")
             if getattr(self._config.option, "benchmark_compare", None) and baseline.problem:
                 output.remarks.append(baseline.problem)
         return (yield)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import inspect
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -16,9 +16,10 @@ from pytest_s1a.core.flags import model_names
 from pytest_s1a.core.model_names import DEFAULT_MODELS
 from pytest_s1a.core.scenario import Scenario
 from pytest_s1a.core.settings import NOT_IN_REQUESTS, Setup, knows, read_project, set_up
-from pytest_s1a.core.text import printable, slug
+from pytest_s1a.core.text import printable, slug, suggest
 from pytest_s1a.models.registry import Registry, row_name_of
 from pytest_s1a.plugin import alias, verbs
+from pytest_s1a.plugin.namesakes import TestFiles, scenario_of, tests_in
 from pytest_s1a.plugin.options import RunOptions
 
 _PARAMETER = "_s1a_entry"
@@ -32,7 +33,9 @@ class Benchmark:
     nodeid: str
     name: str
     verbs: list[str]
-    plain: bool
+    plain: bool  # whether its rows leave its name out
+    file: Path
+    seeds: range = range(1)  # before -k and the like
     setup: Setup | None = None
     # Whether it is selected is known only later, and a problem matters only then.
     problem: SetupError | None = None
@@ -54,6 +57,7 @@ class Planned:
     seed: int
     row: RowKey
     wider_variant: str | None  # without the settings that change no request, if it has any
+    parameters: dict[str, str] = field(default_factory=dict)  # the test's own
 
 
 planned = pytest.StashKey[Planned]()
@@ -76,14 +80,15 @@ class Selection:
         return Registry(self._project["models"], added)
 
     def parametrize(self, metafunc: pytest.Metafunc, mark: pytest.Mark) -> None:
-        scenario = _scenario_of(mark)
+        scenario = scenario_of(mark)
         if scenario is None:
             pytest.fail(f"{metafunc.definition.nodeid}: write @pytest.mark.s1a(Scenario(...)).", pytrace=False)
         self._config.addinivalue_line("markers", f"{scenario.name}: {printable(scenario.description) or 'a scenario'}")
         definition = metafunc.definition
         name = f"{metafunc.cls.__name__}.{definition.name}" if metafunc.cls else definition.name
-        plain = name == f"test_{scenario.name}" or _count_tests(metafunc.module, scenario.name) <= 1
-        benchmark = Benchmark(scenario, definition.nodeid, name, verbs.verbs_among(metafunc.fixturenames), plain)
+        plain = name == f"test_{scenario.name}" or len(tests_in(metafunc.module, scenario.name)) <= 1
+        used = verbs.verbs_among(metafunc.fixturenames)
+        benchmark = Benchmark(scenario, definition.nodeid, name, used, plain, definition.path)
         self._collected.append(benchmark)
         models, seeds = [""], range(1)
         try:
@@ -91,6 +96,7 @@ class Selection:
             models, seeds = self._models(), self._seeds(benchmark.setup)
         except SetupError as problem:
             benchmark.problem = problem
+        benchmark.seeds = seeds
         metafunc.fixturenames.extend(wanted for wanted in (_PARAMETER, "seed") if wanted not in metafunc.fixturenames)
         entries = [Entry(benchmark, model) for model in models]
         metafunc.parametrize(
@@ -110,21 +116,54 @@ class Selection:
         names = {model: registry.settings(model).name for model in dict.fromkeys(e.model for e in entries.values())}
         if len({slug(name) for name in names.values()}) < len(names):
             raise SetupError("two of the models have one name. Name them in [tool.s1a.models.NAME].")
-        # Tests in two files may each be the only one there.
-        for benchmark in benchmarks:
-            rivals = sum(other.scenario.name == benchmark.scenario.name for other in self._collected) > 1
-            benchmark.plain &= not rivals or benchmark.name == f"test_{benchmark.scenario.name}"
+        self._name(benchmarks, items[0].session)
 
         owners: dict[RowKey, str] = {}
         for item, entry in entries.items():
             item.stash[planned] = episode = _planned(item, entry, names[entry.model])
             if (other := owners.setdefault(episode.row, entry.benchmark.nodeid)) != entry.benchmark.nodeid:
                 raise SetupError(f"{other} and {entry.benchmark.nodeid} would share a row. Rename one of them.")
+        self._check_against(list(owners))
         return [item.stash[planned] for item in entries]
 
     def outline(self, plan: list[Planned]) -> list[dict[str, Any]]:
         """The plan as the controller gets it."""
-        return [{"row": list(row), "seeds": [episode.seed for episode in run]} for row, run in by_row(plan).items()]
+        return [
+            {
+                "row": list(row),
+                "seeds": [episode.seed for episode in run],
+                "deselected": sorted(set(run[0].benchmark.seeds) - {episode.seed for episode in run}),
+                "parameters": run[0].parameters,
+            }
+            for row, run in by_row(plan).items()
+        ]
+
+    def _name(self, benchmarks: list[Benchmark], session: pytest.Session) -> None:
+        """Tests in two files may each be the only one there, or have the same name."""
+        root, folders = self._options.root, dict[Path, TestFiles]()
+        collected = [(other.scenario.name, other.file, other.name) for other in self._collected]
+        for benchmark in benchmarks:
+            scenario, file, name = benchmark.scenario.name, benchmark.file, benchmark.name
+            parts = file.relative_to(root).parts if file.is_relative_to(root) else ()
+            folder = root / parts[0] if len(parts) > 1 else file.parent
+            files = folders.setdefault(folder, TestFiles(session, folder, recursive=len(parts) > 1))
+            usual = f"test_{scenario}"
+            mention = "" if benchmark.plain and name != usual else f"def {name.rpartition('.')[2]}("
+            tests = files.tests(scenario, beside=file, mention=mention)
+            tests |= {(path, test) for of, path, test in collected if of == scenario}
+            benchmark.plain &= len(tests) == 1 or name == usual
+            if file != min((path for path, test in tests if test == name), key=lambda path: (path.stem != usual, path)):
+                benchmark.name, benchmark.plain = benchmark.nodeid, False
+
+    def _check_against(self, rows: list[RowKey]) -> None:
+        if not (wanted := self._options.against) or row_name_of(wanted) in map(row_name_of, self._models()):
+            return
+        from pytest_s1a.analysis.gate import variant_names
+
+        known = {*map(row_name_of, self._models()), *(name for row in rows for name in variant_names(row))}
+        if wanted not in known:
+            hint = suggest(wanted, known)
+            raise SetupError(f"--s1a-against={printable(wanted)} isn't among --model, nor a selected variant. {hint}")
 
     def _models(self) -> list[str]:
         ours, shared = model_names(self._config.option.s1a_model), model_names(self._config.option.s1a_model_alias)
@@ -195,28 +234,12 @@ def _planned(item: Any, entry: Entry, model_name: str) -> Planned:
     variant = ",".join(filter(None, [*head, *changes.values()]))
     wider = ",".join(filter(None, [*head, *(change for key, change in changes.items() if key not in NOT_IN_REQUESTS)]))
     row = RowKey(benchmark.scenario.name, variant, model_name)
-    return Planned(benchmark, benchmark.setup, entry.model, seed, row, None if wider == variant else wider)
+    given = {name: value for name, value in item.callspec.params.items() if name not in (_PARAMETER, "seed")}
+    # Any other object may print its address, or the user's data.
+    own = {name: str(value) if isinstance(value, int | float) else parameters for name, value in given.items()}
+    own |= {name: value for name, value in given.items() if type(value) is str and value in parameters}
+    return Planned(benchmark, benchmark.setup, entry.model, seed, row, None if wider == variant else wider, own)
 
 
 def _item_id(model: str, seed: int) -> str:
     return f"{row_name_of(model)}-seed{seed}"
-
-
-def _scenario_of(mark: pytest.Mark) -> Scenario | None:
-    given = [*mark.args, *mark.kwargs.values()]
-    return given[0] if mark.name == "s1a" and len(given) == 1 and isinstance(given[0], Scenario) else None
-
-
-def _count_tests(owner: Any, scenario: str, inherited: bool = False) -> int:
-    """The scenario's tests in a module or class, selected or not: a row's name mustn't hang on the selection."""
-    marks = getattr(owner, "pytestmark", [])
-    marks = [getattr(mark, "mark", mark) for mark in (marks if isinstance(marks, list | tuple) else [marks])]
-    named = [found.name for mark in marks if (found := _scenario_of(mark))]
-    marked = named[0] == scenario if named else inherited
-    if inspect.isfunction(owner):
-        return int(marked)
-    return sum(
-        _count_tests(member, scenario, marked)
-        for name, member in vars(owner).items()
-        if name.lower().startswith("test") and (inspect.isfunction(member) or inspect.isclass(member))
-    )

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from pytest_s1a.analysis import timing
+from pytest_s1a.analysis.matching import Match, match, partners
 from pytest_s1a.analysis.outcome import StepDigest
-from pytest_s1a.analysis.pairs import Change, Paired, changes
+from pytest_s1a.analysis.pairs import Change, Paired, changes, collapses
 from pytest_s1a.analysis.pooling import differing
 from pytest_s1a.analysis.rows import Row, row_name
 from pytest_s1a.core.text import printable
@@ -17,6 +18,7 @@ from pytest_s1a.report.layout import markdown_text, number
 _METRICS = ("score", "steps", "cost", "seconds")
 _SHOWN = 5  # changed samples per row; the JSON has them all
 _KEY_LENGTH = 40
+_KINDS = ("added", "removed", "relabelled")
 
 
 def differences(rows: Sequence[Row], baseline: Sequence[Row], width: int) -> list[str]:
@@ -36,22 +38,47 @@ def differences_markdown(rows: Sequence[Row], baseline: Sequence[Row]) -> list[s
 
 
 def differences_json(rows: Sequence[Row], baseline: Sequence[Row]) -> list[dict[str, Any]]:
-    return [
-        {
-            **after.key._asdict(),
-            **{metric: _paired_json(_paired(before, after, metric)) for metric in _METRICS},
-            "same_cassettes": timing.same_cassettes(before, after),
-            "conditions_changed": differing(before, after),
-            "changed": [_change_json(change) for change in changes(before, after)],
-        }
-        for before, after in _partners(rows, baseline)
-        if before
+    return [_difference_json(before, after) for before, after in _partners(rows, baseline) if before]
+
+
+def _difference_json(before: Row, after: Row) -> dict[str, Any]:
+    found = match(before, after)
+    return {
+        **after.key._asdict(),
+        **{metric: _paired_json(_paired(found.before, after, metric)) for metric in _METRICS},
+        "same_cassettes": timing.same_cassettes(found.before, after),
+        "conditions_changed": differing(before, after),
+        "changed": [_change_json(change, after) for change in changes(found.before, after)],
+        **{kind: list(getattr(found, kind)) for kind in _KINDS},
+        "collapsed": [collapse._asdict() for collapse in collapses(found.before, after)],
+    }
+
+
+def data_changes(found: Match) -> list[str]:
+    return [f"{kind}: {some_samples(getattr(found, kind))}" for kind in _KINDS if getattr(found, kind)]
+
+
+def some_samples(identities: Sequence[str]) -> str:
+    named = ", ".join(_short_name(identity) for identity in identities[:_SHOWN])
+    return f"{notes.plural(len(identities), 'sample')} ({named}{', ...' * (len(identities) > _SHOWN)})"
+
+
+def collapsed(before: Row, after: Row) -> list[str]:
+    named = [
+        f"{printable(label, _KEY_LENGTH)} {number(old)}/{count} -> {number(new)}/{count}"
+        for label, old, new, count in collapses(before, after)
     ]
+    return [f"recall collapsed: {', '.join(named)}"] if named else []
+
+
+def _short_name(identity: str) -> str:
+    """The id, without the digest that follows it."""
+    return printable(identity.rpartition("#")[0] or identity, _KEY_LENGTH)
 
 
 def _partners(rows: Sequence[Row], baseline: Sequence[Row]) -> list[tuple[Row | None, Row]]:
-    old = {row.key: row for row in baseline if row.played}
-    return [(old.get(row.key), row) for row in rows if row.played]
+    found = partners(rows, [row for row in baseline if row.played])
+    return [(before, row) for before, row in zip(found, rows, strict=True) if row.played]
 
 
 def _described(rows: Sequence[Row], baseline: Sequence[Row]) -> list[tuple[str, list[str]]]:
@@ -62,7 +89,8 @@ def _described(rows: Sequence[Row], baseline: Sequence[Row]) -> list[tuple[str, 
 
 
 def _describe(before: Row, after: Row) -> list[str]:
-    shared = len(Paired.of(before, after, "score"))
+    matched = match(before, after)
+    shared = len(Paired.of(matched.before, after, "score"))
     found = []
     if changed := differing(before, after):
         found.append(printable(f"played under other conditions: {', '.join(changed)}"))
@@ -74,14 +102,17 @@ def _describe(before: Row, after: Row) -> list[str]:
         found.append(
             f"on the {shared} shared samples; the baseline has {len(before.samples)}, this run {len(after.samples)}"
         )
+    found += data_changes(matched) if matched.data_changed else []
+    before = matched.before
     found.append("; ".join(_movement(metric, _paired(before, after, metric)) for metric in _METRICS))
     if before.errors != after.errors:
         found.append(f"errors {before.errors} -> {after.errors}")
+    found += collapsed(before, after)
     moved = changes(before, after)
     if moved:
         scored = sum(change.before != change.after for change in moved)
         found.append(f"{len(moved)} of {shared} samples changed, {scored} in score:")
-        found += [_change_text(change) for change in moved[:_SHOWN]]
+        found += [_change_text(change, after) for change in moved[:_SHOWN]]
         found += [f"and {len(moved) - _SHOWN} more"] if len(moved) > _SHOWN else []
     else:
         found.append("no sample changed")
@@ -106,8 +137,10 @@ def _movement(metric: str, paired: Paired | None) -> str:
     return f"{metric} {number(paired.mean_before)} -> {number(paired.mean_after)} ({change}{interval})"
 
 
-def _change_text(change: Change) -> str:
-    start = f"sample {printable(change.sample, _KEY_LENGTH)}: {number(change.before)} -> {number(change.after)}"
+def _change_text(change: Change, row: Row) -> str:
+    identity = row.identities.get(change.sample)
+    name = _short_name(identity) if identity else printable(change.sample, _KEY_LENGTH)
+    start = f"sample {name}: {number(change.before)} -> {number(change.after)}"
     if change.departure is None:
         return f"{start}, with the same moves"
     step, old, new = change.departure.step, change.departure.before, change.departure.after
@@ -134,6 +167,7 @@ def _paired_json(paired: Paired | None) -> dict[str, Any] | None:
     }
 
 
-def _change_json(change: Change) -> dict[str, Any]:
+def _change_json(change: Change, row: Row) -> dict[str, Any]:
     step = change.departure.step if change.departure else None
-    return {"sample": change.sample, "baseline": change.before, "value": change.after, "departs_at_step": step}
+    found = {"sample": change.sample, "baseline": change.before, "value": change.after, "departs_at_step": step}
+    return found | {"identity": row.identities[change.sample]} if row.identities else found

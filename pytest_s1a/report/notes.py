@@ -23,6 +23,10 @@ def notes(row: Row) -> list[str]:
     found = shortfalls(row)
     if not row.played:
         return found
+    if row.deselected:
+        found.append(f"only a part of the row: {plural(len(row.deselected), 'episode')} deselected")
+    if row.unanswered:
+        found.append(f"{len(row.unanswered):,} of {len(row.samples):,} samples unanswered: a failed call decided them")
     if len(row.answerers) > 1:
         found.append("more than one model answered in this row")
     if errors := [outcome for outcome in row.outcomes if outcome.failed]:
@@ -39,7 +43,7 @@ def notes(row: Row) -> list[str]:
     if row.apart:
         found.append(why_apart(*row.apart))
     if row.repeats:
-        found.append(f"{plural(row.repeats, 'repeated episode')} left out: the newest run of each seed counts")
+        found.append(f"{plural(row.repeats, 'repeated episode')} left out: the newest run of each sample counts")
     reported = Counter(name for o in row.outcomes for name, value in o.metrics.items() if value is not None)
     found += [f"{name} is known for {n} of {row.episodes} episodes" for name, n in reported.items() if n < row.episodes]
     found += dict.fromkeys(note for outcome in row.outcomes for note in outcome.notes)
@@ -47,7 +51,7 @@ def notes(row: Row) -> list[str]:
 
 
 def shortfalls(row: Row) -> list[str]:
-    """Why the row holds less than was selected."""
+    """Why the row is not what was asked for."""
     found = []
     if row.skipped:
         share = f" {len(row.skipped)} of {row.planned} episodes" if len(row.skipped) < row.planned else ""
@@ -58,6 +62,8 @@ def shortfalls(row: Row) -> list[str]:
         found.append(f"the newest run left {plural(row.stale, 'episode')} unplayed, and an older run fills the gap")
     if row.partial:
         found.append("partial: some samples were never reached, and score 0")
+    if row.never_asked:
+        found.append(f"{printable(row.key.model)} was never asked, so these figures are not its own")
     return found
 
 

@@ -48,6 +48,8 @@ def summary_json(row: Row) -> dict[str, Any]:
         "planned": row.planned,
         "finished": row.finished,
         "errors": row.errors,
+        "unanswered": len(row.unanswered),
+        "deselected": len(row.deselected),
         "statuses": row.statuses,
         "n": len(row.samples),
         "data_size": row.conditions.data_size,

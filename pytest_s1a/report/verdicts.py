@@ -6,12 +6,12 @@ import math
 from collections import Counter
 from typing import Any
 
-from pytest_s1a.analysis import timing
-from pytest_s1a.analysis.gate import TIME_NOISE, Check, Gate, Idle
-from pytest_s1a.analysis.pairs import values
+from pytest_s1a.analysis.checks import TIME_NOISE, Check, Pair
+from pytest_s1a.analysis.gate import Gate, Idle
+from pytest_s1a.analysis.pairs import collapses, values
 from pytest_s1a.analysis.rows import Row, model_name, row_name, task_name
 from pytest_s1a.core.text import printable, suggest
-from pytest_s1a.report import layout, notes
+from pytest_s1a.report import comparison, layout, notes
 from pytest_s1a.report.layout import number
 
 _VERDICT_WIDTH = len("inconclusive") + 2
@@ -40,6 +40,12 @@ def _verdict_cells(gate: Gate, check: Check) -> list[str]:
 
 def _closing(gate: Gate) -> list[str]:
     lines = _problems(gate)
+    for pair in gate.compared:
+        changes = comparison.data_changes(pair.match) if pair.match.data_changed else []
+        if gate.strict and pair.match.removed:
+            changes.append("a removed sample fails a strict gate")
+        if news := changes + comparison.collapsed(pair.match.before, pair.after):
+            lines.append(f"{row_name(pair.after)}: {'; '.join(news)}.")
     if gate.unselected:
         rule = ", which fails a strict gate" if gate.strict else ""
         lines.append(f"In the baseline and not selected{rule}: {', '.join(map(row_name, gate.unselected))}.")
@@ -68,7 +74,13 @@ def as_json(gate: Gate) -> dict[str, Any]:
         }
         for check in gate.checks
     ]
-    return {"gate": checks, "not_selected": [row.key._asdict() for row in gate.unselected], "failures": failures(gate)}
+    collapsed = [
+        pair.after.key._asdict() | collapse._asdict()
+        for pair in gate.compared
+        for collapse in collapses(pair.match.before, pair.after)
+    ]
+    unselected = [row.key._asdict() for row in gate.unselected]
+    return {"gate": checks, "not_selected": unselected, "collapsed": collapsed, "failures": failures(gate)}
 
 
 def failures(gate: Gate) -> list[str]:
@@ -79,7 +91,12 @@ def failures(gate: Gate) -> list[str]:
 
 def other_failures(gate: Gate) -> list[str]:
     left_out = [f"{row_name(row)}: in the baseline, and not selected" for row in gate.unselected if gate.strict]
-    return _problems(gate) + left_out
+    removed = [
+        f"{row_name(pair.after)}: in the baseline, and removed: {comparison.some_samples(pair.match.removed)}"
+        for pair in gate.compared
+        if gate.strict and pair.match.removed
+    ]
+    return _problems(gate) + left_out + removed
 
 
 def _problems(gate: Gate) -> list[str]:
@@ -104,7 +121,32 @@ def reason(check: Check) -> str:
         return printable(_not_compared(check))
     old, new = check.baseline, check.value
     change = 0.0 if math.isclose(old, new) else new - old
-    return f"{number(old)} -> {number(new)} ({number(change, sign=True)}){_compared(check, check.margin.allowed(old))}"
+    text = f"{number(old)} -> {number(new)} ({number(change, sign=True)}){_compared(check, check.margin.allowed(old))}"
+    if check.verdict != "inconclusive" and check.reason != "counted" and (gaps := _unanswered(check.pair)):
+        return f"{text}; {gaps}, which changes no verdict"
+    return text
+
+
+def _reference(pair: Pair) -> str:
+    if pair.saved or pair.before is None:
+        return "the baseline"
+    return task_name(pair.before.key) if pair.before.key.model == pair.after.key.model else model_name(pair.before)
+
+
+def _unanswered(pair: Pair) -> str:
+    sides = pair.sides
+    counts = {_reference(pair): len(sides.open(sides.before)), "this row": len(sides.open(sides.after))}
+    return " and ".join(f"{who} left {notes.plural(n, 'sample')} unanswered" for who, n in counts.items() if n)
+
+
+def _covers_little(pair: Pair) -> str:
+    covered, whole = pair.coverage
+    advice = "Play the same episodes on both sides, with none deselected."
+    if pair.match.data_changed:
+        advice = "Save a new baseline on this data."
+    elif pair.match.before.unanswered or pair.after.unanswered:
+        advice = f"Play the unanswered ones again: {_unanswered(pair) or 'their failures are in the cassettes'}."
+    return f"only {covered:,} of {whole:,} samples have an answer on both sides, and it takes more than half. {advice}"
 
 
 def _not_compared(check: Check) -> str:
@@ -113,15 +155,24 @@ def _not_compared(check: Check) -> str:
         case "flawed":
             return _flaw(after)
         case "flawed reference":
-            return f"{'the baseline' if check.pair.saved else before.key.model} is no measure: {_flaw(before)}"
+            return f"{_reference(check.pair)} is no measure: {_flaw(before)}"
+        case "covers little":
+            return _covers_little(check.pair)
+        case "unanswered":
+            gaps = _unanswered(check.pair) or f"some of {_reference(check.pair)}'s calls failed"
+            return f"{gaps}, and the verdict depends on them. Play them again."
+        case "relabelled":
+            result = "regressed" if check.verdict == "invalid" else "inconclusive"
+            changed = comparison.some_samples(check.pair.match.relabelled)
+            return f"{result} by the old labels of {changed}. If the new ones are right, save a new baseline."
         case "stand-in":
             stand_in = before if before.source == "stand-in" else after
             return f"a stand-in ({stand_in.answered_by}) answered on one side, and the real model on the other"
         case "lacks samples":
-            lacking = [name for name in before.samples if name not in after.samples]
+            lacking = check.pair.lacking
             return f"lacks {len(lacking)} of the baseline's {len(before.samples)} samples, such as {lacking[0]}"
         case "lacks metric":
-            old, new = values(before, margin.metric).keys(), values(after, margin.metric).keys()
+            old, new = values(check.pair.match.before, margin.metric).keys(), values(after, margin.metric).keys()
             return f"lacks {margin.metric} for {len(old - new)} of the baseline's {len(old)} samples"
         case "unknown cost":
             side = "the cost" if after.cost_usd is None else "the baseline's cost"
@@ -130,7 +181,8 @@ def _not_compared(check: Check) -> str:
             hint = f"Write {margin}:lower or {margin}:higher, or give the Scenario `directions`."
             return f"nothing says which way {margin.metric} is better. {hint}"
     return {
-        "other data": "the input data differs from the baseline's. Save a new baseline on this data.",
+        "other data": "the input data differs from the baseline's, and a side's samples have no identity. "
+        "Save a new baseline on this data.",
         "no seed in common": "the two sides have no seed in common",
         "new row": "the baseline lacks this row",
         "new metric": f"the baseline lacks {margin.metric} for this row",
@@ -149,12 +201,14 @@ def _compared(check: Check, allowed: float) -> str:
     match check.reason:
         case "counted" | "repeatable":
             return f", {side} {limit} ({'counted' if check.reason == 'counted' else 'no live call'})"
+        case "other cases":
+            return "; it is one figure over all samples, and those have changed. Gate on score or recall.LABEL"
         case "one figure":
             advice = "Gate on score or accuracy, or on a replay against a saved run"
             return f"; one figure a run can't be told from noise. {advice}"
         case "timed" | "time noise":
             size = f"{side} the limit" if check.reason == "timed" else f"under {TIME_NOISE * 1000:g} ms"
-            anew = timing.timings(check.pair.before or check.row, check.row).recorded_anew
+            anew = check.pair.sides.timings().recorded_anew
             left_out = f", leaving out the latency of {notes.plural(anew, 'episode')} recorded anew" if anew else ""
             return f" seconds, {size}{left_out}"
     interval = f", interval {layout.span(check.difference_ci95, sign=True)}" if check.difference_ci95 else ""

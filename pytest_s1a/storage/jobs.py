@@ -71,6 +71,7 @@ class Job:
                 "seeds": sorted({outcome.seed for outcome in row.outcomes} | {*row.missing, *row.skipped}),
                 "skipped": dict(row.skipped),
                 "missing": dict(row.missing),
+                "deselected": sorted(row.deselected),
                 "run": [planned_entry(other) for other in run],
             }
         )

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict
 
 import msgspec
 
+from pytest_s1a.analysis.outcome import Outcome, infer_unanswered
 from pytest_s1a.analysis.pooling import Dated, pool
 from pytest_s1a.analysis.rows import Row, RowBuilder
 from pytest_s1a.core.episode import Episode
@@ -40,6 +42,7 @@ class _Manifest(TypedDict, total=False):
 
     started_at: str
     seeds: list[int]
+    deselected: list[int]
     skipped: Mapping[str, str]
     missing: Mapping[str, str]
     provenance: _Provenance
@@ -76,7 +79,10 @@ def read_episode(file: Path) -> Episode:
     data = read_result(file)
     check_format(data.get("format"), file)
     with naming(file):
-        return Episode.from_json(data)
+        episode = Episode.from_json(data)
+        if "unanswered" not in data and not episode.finished:
+            return replace(episode, unanswered=infer_unanswered(Outcome.of(episode)))
+    return episode
 
 
 def read_job(job: Path) -> Row:
@@ -84,6 +90,7 @@ def read_job(job: Path) -> Row:
     with naming(job):
         builder = RowBuilder(saved.row_key(manifest))
         builder.planned.update(manifest["seeds"])
+        builder.deselected.update(manifest.get("deselected", ()))
         builder.skipped.update({int(seed): why for seed, why in manifest.get("skipped", {}).items()})
         builder.failed.update({int(seed): why for seed, why in manifest.get("missing", {}).items()})
         for episode in job_episodes(job):

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, asdict, fields
+from dataclasses import MISSING, asdict, fields, replace
 from typing import Any
 
 import msgspec
 
-from pytest_s1a.analysis.outcome import Outcome
+from pytest_s1a.analysis.outcome import Outcome, infer_unanswered
 from pytest_s1a.analysis.portable import portable, without_folders
 from pytest_s1a.analysis.rows import OneReason, Row, RowBuilder, commonest
 from pytest_s1a.core.episode import Amount, Conditions, Count, Metrics, RowKey
@@ -21,7 +21,7 @@ _DEFAULTS = {
     for field in fields(Outcome)
     if field.name not in ("decision_seconds", "labelled", "trials")
 }
-_SHARED = ("source", "answered_by", "notes", "input_tokens", "output_tokens", "cost_usd")
+_SHARED = ("source", "answered_by", "notes", "chat_calls", "input_tokens", "output_tokens", "cost_usd")
 
 
 class _Details(msgspec.Struct):
@@ -30,6 +30,7 @@ class _Details(msgspec.Struct):
     skipped: dict[str, str]
     every_episode: dict[str, Any]
     episodes: list[dict[str, Any]]
+    deselected: frozenset[int] = frozenset()
 
 
 class _Saved(msgspec.Struct):
@@ -46,7 +47,8 @@ def extra_info(row: Row, summary: Mapping[str, Any]) -> dict[str, Any]:
     """The row's summary for any reader, and under "s1a" what the gate needs to pair it with a later run."""
     entries = [_entry(outcome) for outcome in row.outcomes]
     shared = {name: entries[0][name] for name in _SHARED if all(entry[name] == entries[0][name] for entry in entries)}
-    defaults = _DEFAULTS | shared
+    shared["unanswered"] = ()  # an episode without this key would have them inferred
+    defaults: dict[str, Any] = _DEFAULTS | shared | {"expected": {}}
     return {
         **summary,
         "notes": [without_folders(note) for note in summary["notes"]],
@@ -55,6 +57,7 @@ def extra_info(row: Row, summary: Mapping[str, Any]) -> dict[str, Any]:
             "conditions": asdict(portable(row.conditions)),
             "missing": {seed: without_folders(why) for seed, why in row.missing.items()},
             "skipped": {seed: without_folders(why) for seed, why in row.skipped.items()},
+            **({"deselected": sorted(row.deselected)} if row.deselected else {}),
             "every_episode": shared,
             "episodes": [{name: v for name, v in entry.items() if v != defaults[name]} for entry in entries],
         },
@@ -112,6 +115,7 @@ def _entry(outcome: Outcome) -> dict[str, Any]:
             sample: [move.seen if move.key is None else f"{move.seen} {move.key}" for move in made]
             for sample, made in outcome.moves.items()
         },
+        "expected": {sample: [move.expected for move in outcome.moves[sample]] for sample in outcome.accuracy},
     }
 
 
@@ -130,10 +134,14 @@ def _row(info: Mapping[str, Any], where: str) -> Row:
         custom_endpoint=saved.custom_endpoint,
         missing={int(seed): why for seed, why in saved.s1a.missing.items()},
         skipped={int(seed): why for seed, why in saved.s1a.skipped.items()},
+        deselected=saved.s1a.deselected,
         saved={"decision_ms_p50": saved.decision_ms_p50, "metrics": metrics},
     )
 
 
 def _outcome(entry: Mapping[str, Any]) -> Outcome:
     moves = {name: [[*move.split(" ", 1), None][:2] for move in made] for name, made in entry.get("moves", {}).items()}
-    return msgspec.convert({name: entry[name] for name in _DEFAULTS if name in entry} | {"moves": moves}, Outcome)
+    for name, labels in entry.get("expected", {}).items():
+        moves[name] = [[*move, label] for move, label in zip(moves[name], labels, strict=True)]
+    outcome = msgspec.convert({name: entry[name] for name in _DEFAULTS if name in entry} | {"moves": moves}, Outcome)
+    return outcome if "unanswered" in entry else replace(outcome, unanswered=infer_unanswered(outcome))

@@ -1,4 +1,4 @@
-"""Episodes and rows for the tests of results/, which knows nothing of how they were played."""
+"""Episodes and rows for the tests of the analysis, which knows nothing of how they were played."""
 
 from dataclasses import replace
 
@@ -33,6 +33,36 @@ def episode(seed=0, score=1.0, *, source="replay", cost=0.001, keys=("a",), **mo
 
 def row(scores, first_seed=0, **more):
     return rows_of(episode(seed, float(score), **more) for seed, score in enumerate(scores, first_seed))[0]
+
+
+def tickets(data, **more):
+    """An episode for each entry of {id: (label, answer)}, in that order."""
+    conditions = replace(CONDITIONS, data_sha256=str([(name, label) for name, (label, _) in data.items()]))
+    return [
+        episode(
+            seed,
+            float(key == label),
+            trajectory=(Step(name, {}, key, float(key == label), expected=label),),
+            identities={str(seed): f"{name}#0"},
+            **{"conditions": conditions, "cassette": name} | more,
+        )
+        for seed, (name, (label, key)) in enumerate(data.items())
+    ]
+
+
+def cases(data, **more):
+    """The same data as one episode of `evaluate`."""
+    each = dict(zip(data, tickets(data), strict=True))
+    fields = {
+        "samples": {name: one.score for name, one in each.items()},
+        "identities": {name: f"{name}#0" for name in data},
+        "trajectory": tuple(replace(one.trajectory[0], sample=name) for name, one in each.items()),
+        "keys": list(data),
+        "conditions": next(iter(each.values())).conditions,
+        "cassette": str(hash(frozenset(data))),
+        "metrics": {"correct": sum(one.score for one in each.values())},
+    }
+    return [episode(**fields | more)]
 
 
 def with_outcome(made, index, **changes):

@@ -96,6 +96,46 @@ def test_inconclusive_says_what_would_settle_it_and_fails_only_a_strict_gate():
     assert "game jev: score:0.05 inconclusive" in failures(strict)[0]
 
 
+def test_another_recording_gets_the_verdict_that_it_got_live():
+    before, noisy = row([1, 0] * 20), [0, 0] * 4 + [1, 1] + [1, 0] * 15
+    live, replayed = row(noisy, source="live", cassette="anew"), row(noisy, cassette="anew")
+    assert check(before, live).verdict == check(before, replayed).verdict == "inconclusive"
+    assert check(before, row(noisy)).verdict == "regressed"
+
+
+def test_reworded_rules_meet_the_baselines_row():
+    margins = parse_margins(["score:0"])
+    for old, new in (("", "rules=1a2b"), ("rules=1a2b,size=5", "rules=3c4d,size=5"), ("rules=1a2b", "")):
+        gate = against_baseline([row([0, 1], variant=new)], [row([1, 1], variant=old)], margins)
+        assert ([found.verdict for found in gate.checks], gate.unselected) == (["regressed"], ())
+    assert check(row([1], variant="size=4"), row([1], variant="rules=1a2b,size=5")).verdict == "new"
+
+
+@pytest.mark.parametrize(("name", "judged", "verdict"), [("game", "short", "regressed"), ("game[short]", "", "pass")])
+def test_two_variants_meet_model_by_model(name, judged, verdict):
+    rows = [row([right] * 20, variant=v, model=m) for v, right in (("", 1), ("short", 0)) for m in ("jev", "laya")]
+    checks = against_model(rows, name, parse_margins(["score:0.05"])).checks
+    assert [(c.pair.before.key.model, *c.row.key[1:], c.verdict) for c in checks] == [
+        (model, judged, model, verdict) for model in ("jev", "laya")
+    ]
+
+
+def test_a_comparison_of_half_a_row_or_less_never_passes():
+    assert [check(row([1] * size), row(GOOD)).verdict for size in (2, 50, 51)] == ["invalid", "invalid", "pass"]
+    assert "only 2 of 100 samples" in verdicts.reason(check(row([1, 1]), row(GOOD)))
+    assert check(row([1, 1]), row([0] * 100)).verdict == "regressed"
+    cut = [replace(row(GOOD, model=model), deselected=frozenset(range(100, 300))) for model in ("llm", "jev")]
+    assert against_model(cut, "llm", parse_margins(["score:0.05"])).checks[0].verdict == "invalid"
+
+
+def test_a_decision_model_that_was_never_asked_is_invalid():
+    chat = {"calls": (call(role="chat"),)}
+    llm = row(GOOD, model="llm", conditions=replace(CONDITIONS, model={"kind": "llm"}), **chat)
+    found = [against_model([llm, jev], "llm", parse_margins(["score:0.05"])) for jev in (row(GOOD, **chat), row(GOOD))]
+    assert [gate.checks[0].verdict for gate in found] == ["invalid", "pass"]
+    assert "jev was never asked" in failures(found[0])[0]
+
+
 def test_all_rows_share_the_five_percent():
     worse = row([0] * 6 + [1] * 14, source="live")  # p = 1/64
     others = [row([1] * 20, source="live", scenario=f"other{n}") for n in range(4)]
@@ -255,7 +295,7 @@ def asked(*correct, cases="the same", source="replay"):
 @pytest.mark.parametrize("cases", ["the same", "their own"])
 @pytest.mark.parametrize(
     ("before", "after", "verdict"),
-    [([5], [0, 10, 10], "regressed"), ([5], [5, 0, 0], "pass"), ([5, 5], [9], "invalid")],
+    [([5, 5], [0, 0, 10], "regressed"), ([5, 5], [5, 5, 0], "pass"), ([5, 5], [9], "invalid")],
 )
 def test_a_metric_of_cases_is_compared_on_the_baselines_seeds(cases, before, after, verdict):
     gate = against_baseline(asked(*after, cases=cases), asked(*before, cases=cases), parse_margins(["correct:0"]))

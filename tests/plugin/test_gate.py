@@ -5,9 +5,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+from pytest_s1a.cli.main import main
 from tests.plugin.paid import with_paid_model
 from tests.project import PARITY
-from tests.servers import Raw
+from tests.servers import Raw, picking
 
 SAVE = "--benchmark-save=main"
 COMPARE = "--benchmark-compare"
@@ -64,14 +65,15 @@ def test_a_worse_rule_fails_and_does_not_become_the_baseline(project):
 
 
 def test_an_extra_model_call_fails_the_cost_gate(project):
-    project.run(*PAID, SAVE)
+    six = ("--model=paid", "--s1a-episodes=6")  # the fewest whose loss can be significant
+    project.run(*six, SAVE)
     twice = "self.answer, self.asked = key if hasattr(self, 'asked') else None, True"
     project.write("test_parity.py", PARITY.replace("self.answer = key", twice))
     gates = (SCORE, "--s1a-compare-fail=cost:10%")
-    fails_cleanly(project, *PAID, COMPARE, *gates, row="parity paid", verdict="invalid")  # the cassettes are stale
-    project.run(*PAID, "--s1a-http=record")
-    run = fails_cleanly(project, *PAID, COMPARE, *gates, row="parity paid", verdict="regressed")
-    assert verdicts(run) == {("paid", "score"): "pass", ("paid", "cost"): "regressed"}
+    fails_cleanly(project, *six, COMPARE, *gates, row="parity paid", verdict="invalid")  # the cassettes are stale
+    project.run(*six, "--s1a-http=record")
+    run = fails_cleanly(project, *six, COMPARE, *gates, row="parity paid", verdict="regressed")
+    assert verdicts(run) == {("paid", "score"): "inconclusive", ("paid", "cost"): "regressed"}
     assert "not exercised" not in run.text
 
 
@@ -141,6 +143,65 @@ def test_a_run_cut_short_never_passes_and_is_not_saved(project):
     earlier = baselines(project)[0].read_bytes()
     assert "not saved" in project.run(*RULE, "-x", SAVE, f"--benchmark-json={baselines(project)[0]}").text
     assert [file.read_bytes() for file in baselines(project)] == [earlier]
+
+
+@pytest.mark.parametrize("cut", [("--lf",), ("-k", "seed1"), ("test_parity.py::test_parity[rule-seed1]",)])
+def test_a_part_of_a_row_is_not_saved_as_if_whole(project, cut):
+    project.write("test_parity.py", PARITY + "    assert episode.seed != 1\n")
+    project.run(*RULE)
+    project.write("test_parity.py", PARITY)
+    assert "not saved" in project.run(*RULE, *cut, SAVE, "--benchmark-json=part.json").text
+    assert not baselines(project)
+    fails_cleanly(project, *RULE, f"{COMPARE}=part.json", SCORE, row="parity rule", verdict="invalid")
+
+
+def test_rules_reworded_in_the_settings_are_judged_by_the_baseline(project, jev_server):
+    eight = ("--model=paid", "--s1a-episodes=8")
+    project.run(*eight, SAVE)
+    project.configure('[tool.s1a.scenarios.parity]\nrules = "Say what the number is not."')
+    jev_server.respond = picking(lambda state, _: "even" if state["number"] % 2 else "odd")
+    run = project.run(*eight, COMPARE, SCORE)
+    assert (run.ret, verdicts(run)) == (1, {("paid", "score"): "regressed"}), run.text
+    assert run.json["differences"][0]["conditions_changed"] == ["rules"] and not run.json["not_selected"]
+
+
+SIZES = PARITY.replace("@pytest.mark.s1a", '@pytest.mark.parametrize("size", [1, 2])\n@pytest.mark.s1a').replace(
+    "environment):\n    episode", "environment, size):\n    environment.number *= size\n    episode"
+)
+
+
+def test_one_variant_against_another_in_one_run_or_in_two(project, capsys):
+    project.write("test_parity.py", SIZES)
+    run = project.run("--model=first", "--s1a-against=1", SCORE)
+    assert [(check["variant"], check["verdict"]) for check in run.json["gate"]] == [("2", "regressed")], run.text
+    one, two = (run.row("first", variant=variant)["job_dir"] for variant in "12")
+    assert (main(["compare", one, two, "--against=1"]), main(["compare", two, one, "--against=parity[2]"])) == (1, 0)
+    assert main(["compare", one, two, "--against=2"]) == 2 and "isn't in A" in capsys.readouterr().err
+
+
+def test_rows_are_grouped_by_a_parameter_or_a_setting(project):
+    project.write("test_parity.py", SIZES)
+    run = project.run(*RULE, SAVE, "--benchmark-group-by=param:size,param:max_steps,param:absent")
+    assert run.ret == 0 and all(f"size={size} max_steps=50 absent=None" in run.text for size in (1, 2)), run.text
+
+
+RERUNS = ("-p", "rerunfailures", "--reruns=2")
+
+
+def test_a_retry_takes_the_place_of_an_error(project, jev_server):
+    answer = jev_server.respond
+    jev_server.respond = lambda request: Raw(500) if len(jev_server.requests) == 2 else answer(request)
+    run = project.run(*PAID, "--s1a-http=live", *RERUNS)
+    assert [run.row("paid")[key] for key in ("episodes", "errors", "score")] == [4, 0, 1], run.text
+    assert len(run.episodes) == 4 and "were rerun" in run.text
+
+
+def test_a_retry_never_takes_the_place_of_a_wrong_answer(project, jev_server):
+    project.write("test_parity.py", PARITY + "    assert episode.score\n")
+    answer, wrong = jev_server.respond, picking(lambda state, _: "even" if state["number"] % 2 else "odd")
+    jev_server.respond = lambda request: (wrong if len(jev_server.requests) == 2 else answer)(request)
+    run = project.run(*PAID, "--s1a-http=live", *RERUNS)
+    assert (len(jev_server.requests), len(run.episodes), run.row("paid")["score"]) == (5, 4, 0.75), run.text
 
 
 def test_fewer_seeds_than_the_baseline_never_pass(project):

@@ -121,6 +121,22 @@ def test_a_miswritten_test_is_told_how_to_mend_it(project, old, new, message):
     assert run.ret != 0 and message in run.text
 
 
+@pytest.mark.parametrize(
+    ("names", "variants"),
+    [
+        (("test_one", "test_two"), ["test_one", "test_two"]),
+        (("test_parity", "test_two"), ["", "test_two"]),
+        (("test_parity", "test_parity"), ["", "test_b.py::test_parity"]),
+    ],
+)
+def test_two_files_of_one_scenario_keep_their_rows_apart_whichever_is_run(project, names, variants):
+    files = [project.write(f"test_{f}.py", PARITY.replace("test_parity", n)) for f, n in zip("ab", names, strict=True)]
+    project.write("test_unimportable.py", "import absent  # pytest.mark.s1a")
+    once = ("--model=rule", "--s1a-episodes=1")
+    assert [row["variant"] for row in project.run(*once, *files).rows] == variants
+    assert [project.run(*once, file).rows[0]["variant"] for file in files] == variants
+
+
 def test_a_failed_assertion_keeps_its_episode(project):
     project.write("test_parity.py", PARITY.replace("episode.finished", "episode.score == 2"))
     run = project.run("--model=rule", "--s1a-episodes=2")

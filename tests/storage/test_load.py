@@ -17,7 +17,7 @@ from pytest_s1a.core.errors import DataError
 from pytest_s1a.report import notes, report, table
 from pytest_s1a.storage import load, saved
 from pytest_s1a.storage.jobs import Job
-from tests.analysis.made import CONDITIONS, call, episode, row
+from tests.analysis.made import CONDITIONS, call, episode, row, tickets, with_outcome
 from tests.project import read_episodes
 
 
@@ -130,6 +130,35 @@ def test_a_saved_row_gives_the_same_figures_and_moves():
     (restored,) = saved.read_rows(saved_run(original), "it")
     assert report.summary_json(restored) == report.summary_json(original)
     assert not changes(restored, original)
+
+
+def test_a_saved_row_keeps_its_identities_labels_and_unanswered_samples():
+    (original,) = rows_of(replace(one, unanswered=("1",) * (one.seed == 1)) for one in tickets({"a": "xx", "b": "xy"}))
+    original = with_outcome(replace(original, deselected=frozenset({7})), 0, status="error", error_kind="model")
+    (restored,) = saved.read_rows(saved_run(original), "it")
+    for name in ("identities", "recalls", "unanswered", "deselected"):
+        assert getattr(restored, name) == getattr(original, name) and getattr(restored, name)
+
+
+def test_shards_that_were_cut_by_selection_make_a_whole(tmp_path):
+    for seed in (0, 1):
+        shard = replace(row([1], first_seed=seed), deselected=frozenset({0, 1, 2} - {seed}))
+        (tmp_path / f"{seed}.json").write_text(json.dumps(saved_run(shard)))
+    assert load.read_rows(tmp_path.glob("*.json"))[0].deselected == {2}
+
+
+@pytest.mark.parametrize(("later", "sizes"), [("dcbe", [4]), ("wxyz", [4, 4])])
+def test_a_run_on_the_changed_data_takes_the_place_of_the_earlier_one(tmp_path, later, sizes):
+    store(tmp_path, tickets(dict.fromkeys("abcd", "xy")))
+    store(tmp_path, tickets(dict.fromkeys(later, "xx")))
+    rows = load.read_rows([tmp_path])
+    assert ([one.episodes for one in rows], rows[-1].score) == (sizes, 1)
+
+
+def test_a_sample_that_moved_to_another_seed_counts_once(tmp_path):
+    store(tmp_path, tickets({"a": "xy", "b": "xy"}, conditions=CONDITIONS))
+    store(tmp_path, tickets({"b": "xx"}, conditions=CONDITIONS))
+    assert load.read_rows([tmp_path])[0].samples == {"0": 1.0}
 
 
 def test_a_saved_run_pools_with_its_own_job_folder(tmp_path):
