@@ -43,7 +43,7 @@ def match(before: Row, after: Row) -> Match:
     names = _same_samples(before, after)
     # A setting may change how every sample of a file is shown, and so every identity.
     if not (before.identities and after.identities) or (file and not other_file and not names):
-        return Match(before if other_file or not file else _with_labels(before, after), data_changed=other_file)
+        return Match(before if other_file else _with_labels(before, after), data_changed=other_file)
 
     by_seed = {outcome.seed: outcome for outcome in after.outcomes}
     by_name = {name: outcome for outcome in reversed(after.outcomes) for name in outcome.samples}
@@ -138,12 +138,15 @@ def _labelled(made: Moves, other: Moves) -> Moves:
 
 
 def _with_labels(before: Row, after: Row) -> Row:
-    """A saved run may lack its labels. On the same data they are the other side's."""
+    """A saved run may lack its labels. Where the model saw the same, they are the other side's."""
     if before.recalls or not after.recalls:
         return before
 
     def label(outcome: Outcome) -> Outcome:
-        moves = {name: _labelled(made, after.moves.get(name, ())) for name, made in outcome.moves.items()}
+        moves = dict(outcome.moves)
+        for name, made in moves.items():
+            seen = {move.seen for move in made}
+            moves[name] = _labelled(made, tuple(move for move in after.moves.get(name, ()) if move.seen in seen))
         return replace(outcome, moves=moves)
 
     return _each(before, label)

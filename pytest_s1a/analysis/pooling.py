@@ -53,12 +53,14 @@ def differing(one: Row, other: Row) -> list[str]:
 
 def _conditions(row: Row) -> dict[str, Any]:
     conditions = portable(row.conditions)
-    return {
+    found = {
         **conditions.settings,
         **{f"model's {name}": value for name, value in conditions.model.items()},
         "input data": conditions.data_sha256,
         "answering model": (row.answered_by, row.source == "stand-in", row.custom_endpoint),
     }
+    # A setting that is left empty is the same as one that an earlier version didn't have.
+    return {name: value for name, value in found.items() if value not in (None, "", [], {})}
 
 
 def _without_outdated(rows: Sequence[Row]) -> list[Row]:

@@ -123,6 +123,12 @@ def test_runs_that_differ_are_not_pooled(tmp_path, what, change):
     assert notes.notes(rows[1]) == [f"2 of 2 by age, not pooled: they differ in {what}"]
 
 
+def test_an_empty_setting_that_an_earlier_run_lacks_keeps_no_runs_apart(tmp_path):
+    store(tmp_path, [episode(0)])
+    store(tmp_path, [episode(1, conditions=replace(CONDITIONS, settings={**CONDITIONS.settings, "encoding": ""}))])
+    assert [one.episodes for one in load.read_rows([tmp_path])] == [2]
+
+
 def test_a_saved_row_gives_the_same_figures_and_moves():
     steps = (Step(1, {"a b": None}, "a b", 0.0, probabilities={"a b": 1.0}, expected="a b"), Step(2, {}, None, 0.0))
     odd = episode(1, 0.0, trajectory=steps, calls=(call(cost=None, cut={"state": 3}),), status="budget", rounds=(0.5,))

@@ -19,9 +19,11 @@ RELEASE = Path(__file__).parent / "release"
 def test_its_cassettes_replay_and_pass_a_strict_gate_on_its_baseline(project):
     project.use_benchmarks(cassettes=False)
     shutil.copytree(RELEASE, project.path, dirs_exist_ok=True)
-    selection = ("played.py", "benchmarks/ticket_router", "-k", "(jev or parity) and not (sizes and seed1)")
+    selection = ("played.py", "benchmarks/ticket_router", "-k", "jev or parity")
+    episodes = ["[tool.s1a.scenarios.parity]", "episodes = 2", "[tool.s1a.scenarios.ticket_router]", "episodes = 2"]
+    project.write("pyproject.toml", "\n".join(episodes))
     margins = [f"--s1a-compare-fail={metric}:0" for metric in ("score", "accuracy", "steps", "errors", "recall.*")]
-    replay = ("--model=jev,llm", "--s1a-episodes=2", "--s1a-http=replay")
+    replay = ("--model=jev,llm", "--s1a-http=replay")
     run = project.run(*selection, *replay, "--benchmark-compare=saved.json", "--s1a-strict", *margins)
     assert run.ret == 0, run.text
     assert [(found["same_cassettes"], found["changed"]) for found in run.json["differences"]] == [(True, [])] * 4
