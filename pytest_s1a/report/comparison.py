@@ -100,7 +100,8 @@ def _describe(before: Row, after: Row) -> list[str]:
         return [*found, "no sample in common with the baseline"]
     if not shared == len(before.samples) == len(after.samples):
         found.append(
-            f"on the {shared} shared samples; the baseline has {len(before.samples)}, this run {len(after.samples)}"
+            f"on the {shared:,} shared samples; the baseline has {len(before.samples):,}, "
+            f"this run {len(after.samples):,}"
         )
     found += data_changes(matched) if matched.data_changed else []
     before = matched.before

@@ -1,14 +1,15 @@
 """The gate as a CI job meets it: a real agent, a real server, and the exit code."""
 
 import json
+import re
 from xml.etree import ElementTree
 
 import pytest
 
 from pytest_s1a.cli.main import main
 from tests.plugin.paid import with_paid_model
-from tests.project import PARITY
-from tests.servers import Raw, picking
+from tests.project import PARITY, parity_of
+from tests.servers import Raw, acting, chat_reply, picking
 
 SAVE = "--benchmark-save=main"
 COMPARE = "--benchmark-compare"
@@ -202,6 +203,26 @@ def test_a_retry_never_takes_the_place_of_a_wrong_answer(project, jev_server):
     jev_server.respond = lambda request: (wrong if len(jev_server.requests) == 2 else answer)(request)
     run = project.run(*PAID, "--s1a-http=live", *RERUNS)
     assert (len(jev_server.requests), len(run.episodes), run.row("paid")["score"]) == (5, 4, 0.75), run.text
+
+
+@pytest.mark.parametrize(
+    "fault", [Raw(429, "slow down", {"Retry-After": "3600"}), chat_reply(text="")], ids=["limited", "empty"]
+)
+def test_a_chat_model_whose_calls_failed_is_no_measure_and_no_baseline(project, jev_server, chat_server, fault):
+    project.use_chat(chat_server)
+    right = acting(lambda view: parity_of(view["state"]))
+    # It fails where the decision model is wrong, so that the two would look alike.
+    chat_server.respond = lambda request: fault if is_hard(request) else right(request)
+    jev_server.respond = picking(lambda state, _: "even" if state["number"] % 4 == 1 else parity_of(state))
+    both = ("--model=llm,paid", "--s1a-against=llm", "--s1a-compare-fail=score:0.2", "--s1a-strict", SAVE)
+    run = fails_cleanly(project, *both, row="parity paid", verdict="invalid")
+    assert run.row("llm")["score"] == run.row("paid")["score"] == 1 - run.row("llm")["unanswered"] / 20
+    assert "the verdict depends on them" in run.json["gate"][0]["reason"]
+    assert "not saved as a baseline, because parity llm" in run.text and not baselines(project)
+
+
+def is_hard(request):
+    return int(re.search(r"number\D+(\d+)", str(request["messages"][1:]))[1]) % 4 == 1
 
 
 def test_fewer_seeds_than_the_baseline_never_pass(project):
