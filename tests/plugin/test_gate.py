@@ -186,6 +186,8 @@ def test_rows_are_grouped_by_a_parameter_or_a_setting(project):
     assert run.ret == 0 and all(f"size={size} max_steps=50 absent=None" in run.text for size in (1, 2)), run.text
 
 
+CUT_OFF = chat_reply(text="")
+CUT_OFF["choices"][0]["finish_reason"] = "length"
 RERUNS = ("-p", "rerunfailures", "--reruns=2")
 
 
@@ -205,9 +207,7 @@ def test_a_retry_never_takes_the_place_of_a_wrong_answer(project, jev_server):
     assert (len(jev_server.requests), len(run.episodes), run.row("paid")["score"]) == (5, 4, 0.75), run.text
 
 
-@pytest.mark.parametrize(
-    "fault", [Raw(429, "slow down", {"Retry-After": "3600"}), chat_reply(text="")], ids=["limited", "empty"]
-)
+@pytest.mark.parametrize("fault", [Raw(429, "slow down", {"Retry-After": "3600"}), CUT_OFF], ids=["limited", "cut off"])
 def test_a_chat_model_whose_calls_failed_is_no_measure_and_no_baseline(project, jev_server, chat_server, fault):
     project.use_chat(chat_server)
     right = acting(lambda view: parity_of(view["state"]))
