@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from pytest_s1a.core import runtime
-from pytest_s1a.core.errors import HarnessError
-from pytest_s1a.core.questions import MAX_OPTIONS, Question
+from pytest_s1a.core.episode import Call
+from pytest_s1a.core.errors import HarnessError, ModelError
+from pytest_s1a.core.questions import MAX_OPTIONS, Answer, Question
 from pytest_s1a.core.text import printable, shown, suggest
 from pytest_s1a.core.values import as_json
 from pytest_s1a.models.client import ModelClient
-from pytest_s1a.turns.arguments import LEFT_OUT, Argument, arguments_of, takes_any_argument, with_fixed
-from pytest_s1a.turns.turn import Choice, Delegate, Message, Move, Tool, Turn
+from pytest_s1a.turns.arguments import LEFT_OUT, arguments_of, takes_any_argument, with_fixed
+from pytest_s1a.turns.candidates import Candidates
+from pytest_s1a.turns.fields import Field, answer_fields, compose, flatten, tool_fields
+from pytest_s1a.turns.messages import parse_arguments
+from pytest_s1a.turns.requests import takes_a_label
+from pytest_s1a.turns.turn import Choice, Delegate, Message, Move, Plan, SiteSettings, Tool, Turn
 
 # Takes the default state and options. Returns the two to use, or None to give the turn to the chat model.
 UserMapping = Callable[[dict[str, Any], dict[str, Any]], Any]
@@ -23,6 +29,8 @@ ANSWER = "answer now"  # no provider allows a space in a tool's name
 _ANSWER_DESCRIPTION = "Call no more tools, and reply to the user."
 _NEXT = "next"
 _WHAT_NEXT = "An agent follows these instructions, and this is its conversation so far. What should it do next?"
+_LABEL = "label"
+_WHICH_LABEL = "An assistant follows these instructions, and this is its conversation so far. What does it answer?"
 _OPTION_FIELDS = {"description": str, "tool": str, "arguments": Mapping, "text": str}
 
 
@@ -35,40 +43,56 @@ class _Option:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     text: str | None = None
 
-    def open_arguments(self) -> list[Argument]:
-        return [one for one in arguments_of(self.tool) if one.name not in self.arguments] if self.tool else []
-
-    def needs_chat(self) -> bool:
-        if self.tool is None:
-            return self.text is None
-        unnamed = takes_any_argument(self.tool) and not self.arguments
-        return unnamed or any(argument.values is None for argument in self.open_arguments())
-
 
 @dataclass(frozen=True)
 class Mapper:
-    """The policy for any agent. It keeps nothing between turns, so conversations can share it."""
+    """The policy for any agent. It keeps nothing between turns, so conversations can share it.
+
+    `structured` also decides forced tools, JSON schemas and nested objects. That changes what is sent, and cassettes
+    match on bytes, so it is off unless asked for, here or through `sites` or the setting `copy_arguments`.
+    `sites` gives a request's settings, or None to leave it to the chat model. Without `needs_chat`, a turn is planned
+    even if there is no chat model to answer it.
+    """
 
     client: ModelClient
     mapping: UserMapping | None = None
     rule: Callable[..., Any] | None = None
+    structured: bool = False
+    sites: Callable[[Mapping[str, Any]], SiteSettings | None] | None = None
+    needs_chat: bool = True
 
     def __post_init__(self) -> None:
         if self.mapping is not None and not callable(self.mapping):
             raise HarnessError(f"mapping= takes a function of the state and the options, not {shown(self.mapping)}.")
 
+    @property
+    def is_structured(self) -> bool:
+        return self.structured or self.client.settings.copy_arguments or self.sites is not None
+
     def check_chat(self) -> None:
         """By default only the chat model can end a conversation, so without one no decision is worth paying for."""
         if self.mapping is None and not self.client.is_rule:
-            self.client.chat_model("answer")
+            self.require_chat("answer")
 
-    async def __call__(self, turn: Turn) -> Move | Delegate:
-        if not turn.tools:  # such as a summary of the transcript
+    def require_chat(self, purpose: str) -> None:
+        if self.needs_chat:
+            self.client.chat_model(purpose)
+
+    async def __call__(self, turn: Turn) -> Plan:
+        site = self.sites(turn.request) if self.sites else SiteSettings(self.client.settings.escalate_below or 0)
+        if site is None or site.escalate_below is None:
+            return Delegate("site")
+        state, offered = state_of(turn), options_of(turn)
+        if not turn.tools and turn.schema is None:
+            if self.client.is_rule or not takes_a_label(turn, site.labels):  # such as a summary of the transcript
+                return Delegate("text")
+            return await _Planner(self, turn, state, site.escalate_below).label(site.labels)
+        if len(offered) > MAX_OPTIONS and (self.mapping is None or self.client.is_rule):
             return Delegate("text")
         if self.client.is_rule:
             return await self._follow_rule(turn)
-        self.check_chat()
-        state, offered = state_of(turn), options_of(turn)
+        if not _is_constrained(turn):
+            self.check_chat()
         if self.mapping is not None:
             mapped = await runtime.call(self.mapping, state, offered)
             if mapped is None:
@@ -79,47 +103,10 @@ class Mapper:
                 f"this turn has {len(offered)} options, and a question may have {MAX_OPTIONS}. Offer fewer in mapping=."
             )
         tools = {tool.name: tool for tool in turn.tools}
-        return await self._decide(state, {key: _read_option(key, value, tools) for key, value in offered.items()})
-
-    async def _decide(self, state: Any, options: Mapping[str, _Option]) -> Move | Delegate:
-        if all(option.needs_chat() for option in options.values()):
-            self.client.chat_model("value" if all(option.tool for option in options.values()) else "answer")
-        menu = {key: option.description for key, option in options.items()}
-        answer = (await self.client.ask(state, {_NEXT: Question("choice", _WHAT_NEXT, menu)})).answers[_NEXT]
-        choice = Choice(menu, str(answer.key), answer.probabilities)
-        if self.client.escalates(answer):
-            return Delegate("escalation", choice=choice)
-        option = options[choice.key]
-        if option.tool is None:
-            if option.text is None:
-                return Delegate("answer", text_only=True, choice=choice)
-            return Move(text=option.text, choice=choice)
-
-        if option.needs_chat():
-            self.client.chat_model("value")
-        fixed = await self._fill(state, option.tool, option)
-        if fixed is None:
-            return Delegate("escalation", choice=choice)
-        if option.needs_chat():
-            return Delegate("value", with_fixed(option.tool, fixed), fixed, choice=choice)
-        return Move(option.tool.name, given(fixed), choice=choice)
-
-    async def _fill(self, state: Any, tool: Tool, option: _Option) -> dict[str, Any] | None:
-        """The arguments that aren't free text, from one more request. None if the model is unsure of one."""
-        choices = {argument.name: argument for argument in option.open_arguments() if argument.values}
-        questions = {
-            name: _question(tool, option.arguments, argument)
-            for name, argument in choices.items()
-            if len(argument.values or ()) > 1
-        }
-        answers = (await self.client.ask(state, questions)).answers if questions else {}
-        if any(map(self.client.escalates, answers.values())):
-            return None
-        fixed = dict(option.arguments)
-        for name, argument in choices.items():
-            values = argument.values or {}
-            fixed[name] = values[str(answers[name].key)] if name in answers else next(iter(values.values()))
-        return fixed
+        options = {key: _read_option(key, value, tools) for key, value in offered.items() if _allows(turn, key, value)}
+        if not options:
+            return Delegate("mapping")
+        return await _Planner(self, turn, state, site.escalate_below).move(options)
 
     async def _follow_rule(self, turn: Turn) -> Move:
         """The rule writes its own text. It goes through the team like any model, which enters it in the ledger."""
@@ -134,7 +121,127 @@ class Mapper:
 
         reply = await self.client.ask({}, {_NEXT: Question("choice", None, options)}, rule=pick if rule else None)
         choice = Choice(options, move.tool or ANSWER, reply.answers[_NEXT].probabilities)
-        return Move(move.tool, move.arguments, move.text, choice)
+        return replace(move, choice=choice, certainty=reply.answers[_NEXT].top, calls=reply.calls)
+
+
+@dataclass
+class _Planner:
+    """The questions of one turn, in at most two requests, and the plan that rests on their answers."""
+
+    mapper: Mapper
+    turn: Turn
+    state: Any
+    escalate_below: float
+    calls: tuple[Call, ...] = ()
+    certainty: float = 1.0
+    weakest: Choice | None = None  # the answer that gave `certainty`
+
+    async def label(self, labels: Sequence[str] | Mapping[str, str | None]) -> Plan:
+        menu = dict(labels) if isinstance(labels, Mapping) else dict.fromkeys(labels)
+        choice = await self._choose(_LABEL, _WHICH_LABEL, menu)
+        return self._finish(Move(text=choice.key, choice=choice))
+
+    async def move(self, options: Mapping[str, _Option]) -> Plan:
+        turn, menu = self.turn, {key: option.description for key, option in options.items()}
+        if _is_constrained(turn) and len(options) == 1 and options.keys() == options_of(turn).keys():
+            ((key, option),) = options.items()
+            if not option.arguments:
+                return await self._forced(option, Choice(menu, key, {key: 1.0}))
+        if all(map(self._needs_chat, options.values())):
+            if turn.must_call and self.mapper.mapping is None:
+                return Delegate("text")
+            self.mapper.require_chat("value" if all(option.tool for option in options.values()) else "answer")
+        choice = await self._choose(_NEXT, _WHAT_NEXT, menu)
+        plan = Delegate("escalation") if self._is_unsure else await self._complete(options[choice.key])
+        return self._finish(replace(plan, choice=choice))
+
+    async def _forced(self, option: _Option, only: Choice) -> Plan:
+        """There is no move to choose, so what can't be filled goes to the chat model as it came."""
+        if self._needs_chat(option):
+            return Delegate("text")
+        plan = await self._complete(option)
+        if isinstance(plan, Delegate):
+            return self._finish(Delegate(plan.purpose))
+        return self._finish(replace(plan, choice=self.weakest or only))
+
+    async def _complete(self, option: _Option) -> Plan:
+        tool = option.tool
+        if option.text is not None:
+            return Move(text=option.text)
+        fields = self._fields(option)
+        if tool is None:
+            if fields is None or (answer := compose(fields, await self._pick(option, fields))) is None:
+                return Delegate("answer", text_only=True)
+            return Move(text=json.dumps(answer, ensure_ascii=False))
+
+        if fields is None:
+            self.mapper.require_chat("value")
+        asked = _choices(option) if fields is None else fields
+        picked = await self._pick(option, asked)
+        if fields is not None and (arguments := compose(fields, picked)) is not None:
+            return Move(tool.name, {**option.arguments, **arguments})
+        # The chat model is called anyway, so it writes every value that its schema doesn't list.
+        fixed = {**option.arguments, **{one.name: one.values[picked[one.name]] for one in asked if one.is_listed}}
+        return Delegate("value", with_fixed(tool, fixed), fixed)
+
+    def _needs_chat(self, option: _Option) -> bool:
+        return option.text is None and self._fields(option) is None
+
+    def _fields(self, option: _Option) -> list[Field] | None:
+        """What is left to fill, or None if the chat model has to write some of it."""
+        tool = option.tool
+        if tool is None:
+            return None if self.turn.schema is None else answer_fields(self.turn.schema, self._candidates)
+        if takes_any_argument(tool) and option.arguments:
+            return []
+        if self.mapper.is_structured:
+            return tool_fields(tool, self._candidates, option.arguments)
+        is_free = any(one.values is None and one.name not in option.arguments for one in arguments_of(tool))
+        return None if is_free or takes_any_argument(tool) else _choices(option)
+
+    @cached_property
+    def _candidates(self) -> Candidates | None:
+        return Candidates(self.turn.messages) if self.mapper.client.settings.copy_arguments else None
+
+    async def _pick(self, option: _Option, fields: Sequence[Field]) -> dict[str, str]:
+        """A key for every field, from one request. The fields of an object that is left out are asked in vain."""
+        every = flatten(fields)
+        questions = {one.name: _question(self.turn, option, one) for one in every if len(one.values) > 1}
+        answers = await self._ask(questions) if questions else {}
+        picked = {one.name: next(iter(one.values)) for one in every}
+        picked |= {name: str(answer.key) for name, answer in answers.items()}
+        for one in flatten(fields, picked):
+            if one.name in answers:
+                self._rest_on(questions[one.name], answers[one.name])
+        return picked
+
+    async def _choose(self, name: str, instructions: str, menu: Mapping[str, str | None]) -> Choice:
+        question = Question("choice", instructions, menu)
+        return self._rest_on(question, (await self._ask({name: question}))[name])
+
+    async def _ask(self, questions: Mapping[str, Question]) -> Mapping[str, Answer]:
+        try:
+            reply = await self.mapper.client.ask(self.state, questions)
+        except ModelError as error:
+            error.calls = self.calls + error.calls
+            raise
+        self.calls += reply.calls
+        return reply.answers
+
+    def _rest_on(self, question: Question, answer: Answer) -> Choice:
+        choice = Choice(question.options, str(answer.key), answer.probabilities)
+        if self.weakest is None or answer.top < self.certainty:
+            self.certainty, self.weakest = answer.top, choice
+        return choice
+
+    @property
+    def _is_unsure(self) -> bool:
+        return self.certainty < self.escalate_below
+
+    def _finish(self, plan: Plan) -> Plan:
+        if self._is_unsure:
+            plan = Delegate("escalation", choice=plan.choice or self.weakest)
+        return replace(plan, certainty=self.certainty, calls=self.calls)
 
 
 def state_of(turn: Turn) -> dict[str, Any]:
@@ -153,22 +260,52 @@ def conversation(messages: Sequence[Message]) -> list[dict[str, Any]]:
 
 
 def options_of(turn: Turn) -> dict[str, Any]:
-    return {**{tool.name: tool.description or None for tool in turn.tools}, ANSWER: _ANSWER_DESCRIPTION}
+    tools = {tool.name: tool.description or None for tool in turn.tools}
+    return tools if turn.must_call else {**tools, ANSWER: _ANSWER_DESCRIPTION}
 
 
 def given(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value is not LEFT_OUT}
 
 
-def _question(tool: Tool, known: Mapping[str, Any], argument: Argument) -> Question:
-    parts = [
-        f"The agent now calls the tool {tool.name}.",
-        tool.description,
-        f"It passes {json.dumps(dict(known), ensure_ascii=False)}." if known else "",
-        f'What should its argument "{argument.name}" be?',
-        argument.description,
+def _is_constrained(turn: Turn) -> bool:
+    """Whether the request rules out an answer in prose."""
+    return turn.must_call or turn.schema is not None
+
+
+def _allows(turn: Turn, key: str, offered: Any) -> bool:
+    """One mapping serves all of an agent's turns, so it may offer what this request rules out."""
+    if not _is_constrained(turn):
+        return True
+    if isinstance(offered, Mapping) and "text" in offered:
+        return not turn.must_call and bool(parse_arguments(offered["text"]))
+    tool = offered.get("tool") if isinstance(offered, Mapping) else key
+    return not isinstance(tool, str) or tool in options_of(turn)
+
+
+def _choices(option: _Option) -> list[Field]:
+    """The open arguments that are enums or booleans themselves."""
+    arguments = arguments_of(option.tool) if option.tool else []
+    return [
+        Field((one.name,), one.description, one.values)
+        for one in arguments
+        if one.values and one.name not in option.arguments
     ]
-    return Question("choice", " ".join(filter(None, parts)), dict.fromkeys(argument.values or ()))
+
+
+def _question(turn: Turn, option: _Option, asked: Field) -> Question:
+    if option.tool is None:
+        about = (turn.schema or {}).get("description")
+        parts = ["The agent now gives its answer.", about, f'What should its field "{asked.name}" be?']
+    else:
+        parts = [
+            f"The agent now calls the tool {option.tool.name}.",
+            option.tool.description,
+            f"It passes {json.dumps(dict(option.arguments), ensure_ascii=False)}." if option.arguments else "",
+            f'What should its argument "{asked.name}" be?',
+        ]
+    instructions = " ".join(part for part in (*parts, asked.description) if part and isinstance(part, str))
+    return Question("choice", instructions, {key: asked.notes.get(key) for key in asked.values})
 
 
 def _checked(mapped: Any) -> tuple[Any, dict[str, Any]]:

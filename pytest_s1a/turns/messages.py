@@ -10,15 +10,29 @@ from pytest_s1a.turns.turn import Message, Move, Tool, Turn
 
 
 def read_turn(request: Mapping[str, Any]) -> Turn:
-    functions = (tool.get("function") or tool for tool in request.get("tools") or ())
-    tools = [Tool(one.get("name"), one.get("description") or "", one.get("parameters") or {}) for one in functions]
-    return Turn([read_message(message) for message in request["messages"]], tools)
+    """It leaves out what it can't read. `requests.read_request` says whether that is fit to decide on."""
+    tools = [
+        Tool(one["name"], one.get("description") or "", one.get("parameters") or {}, strict=one.get("strict") is True)
+        for one in _functions(request.get("tools"))
+        if isinstance(one.get("parameters") or {}, Mapping)
+    ]
+    return Turn(list(map(read_message, _records(request.get("messages")))), tools, request=request)
 
 
 def read_message(message: Mapping[str, Any]) -> Message:
-    functions = (call.get("function") or call for call in message.get("tool_calls") or ())
-    moves = [Move(one.get("name"), parse_arguments(one.get("arguments")) or {}) for one in functions]
-    return Message(message.get("role", ""), text_of(message.get("content")), moves)
+    calls = _functions(message.get("tool_calls"))
+    moves = [Move(one["name"], parse_arguments(one.get("arguments")) or {}) for one in calls]
+    role = message.get("role", "")
+    return Message("system" if role == "developer" else role, text_of(message.get("content")), moves)
+
+
+def _records(listed: Any) -> list[Mapping[str, Any]]:
+    return [one for one in listed if isinstance(one, Mapping)] if isinstance(listed, list | tuple) else []
+
+
+def _functions(listed: Any) -> list[Mapping[str, Any]]:
+    functions = _records([one.get("function") or one for one in _records(listed)])
+    return [one for one in functions if isinstance(one.get("name"), str)]
 
 
 def parse_arguments(arguments: Any) -> dict[str, Any] | None:
@@ -38,7 +52,7 @@ def _refuse(constant: str) -> NoReturn:
 
 def text_of(content: Any) -> str:
     if isinstance(content, list):
-        return "\n".join(part if isinstance(part, str) else str(part.get("text", "")) for part in content)
+        return "\n".join(str(part.get("text", "") if isinstance(part, Mapping) else part) for part in content)
     return str(content or "")
 
 
@@ -46,6 +60,6 @@ def forcing(tool: Tool) -> dict[str, Any]:
     """The options of a request that shows `tool` alone, and demands a call of it."""
     function = {"name": tool.name, "description": tool.description, "parameters": dict(tool.parameters)}
     return {
-        "tools": [{"type": "function", "function": function}],
+        "tools": [{"type": "function", "function": {**function, "strict": True} if tool.strict else function}],
         "tool_choice": {"type": "function", "function": {"name": tool.name}},
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,11 +12,14 @@ from uuid import uuid4
 from pytest_s1a.core.errors import WrongAnswer
 from pytest_s1a.core.text import printable, shown
 from pytest_s1a.models.client import ModelClient
+from pytest_s1a.turns.agreement import decidable
 from pytest_s1a.turns.mapping import Mapper, given
-from pytest_s1a.turns.messages import forcing, parse_arguments, read_turn, text_of
+from pytest_s1a.turns.messages import forcing, parse_arguments, text_of
+from pytest_s1a.turns.requests import read_request
 from pytest_s1a.turns.turn import Delegate, Move, Plan, Policy
 
 _ID_LENGTH = 9  # the one length of a call's id that every provider takes
+_SAVED_BY_COPYING = ("value", "answer", "text")  # an escalation, say, would still be one
 _OBEY = "Use a chat model whose server obeys tool_choice."
 
 
@@ -29,6 +33,8 @@ class Router:
     def __init__(self, client: ModelClient, policy: Policy | None = None, *, random_ids: bool = False) -> None:
         self.client, self.policy, self._random_ids = client, policy or Mapper(client), random_ids
         self.turns = self.chat_turns = 0
+        self.copyable_turns = 0  # the chat calls that copy_arguments would have saved, had every pick been right
+        self._structured = isinstance(self.policy, Mapper) and self.policy.is_structured
         self.chat_took_last_turn = False  # for the runners that hold one conversation
 
     async def plan(self, request: Mapping[str, Any]) -> Plan:
@@ -38,10 +44,10 @@ class Router:
         plan: Plan
         if not self.client.decides:
             plan = Delegate("decision")
-        elif request.get("tool_choice") not in (None, "auto"):  # only the chat model can obey it
+        elif (turn := read_request(request, structured=self._structured)) is None:
             plan = Delegate("text")
         else:
-            plan = await self.policy(read_turn(request))
+            plan = await self.policy(turn)
         self.chat_took_last_turn = isinstance(plan, Delegate)
         self.chat_turns += self.chat_took_last_turn
         return replace(plan, call_id=call_id) if isinstance(plan, Move) else plan
@@ -49,22 +55,39 @@ class Router:
     async def answer(self, plan: Plan, request: Mapping[str, Any]) -> dict[str, Any]:
         """The chat completion: the decided move, or the chat model's reply for what is left."""
         if isinstance(plan, Move):
-            return _completion(plan)
+            return _completion(plan, self.client.settings.name, int(time.time()) if self._random_ids else 0)
+        sent = request
         if plan.tool is not None:
-            request = {**request, **forcing(plan.tool)}
+            sent = {**request, **forcing(plan.tool)}
         elif plan.text_only:  # some providers refuse a transcript with calls of tools that aren't listed
-            request = {**request, "tool_choice": "none"}
-        completion, _ = await self.client.chat(request, purpose=plan.purpose, forced=bool(plan.tool) or plan.text_only)
+            sent = {**request, "tool_choice": "none"}
+        completion, _ = await self.client.chat(sent, purpose=plan.purpose, forced=bool(plan.tool) or plan.text_only)
         _hold_to(plan, completion["choices"][0])
+        self.note_reply(plan, request, completion["choices"][0]["message"])
         return completion
 
+    def note_reply(self, plan: Delegate, request: Mapping[str, Any], message: Mapping[str, Any]) -> None:
+        """Count the turn in `copyable_turns` if it is one. `answer` does so; a caller that streams has to."""
+        could_copy = isinstance(self.policy, Mapper) and not (
+            self.client.is_rule or self.client.settings.copy_arguments
+        )
+        if could_copy and plan.purpose in _SAVED_BY_COPYING:
+            self.copyable_turns += decidable(request, message)
 
-def _completion(move: Move) -> dict[str, Any]:
+
+def _completion(move: Move, model: str, created: int) -> dict[str, Any]:
     message: dict[str, Any] = {"role": "assistant", "content": move.text}
     if move.tool is not None:
         function = {"name": move.tool, "arguments": json.dumps(move.arguments, ensure_ascii=False)}
         message["tool_calls"] = [{"id": move.call_id, "type": "function", "function": function}]
-    return {"choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if move.tool else "stop"}]}
+    return {
+        "id": f"chatcmpl-{move.call_id}",
+        "object": "chat.completion",
+        "created": created,
+        "model": model,
+        "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if move.tool else "stop"}],
+        "usage": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0},
+    }
 
 
 def _hold_to(plan: Delegate, choice: dict[str, Any]) -> None:

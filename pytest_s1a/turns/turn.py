@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from pytest_s1a.core.episode import Call
+
 
 @dataclass(frozen=True)
 class Tool:
@@ -15,6 +17,7 @@ class Tool:
     description: str
     parameters: Mapping[str, Any]  # a JSON schema
     run: Callable[[Mapping[str, Any]], Awaitable[str]] | None = None
+    strict: bool = False  # whether the provider is to hold the chat model to the schema
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,17 @@ class Choice:
     probabilities: Mapping[str, float]
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Planned:
+    """`certainty` is the lowest top probability among the answers that a plan rests on, which `escalate_below` is
+    held against. It is None for a turn that went to the chat model unasked. `calls` are the decision model's."""
+
+    certainty: float | None = None
+    calls: tuple[Call, ...] = ()
+
+
 @dataclass(frozen=True)
-class Move:
+class Move(_Planned):
     """A call of `tool`, or without one, an answer in text. `arguments` is empty if the model's were malformed."""
 
     tool: str | None = None
@@ -47,11 +59,22 @@ class Message:
 @dataclass(frozen=True)
 class Turn:
     messages: Sequence[Message]
-    tools: Sequence[Tool]
+    tools: Sequence[Tool]  # those that may be called
+    must_call: bool = False
+    schema: Mapping[str, Any] | None = None  # of the answer, which is then JSON
+    request: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Delegate:
+class SiteSettings:
+    """How the requests of one site are decided. `labels` are its plain answers, alone or with descriptions."""
+
+    escalate_below: float | None  # in place of the model's own; None leaves the site to the chat model
+    labels: Sequence[str] | Mapping[str, str | None] = ()
+
+
+@dataclass(frozen=True)
+class Delegate(_Planned):
     """Give the turn to the chat model.
 
     With `tool`, it is shown that tool alone and has to call it, and `arguments` stand whatever it writes. With
