@@ -51,7 +51,7 @@ def evaluate(request: pytest.FixtureRequest) -> Callable[..., Episode]:
 
 @pytest.fixture
 def run_agent(request: pytest.FixtureRequest) -> Callable[..., Episode]:
-    """run_agent(slot_model, build, query, *, score): your own agent."""
+    """run_agent(slot_model, build, query, *, score): your own agent, on one user turn or several."""
     return partial(_runner(request).run, "run_agent")
 
 

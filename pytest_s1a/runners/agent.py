@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from typing import Any
-from uuid import uuid4
 
 from pytest_s1a.core import runtime
 from pytest_s1a.core.errors import HarnessError
 from pytest_s1a.core.text import printable, shown
 from pytest_s1a.integrations.openjiuwen import jiuwen, registries
 from pytest_s1a.integrations.openjiuwen.slot import SlotModel
+from pytest_s1a.runners.conversation import Conversation, Query, message_of
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.supervision import SupervisedRouter, keep_score
+from pytest_s1a.runners.unsent_parameters import unsent_notes
 from pytest_s1a.turns.mapping import Mapper, UserMapping
 
 _OUT_OF_ITERATIONS = "Max iterations reached"  # how openJiuwen's result begins when the agent's own limit ends it
@@ -21,36 +22,41 @@ _OUT_OF_ITERATIONS = "Max iterations reached"  # how openJiuwen's result begins 
 async def run_agent(
     builder: EpisodeBuilder,
     build: Callable[[SlotModel], Any],
-    query: str | Mapping[str, Any],
+    query: Query,
     *,
     score: Callable[[str], Any],
     mapping: UserMapping | None = None,
 ) -> None:
-    """`query` is the user's message, or all the inputs of the agent's `invoke`."""
-    _check(build, query, score)
+    """`score` gets the answer to the last user turn, which is empty if the episode was cut short."""
+    _check(build, score)
+    conversation = Conversation(builder, query)
     builder.require_rule()
     mapper = Mapper(builder.client, mapping, builder.scenario.rule)
     mapper.check_chat()
-    inputs = {"conversation_id": uuid4().hex, **({"query": query} if isinstance(query, str) else query)}
     model = SlotModel(router := SupervisedRouter(builder, mapper))
     jiuwen.skip_image_probe(model)
 
-    agent = await runtime.call(build, model)
-    if not callable(getattr(agent, "invoke", None)):
-        raise HarnessError(f"build(model) must return an agent, which has a method invoke, not {shown(agent)}.")
-    is_deep, output = hasattr(agent, "react_agent"), ""
-    try:
-        if is_deep:
-            await agent.ensure_initialized()
-        async with builder.playing():
-            output = _read_result(builder, await router.supervise(runtime.call(agent.invoke, inputs)))
-    finally:
-        builder.metrics.update(router.metrics())
-        builder.notes += registries.notes()
-        await jiuwen.stop_message_bus(agent)
-        if is_deep:
-            await jiuwen.forget(agent, inputs["conversation_id"])
-            await jiuwen.dismantle(agent)
+    with jiuwen.own_parameters(model) as parameters:  # a team builds its agents while it runs
+        agent = await runtime.call(build, model)
+        if not callable(getattr(agent, "invoke", None)):
+            raise HarnessError(f"build(model) must return an agent, which has a method invoke, not {shown(agent)}.")
+        is_deep, output = hasattr(agent, "react_agent"), ""
+        try:
+            if is_deep:
+                await agent.ensure_initialized()
+            async with builder.playing():
+                output = await router.supervise(_converse(builder, router, agent, conversation)) or ""
+        finally:
+            builder.metrics.update(router.metrics())
+            if not conversation.is_single:
+                builder.metrics["user_turns"] = conversation.turns
+            builder.notes += registries.notes()
+            if router.chat_turns:
+                builder.notes += unsent_notes(parameters(), builder.client.chat_settings)
+            await jiuwen.stop_message_bus(agent)
+            if is_deep:
+                await jiuwen.forget(agent, conversation.id)
+                await jiuwen.dismantle(agent)
 
     # A rail may end an agent before its first turn. Otherwise another model has answered in this one's name.
     if not router.turns and builder.status == "done" and not (is_deep and agent.deep_config.model is model):
@@ -58,11 +64,25 @@ async def run_agent(
     keep_score(builder, await runtime.call(score, output))
 
 
-def _check(build: Any, query: Any, score: Any) -> None:
+async def _converse(builder: EpisodeBuilder, router: SupervisedRouter, agent: Any, conversation: Conversation) -> str:
+    answer = ""
+    while inputs := await conversation.next_inputs():
+        if not conversation.is_single:
+            router.begin_user_turn(conversation.turns, message_of(inputs))
+        await jiuwen.free_topics(agent)
+        result = await runtime.call(agent.invoke, inputs)
+        if router.stopped:  # the agent has swallowed its cancellation
+            return ""
+        answer = _read_result(builder, result)
+        if builder.status != "done":
+            return answer
+        conversation.hear(answer)
+    return answer if builder.status == "done" else ""
+
+
+def _check(build: Any, score: Any) -> None:
     if not callable(build):
         raise HarnessError(f"run_agent's build is a function from a model to the agent, not {shown(build)}.")
-    if not query or not isinstance(query, str | Mapping):
-        raise HarnessError(f"run_agent's query is the user's message, or a dict of inputs, not {shown(query)}.")
     if not callable(score):
         raise HarnessError(f"run_agent's score is a function of the agent's answer, not {shown(score)}.")
 

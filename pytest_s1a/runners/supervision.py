@@ -20,6 +20,7 @@ from pytest_s1a.turns.router import Router
 from pytest_s1a.turns.turn import Delegate, Move, Plan, Turn
 
 _NOTE_LENGTH = 300
+_REPLY_LENGTH = 2000
 
 
 class SupervisedRouter(Router):
@@ -32,25 +33,30 @@ class SupervisedRouter(Router):
         super().__init__(builder.client, mapper)
         self._builder = builder
         self._task: asyncio.Task[Any] | None = None
-        self._stopped = False
+        self.stopped = False
         self._decided = self._escalated = 0
+        self._user_turn: dict[str, Any] = {}
+
+    def begin_user_turn(self, number: int, message: str) -> None:
+        """In a conversation, each step names the user turn that it serves, and an answer's step holds its text."""
+        self._user_turn = {"user_turn": number, "user": self._storable(message)}
 
     async def supervise(self, agent: Coroutine[Any, Any, Any]) -> Any:
         """The agent's result, or None if it was stopped."""
         task = self._task = asyncio.create_task(agent)
         try:
             await asyncio.wait([task])
-            return None if self._stopped else task.result()
+            return None if self.stopped else task.result()
         finally:
-            self._stopped = True
+            self.stopped = True
             task.cancel()
             await asyncio.gather(task, return_exceptions=True)
 
     async def plan(self, request: Mapping[str, Any]) -> Plan:
         builder = self._builder
-        if not self._stopped and self.turns >= turn_budget(builder.scenario):
+        if not self.stopped and self.turns >= turn_budget(builder.scenario):
             builder.status = "budget"
-        if self._stopped or builder.status == "budget":
+        if self.stopped or builder.status == "budget":
             await self._stop()
         try:
             plan = await super().plan(request)
@@ -74,10 +80,11 @@ class SupervisedRouter(Router):
             if not room:
                 await self._stop()
             del message["tool_calls"][room:]
-        moves = read_message(message).moves
+        reply = read_message(message)
+        moves = reply.moves
         builder.steps += len(moves)
-        if request.get("tools") or moves:
-            self._record(read_turn(request), plan, moves or [Move()])
+        if request.get("tools") or moves or self._user_turn:
+            self._record(read_turn(request), plan, moves or [Move(text=reply.text if self._user_turn else "")])
         return completion
 
     def metrics(self) -> dict[str, float | None]:
@@ -87,7 +94,7 @@ class SupervisedRouter(Router):
     async def _stop(self, error: Exception | None = None) -> NoReturn:
         if error is not None:
             self.client.log.fail(error)
-        self._stopped = True
+        self.stopped = True
         if self._task is not None and not self._task.cancelling():
             self._task.cancel()
         await asyncio.sleep(0)
@@ -101,14 +108,15 @@ class SupervisedRouter(Router):
         decided = None if escalated else choice
         for move in moves:
             arguments = self._storable(json.dumps(move.arguments, ensure_ascii=False)) if move.arguments else ""
+            said = printable(arguments, _NOTE_LENGTH) or printable(self._storable(move.text), _REPLY_LENGTH)
             step = Step(
-                conversation(news),
+                {**self._user_turn, "messages": conversation(news)} if self._user_turn else conversation(news),
                 choice.options if choice else options_of(turn),
                 decided.key if decided else move.tool or ANSWER,
                 self._builder.score,
                 by="decision" if decided else "chat",
                 probabilities=choice.probabilities if choice else None,
-                note="; ".join(filter(None, ["escalated" * escalated, printable(arguments, _NOTE_LENGTH)])) or None,
+                note="; ".join(filter(None, ["escalated" * escalated, said])) or None,
             )
             self._builder.add_step(step)
 

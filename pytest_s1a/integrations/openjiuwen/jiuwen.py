@@ -103,6 +103,7 @@ with patch.dict(os.environ, PYTHON_DOTENV_DISABLED="1"), warnings.catch_warnings
     from openjiuwen.core.session.agent import create_agent_session
     from openjiuwen.core.session.checkpointer import CheckpointerFactory
     from openjiuwen.core.session.stream import BaseStreamMode, StreamEmitter, StreamWriterManager
+    from openjiuwen.core.single_agent import ReActAgent
     from openjiuwen.core.single_agent.rail.base import AgentRail
     from openjiuwen.harness import create_deep_agent
     from openjiuwen.harness.image_modality_probe import probe_cache_key, set_cached_image_support
@@ -172,6 +173,35 @@ def _chat_model(model: str) -> Any:
     return chat
 
 
+@contextmanager
+def own_parameters(slot: Any) -> Iterator[Callable[[], dict[str, Any]]]:
+    """Yields a function for the request parameters of the agents that got `slot` in this block.
+
+    `set_llm` overwrites a ReActAgent's ModelRequestConfig with the model's, so it has to be read before. A DeepAgent
+    has none but its model's.
+    """
+    agents: list[Any] = []
+    replaced: list[Any] = []
+    set_llm = ReActAgent.set_llm
+
+    def watched(agent: Any, llm: Any) -> Any:
+        if llm is slot:
+            agents.append(agent)
+            replaced.append(agent._config.model_config_obj)
+        return set_llm(agent, llm)
+
+    def read() -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for config in filter(None, [*replaced, *(one._config.model_config_obj for one in agents), slot.model_config]):
+            fields = config.model_dump(exclude={"model_name", "context_window", *_NOT_IN_BODY}, exclude_none=True)
+            extra = fields.pop("extra_body", {})
+            found |= {**fields, **extra}
+        return found
+
+    with patch.object(ReActAgent, "set_llm", watched):
+        yield read
+
+
 def skip_image_probe(model: Any) -> None:
     """A DeepAgent asks its model about a picture, in the background and once a process. That request would land in
     whichever episode came first, and in its cassette."""
@@ -209,6 +239,14 @@ async def forget(agent: Any, conversation: str) -> None:
     """Drop what a DeepAgent keeps of one conversation."""
     await CheckpointerFactory.get_checkpointer().release(conversation)
     await agent.react_agent.context_engine.clear_context(session_id=conversation)
+
+
+async def free_topics(agent: Any) -> None:
+    """After a run, a team shuts its conversation's topics but keeps their names taken, and so fails on a second."""
+    if isinstance(agent, BaseTeam):
+        queue = agent.runtime._message_bus._mq
+        for topic in [topic for topic, subscription in queue._subscribers.items() if not subscription.is_active()]:
+            await queue.unsubscribe(topic)
 
 
 async def stop_message_bus(agent: Any) -> None:

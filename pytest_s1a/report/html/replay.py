@@ -48,6 +48,7 @@ class PlaybackStep:
     more: int  # options left out
     score: str
     note: str
+    user_turn: int | None = None  # in a conversation, counted from 1
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,22 @@ def _step(step: Step, until: float) -> PlaybackStep:
     ]
     remarks = ["no valid answer" * (step.key is None), "chosen by the chat model" * (step.by == "chat"), step.note]
     note = printable("; ".join(filter(None, remarks)), _TEXT_LENGTH)
-    return PlaybackStep(until, _state(step.state), options, len(keys) - len(shown), layout.number(step.score, 4), note)
+    user_turn, state = _user_turn(step.state) or (None, _state(step.state))
+    return PlaybackStep(until, state, options, len(keys) - len(shown), layout.number(step.score, 4), note, user_turn)
+
+
+def _user_turn(state: Any) -> tuple[int, list[tuple[str, str]]] | None:
+    """For a step of a conversation: its user turn, and a line for the user's message and for each that came since."""
+    match state:
+        case {"user_turn": int(number), "user": str(said), "messages": list(messages)} if len(state) == 3:
+            lines = [(f"user, turn {number}", _text(said))]
+            for message in messages[: _STATE_LINES - 1]:
+                match message:
+                    case {"role": str(role), "text": text} if (role, text) != ("user", said):
+                        lines.append((printable(role, _KEY_LENGTH), _text(text)))
+            more = len(messages) - (_STATE_LINES - 1)
+            return number, lines + ([("", f"and {more} more")] if more > 0 else [])
+    return None
 
 
 def _state(state: Any) -> list[tuple[str, str]]:

@@ -82,7 +82,8 @@ class Panel {
     const step = steps[over ? index - 1 : index];
     const count = `${step_count} step${step_count === 1 ? "" : "s"}`;
     this.root.classList.toggle("over", over);
-    this.write(".status", over ? `Score ${score} after ${count} · ${ending}` : `Step ${index + 1} of ${step_count}`);
+    const progress = `Step ${index + 1} of ${step_count}${step?.user_turn ? ` · user turn ${step.user_turn}` : ""}`;
+    this.write(".status", over ? `Score ${score} after ${count} · ${ending}` : progress);
     this.marks.forEach((mark, at) => (mark.className = at < index ? "past" : at === index ? "now" : ""));
     if (pictures.length) this.part("img").src = pictures[Math.min(index, pictures.length - 1)];
     if (!step) return;
