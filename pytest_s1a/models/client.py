@@ -18,7 +18,9 @@ from pytest_s1a.core.model_names import BASELINES, CHAT, JEV, OPENAI_DECISIONS, 
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.questions import QUESTION_TYPES, Answer, Question, Reply
 from pytest_s1a.core.values import merged
-from pytest_s1a.models.hosted import chat, chat_requests, jev, openai_decisions, quirks
+from pytest_s1a.models.hosted import chat, jev, openai_decisions, quirks
+from pytest_s1a.models.hosted.app_request import app_request, chat_form
+from pytest_s1a.models.hosted.chat_requests import ChatSender
 from pytest_s1a.models.local import forward
 from pytest_s1a.models.local.baselines import free_reply, rule_reply
 from pytest_s1a.models.registry import Registry
@@ -52,6 +54,7 @@ class ModelClient:
         cost_limit: CostLimit | None = None,
         run: RunState | None = None,
         log: CallLog | None = None,
+        app_names_model: bool = False,
     ) -> None:
         self.settings = settings = registry.settings(name)
         self.chat_settings = registry.chat_settings(settings)
@@ -69,7 +72,7 @@ class ModelClient:
         if not self.decides or settings.escalate_below is not None:
             needed += ("chat",)
         try:
-            endpoint = chat.endpoint(self.chat_settings, os.environ)
+            endpoint = chat.endpoint(self.chat_settings, os.environ, needs_model=not app_names_model)
             endpoints["chat"] = endpoint.with_headers(self.chat_settings, os.environ)
         except SetupError as problem:
             if "chat" in needed:
@@ -143,7 +146,8 @@ class ModelClient:
     def _chat_request(self, request: Mapping[str, Any], purpose: str) -> dict[str, Any]:
         with self.clock.paused():
             self.connection.locate(request)
-        return chat.request(self.chat_model(purpose), self.transport.settings("chat"), request)
+        model, settings = self.chat_model(purpose), self.transport.settings("chat")
+        return chat_form(request, model, settings) if app_request.get() else chat.request(model, settings, request)
 
     def escalates(self, answer: Answer) -> bool:
         """Whether a hybrid's decision model is too unsure of `answer`, so that the chat model takes over."""
@@ -153,8 +157,8 @@ class ModelClient:
         self, request: Mapping[str, Any], *, purpose: str, retries: bool = True, forced: bool = False
     ) -> Answered[dict[str, Any]]:
         """`forced` says that the request's tool_choice is ours, and may be stepped down to what the server takes."""
-        whole = self._chat_request(request, purpose)
-        return await chat_requests.send(self.transport, whole, purpose=purpose, retries=retries, forced=forced)
+        sender = ChatSender(self.transport, self._chat_request(request, purpose), forced=forced, app=app_request.get())
+        return await sender.send(purpose=purpose, retries=retries)
 
     async def _ask_here(
         self, state: Any, questions: Mapping[str, Question], purpose: str, rule: RuleCallback | None

@@ -80,7 +80,7 @@ def _account(runners: list[EpisodeRunner]) -> str:
 
 def _may_chat(planned: Planned, client: ModelClient) -> bool:
     has_other_turns = bool(
-        {"browse", "run_agent"} & set(planned.benchmark.verbs) or planned.setup.settings.get("rethink")
+        {"browse", "run_agent", "run_app"} & set(planned.benchmark.verbs) or planned.setup.settings.get("rethink")
     )
     return not client.decides or client.settings.escalate_below is not None or has_other_turns
 

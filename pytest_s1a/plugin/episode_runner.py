@@ -21,6 +21,7 @@ from pytest_s1a.plugin.options import RunOptions
 from pytest_s1a.plugin.selection import Planned
 from pytest_s1a.plugin.shared import shared_of
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
+from pytest_s1a.transport.cassettes.random_ids import without_random_ids
 from pytest_s1a.transport.cassettes.selector import CassetteSelector, Mode
 from pytest_s1a.transport.cassettes.store import is_of_row
 from pytest_s1a.transport.cassettes.traffic import Recorder
@@ -34,6 +35,7 @@ class EpisodeRunner:
     def __init__(self, config: pytest.Config, options: RunOptions, registry: Registry, planned: Planned) -> None:
         self._config, self._options, self._registry, self.planned = config, options, registry, planned
         self.episode: Episode | None = None
+        self._is_app = "run_app" in planned.benchmark.verbs
 
     @cached_property
     def _selector(self) -> CassetteSelector:
@@ -53,6 +55,7 @@ class EpisodeRunner:
             selector=self._selector,
             cost_limit=shared.cost_limit,
             run=shared.run,
+            app_names_model=self._is_app,
         )
 
     @cached_property
@@ -85,7 +88,7 @@ class EpisodeRunner:
                 with self._terminal(wanted=verb == "evaluate") as builder.terminal:
                     runtime.run(
                         self._play(builder, verb, lambda: runner(builder, *args, **kwargs)),
-                        overdue=lambda: clock.now() > clock.limit + _GRACE_SECONDS,
+                        overdue=lambda: clock.left() < -_GRACE_SECONDS,
                     )
             except HarnessError as error:
                 builder.fail(error)
@@ -146,7 +149,8 @@ class EpisodeRunner:
 
     def _normalize(self, body: str) -> str:
         masked = self._config.hook.pytest_s1a_normalize_request(scenario=self.planned.row.scenario, body=body)
-        return body if masked is None else str(masked)
+        body = body if masked is None else str(masked)
+        return without_random_ids(body) if self._is_app else body
 
     def _command(self, model: str) -> str:
         """The command that records this test's cassettes of `model`."""

@@ -56,6 +56,12 @@ def run_agent(request: pytest.FixtureRequest) -> Callable[..., Episode]:
 
 
 @pytest.fixture
+def run_app(request: pytest.FixtureRequest) -> Callable[..., Episode]:
+    """run_app(slot_model, app, *, score): an agent on any framework, behind a loopback OpenAI endpoint."""
+    return partial(_runner(request).run, "run_app")
+
+
+@pytest.fixture
 def s1a_settings(request: pytest.FixtureRequest) -> Mapping[str, Any]:
     """The scenario's settings and its `rules`, after pyproject.toml and --s1a-set."""
     setup = _runner(request).planned.setup

@@ -119,7 +119,7 @@ class Session:
         elif episode is not None and episode.error is not None:
             self._report_error(report, episode)
         elif episode is None and call.when == "call" and report.passed:
-            _fail(report, "the test played no episode. Call play, browse, evaluate or run_agent in it.")
+            _fail(report, "the test played no episode. Call play, browse, evaluate, run_agent or run_app in it.")
 
         if episode is not None:
             # As ASCII text: xdist can't send a subclass of str or float, such as numpy's, nor half of a character.

@@ -1,4 +1,4 @@
-"""The four verbs: where each one's code is, and the settings that it brings."""
+"""The verbs: where each one's code is, and the settings that it brings."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ _HOMES = {
     "browse": "browser.runner",
     "evaluate": "runners.evaluate",
     "run_agent": "runners.agent",
+    "run_app": "runners.app",
 }
 # The share of right answers wanted above the reported threshold, and the accuracy that a hybrid may lose.
 _ANALYSIS = {"precision": DEFAULT_PRECISION, "margin": DEFAULT_MARGIN}
@@ -22,6 +23,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "browse": {"rethink": False, "batch": True, "prefetch": True, "goal-values": False, "chromium": ""},
     "evaluate": {"protocol": "auto", **_ANALYSIS},
     "run_agent": {},
+    "run_app": {},
 }
 
 
@@ -32,7 +34,7 @@ def load(verb: str) -> Callable[..., Awaitable[None]]:
 
 def runs_agent(verb: str) -> bool:
     """Whether it needs openJiuwen."""
-    return verb != "evaluate"
+    return verb not in ("evaluate", "run_app")
 
 
 def verbs_among(fixtures: Iterable[str]) -> list[str]:

@@ -72,6 +72,10 @@ def origin_of(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}"
 
 
+def responses_url(chat_url: str) -> str:
+    return re.sub(r"/chat/completions(?=\?|$)", "/responses", chat_url, count=1)
+
+
 def is_loopback(url: str) -> bool:
     host = urlsplit(url).hostname or ""
     try:

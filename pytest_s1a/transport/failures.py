@@ -58,6 +58,10 @@ def fatal_advice(response: http.Response, endpoint: Endpoint) -> str | None:
     return None
 
 
+def lacks_route(response: http.Response) -> bool:
+    return response.status in (404, 405, 501) and not _UNKNOWN_MODEL.search(response.body)
+
+
 def is_free(response: http.Response) -> bool:
     """No model has worked on a request that was refused or never arrived."""
     return 400 <= _status(response) < 500 or (response.failure or "").startswith("ConnectError")

@@ -8,13 +8,14 @@ import logging
 import re
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from pytest_s1a.core import wires
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import is_number
@@ -25,9 +26,13 @@ if TYPE_CHECKING:
 
     import httpx
 
-MAX_REPLY_BYTES = 8 * 2**20  # the largest real reply, 255 options for each of many questions, is far under 1 MB
+MAX_REPLY_BYTES = 32 * 2**20  # a stream takes some 300 bytes a token, and a long answer has 64,000
 MAX_PAUSE_SECONDS = 60.0  # a server that asks for a longer one isn't retried
 CANCELLED = "cancelled before the reply came"
+Relay = Callable[[str], None]
+
+_EVENTS = "text/event-stream"
+_EVENT_END = re.compile(rb"\r?\n\r?\n")
 _FIRST_PAUSE_SECONDS = 0.5
 _KEEP_ALIVE_SECONDS = 60.0
 _KEPT_HEADERS = (
@@ -62,9 +67,14 @@ class Response:
         return _retry_after(self.headers) is not None
 
     def json(self) -> Any:
-        """The parsed body, or None."""
+        """The parsed body, or the reply that a stream adds up to. None if it isn't whole."""
         try:
-            return json.loads(self.body)
+            if _EVENTS not in self.headers.get("content-type", "") or self.body.startswith("{"):
+                return json.loads(self.body)
+            is_responses = re.search(r'"type": ?"response\.', self.body)
+            return (wires.response_from_stream if is_responses else wires.completion_from_stream)(self.body)
+        except wires.ReplyFailed as failure:
+            return {"error": failure.error}
         except (ValueError, RecursionError):
             return None
 
@@ -110,7 +120,8 @@ def client_for(url: str) -> httpx.AsyncClient:
     return _clients[place]
 
 
-async def post(endpoint: Endpoint, body: str, deadline: float) -> Response:
+async def post(endpoint: Endpoint, body: str, deadline: float, relay: Relay | None = None) -> Response:
+    """`relay` gets each event of a stream as it arrives."""
     import httpx
 
     client = client_for(endpoint.url)
@@ -124,7 +135,8 @@ async def post(endpoint: Endpoint, body: str, deadline: float) -> Response:
             asyncio.timeout(deadline),
             client.stream("POST", endpoint.url, content=content, headers={**headers, **endpoint.headers}) as r,
         ):
-            data = await _read(r)
+            is_relayed = relay is not None and r.is_success and _EVENTS in r.headers.get("content-type", "")
+            data = await _read(r, _whole_events(endpoint, relay) if relay and is_relayed else None)
             seconds = time.perf_counter() - start
     except TimeoutError:
         return Response(time.perf_counter() - start, failure=f"no whole reply within {deadline:g} s")
@@ -145,7 +157,20 @@ def has_answered(origin: str) -> bool:
     return origin in _answered
 
 
-async def _read(response: httpx.Response) -> bytes:
+def _whole_events(endpoint: Endpoint, relay: Relay) -> Callable[[bytearray], None]:
+    """A chunk may end inside a character, or inside a key."""
+    sent = 0
+
+    def pass_on(data: bytearray) -> None:
+        nonlocal sent
+        while end := _EVENT_END.search(data, sent):
+            relay(endpoint.mask(data[sent : end.end()].decode(errors="replace"), thoroughly=False))
+            sent = end.end()
+
+    return pass_on
+
+
+async def _read(response: httpx.Response, on_data: Callable[[bytearray], None] | None) -> bytes:
     # Unpacked here, since httpx would inflate a small, dense chunk to any size.
     packed = response.headers.get("content-encoding", "").lower() == "gzip"
     unpack = zlib.decompressobj(zlib.MAX_WBITS | 16)
@@ -154,6 +179,8 @@ async def _read(response: httpx.Response) -> bytes:
         data += unpack.decompress(chunk, MAX_REPLY_BYTES + 1) if packed else chunk
         if max(len(data), response.num_bytes_downloaded) > MAX_REPLY_BYTES:
             raise OverflowError(f"the reply is larger than the limit of {MAX_REPLY_BYTES // 2**20} MB")
+        if on_data is not None:
+            on_data(data)
     return bytes(data)
 
 

@@ -22,7 +22,7 @@ from pytest_s1a.transport.call_log import CallLog
 from pytest_s1a.transport.cassettes.traffic import Exchange, Replayer
 from pytest_s1a.transport.connection import Connection
 from pytest_s1a.transport.cost_limit import CostLimit
-from pytest_s1a.transport.endpoints import OPENROUTER, origin_of
+from pytest_s1a.transport.endpoints import OPENROUTER, origin_of, responses_url
 from pytest_s1a.transport.http import CANCELLED, Response
 from pytest_s1a.transport.ledger_entry import enter
 from pytest_s1a.transport.prices import Price, Usage
@@ -45,6 +45,18 @@ def encode(request: Any) -> str:
 
 
 @dataclass
+class Delivery:
+    """How one request goes out, where that is not the usual way."""
+
+    responses: bool = False  # to the Responses route beside the chat model's own
+    relay: http.Relay | None = None
+    has_relayed: Callable[[], bool] = lambda: False  # a stream that has begun can't be tried again
+
+
+_USUAL = Delivery()
+
+
+@dataclass
 class RecordedTransport:
     connection: Connection
     settings: Callable[[Role], ModelSettings]
@@ -63,23 +75,30 @@ class RecordedTransport:
             return self.connection.traffic.has(role, self.connection.mask(body))
 
     async def request(
-        self, role: Role, body: str, read: Callable[[Any], T], *, purpose: str, retries: bool = True
+        self,
+        role: Role,
+        body: str,
+        read: Callable[[Any], T],
+        *,
+        purpose: str,
+        retries: bool = True,
+        via: Delivery = _USUAL,
     ) -> Answered[T]:
         """`read` raises ModelError for an invalid reply. What has failed for good raises RequestFailed."""
         try:
-            return await self._retrying(role, body, read, purpose, self.settings(role).retries if retries else 0)
+            return await self._retrying(role, body, read, purpose, self.settings(role).retries if retries else 0, via)
         except (SetupError, CassetteError) as error:
             self.log.fail(error)
             raise
 
     async def _retrying(
-        self, role: Role, body: str, read: Callable[[Any], T], purpose: str, retries: int
+        self, role: Role, body: str, read: Callable[[Any], T], purpose: str, retries: int, via: Delivery
     ) -> Answered[T]:
         blank = Call(role, purpose, "live", 0.0, 0.0, step=self.log.step)
         pause: float | None = 0.0
         calls: list[Call] = []
         while pause is not None:
-            exchange, response, call, number = await self._exchange(body, blank, pause, outlast_hang=retries > 0)
+            exchange, response, call, number = await self._exchange(body, blank, pause, via, outlast_hang=retries > 0)
             reply = response.json() if response.ok else None
             try:
                 if reply is None or (isinstance(reply, dict) and reply.get("error")):
@@ -87,14 +106,20 @@ class RecordedTransport:
                 result = read(reply)
             except ModelError as error:
                 calls.append(self._account(exchange, response, replace(call, error=str(error)), reply, number))
-                pause = self._next_pause(role, body, response, len(calls) - 1) if len(calls) <= retries else None
+                may_retry = len(calls) <= retries and not via.has_relayed()
+                pause = self._next_pause(role, body, response, len(calls) - 1) if may_retry else None
             else:
                 calls.append(self._account(exchange, response, call, reply, number))
                 self._note(call, None)
                 return result, tuple(calls)
         origin = printable(self.connection.traffic.models[role].origin)
         problem = f"{self.settings(role).name} at {origin}: {calls[-1].error}"
-        if call.source == "live" and (advice := failures.fatal_advice(response, self.connection.endpoints[role])):
+        lacks_route = via.responses and failures.lacks_route(response)
+        if (
+            call.source == "live"
+            and not lacks_route
+            and (advice := failures.fatal_advice(response, self.connection.endpoints[role]))
+        ):
             raise SetupError(f"{problem.rstrip('.')}. {advice}")
         failure = failures.RequestFailed(problem + (f" (after {len(calls)} tries)" if calls[1:] else ""))
         failure.calls, failure.response = tuple(calls), response
@@ -117,14 +142,14 @@ class RecordedTransport:
                 self.run.note(self.settings(call.role).name, failure)
 
     async def _exchange(
-        self, body: str, blank: Call, pause: float, *, outlast_hang: bool
+        self, body: str, blank: Call, pause: float, via: Delivery, *, outlast_hang: bool
     ) -> tuple[Exchange, Response, Call, int | None]:
         """One try, and its reservation if it has one. The time that a failing server takes counts in the episode's
         seconds, but not against its limit."""
         role, background, clock = blank.role, background_call.get(), self.clock
         before, number = clock.now(), None
         with clock.paused():
-            exchange = self.connection.traffic.begin(role, self.connection.mask(body))
+            exchange = self.connection.traffic.begin(role, self.connection.mask(body), via.responses)
         recorded = exchange.recorded
         if recorded is None:
             number = await self._reserve(role, body, pause)
@@ -141,7 +166,7 @@ class RecordedTransport:
             if recorded is None:
                 with skipping.real_time():
                     await asyncio.sleep(pause)
-                    response = replace(await self._post(role, body, outlast_hang and not background), pause=pause)
+                    response = replace(await self._post(role, body, via, outlast_hang and not background), pause=pause)
             else:
                 response = await self._replay(exchange, recorded)
         except (asyncio.CancelledError, OutOfTime):
@@ -151,9 +176,10 @@ class RecordedTransport:
             raise
         return exchange, response, entry(response.seconds), number
 
-    async def _post(self, role: Role, body: str, outlast_hang: bool) -> Response:
+    async def _post(self, role: Role, body: str, via: Delivery, outlast_hang: bool) -> Response:
         """A request that hangs is given up just as the episode would end, so that it can be tried again."""
         endpoint, deadline, clock = self.connection.endpoints[role], self.settings(role).deadline, self.clock
+        endpoint = replace(endpoint, url=responses_url(endpoint.url)) if via.responses else endpoint
         left = clock.left()
         takes_the_rest = outlast_hang and left <= deadline + _SLACK_SECONDS
         slack = (
@@ -161,7 +187,7 @@ class RecordedTransport:
         )
         clock.allow(slack)
         try:
-            response = await http.post(endpoint, body, min(deadline, left) if slack else deadline)
+            response = await http.post(endpoint, body, min(deadline, left) if slack else deadline, via.relay)
             if not background_call.get() and failures.is_transient(response):
                 clock.allow(response.seconds)
             return response
@@ -174,7 +200,7 @@ class RecordedTransport:
         def may_skip() -> bool:
             return background.is_awaited if background else exchange.may_end()
 
-        if not background and recorded.failure != CANCELLED and failures.is_transient(recorded):
+        if not (background or exchange.answered or recorded.failure == CANCELLED) and failures.is_transient(recorded):
             self.clock.allow(recorded.seconds)
         await skipping.sleep(recorded.pause + recorded.seconds, may_skip)
         if recorded.failure != CANCELLED:

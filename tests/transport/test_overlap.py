@@ -128,7 +128,7 @@ def test_any_schedule_replays_as_it_was_recorded(tmp_path, monkeypatch, seed):
         await run(plan)
         return ends
 
-    async def post(endpoint, body, deadline):
+    async def post(endpoint, body, deadline, relay):
         request = json.loads(body)
         await skipping.sleep(request["state"][0])
         return http.Response(request["state"][0], 200, json.dumps(first_option(request)))

@@ -22,7 +22,7 @@ _MAX_INPUT = 64_000
 
 def main(name, seconds, scratch, findings):
     with atheris.instrument_imports(include=["pytest_s1a", "benchmarks"], enable_loader_override=False):
-        for module in ("results.load", "results.table", "results.gate", "results.comparison", "results.html.page"):
+        for module in ("storage.load", "report.table", "analysis.gate", "report.comparison", "report.html.page"):
             import_module(f"pytest_s1a.{module}")  # the commands import these late
         target = getattr(import_module(f"tools.fuzz.{TARGETS[name]}"), name.title())(scratch)
     warnings.simplefilter("error", RuntimeWarning)  # numpy's, for an overflow

@@ -24,9 +24,9 @@ _ORDER = (
 __tracebackhide__ = True  # pytest would print these functions' arguments, which hold the keys
 
 
-def endpoint(settings: ModelSettings, environ: Mapping[str, str]) -> Endpoint:
+def endpoint(settings: ModelSettings, environ: Mapping[str, str], *, needs_model: bool = True) -> Endpoint:
     model = settings.model or environ.get("S1A_CHAT_MODEL", "").strip()
-    lacks = [] if model else ["S1A_CHAT_MODEL (the chat model's id)"]
+    lacks = [] if model or not needs_model else ["S1A_CHAT_MODEL (the chat model's id)"]
     key_name = settings.key_env or (None if settings.url else "OPENAI_API_KEY")
     key, base = read_key(environ, key_name), settings.url or read_base_url(environ, "OPENAI_BASE_URL")
     if not (key or base or settings.key_env) and (key := read_key(environ, "OPENROUTER_API_KEY")):

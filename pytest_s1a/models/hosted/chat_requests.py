@@ -4,59 +4,92 @@ from __future__ import annotations
 
 from typing import Any
 
+from pytest_s1a.core import wires
 from pytest_s1a.core.episode import Call
+from pytest_s1a.core.errors import ModelError
 from pytest_s1a.models.hosted import chat, quirks
+from pytest_s1a.models.hosted.app_request import AppRequest, responses_form
 from pytest_s1a.transport.cassettes.traffic import Replayer
-from pytest_s1a.transport.failures import RequestFailed
-from pytest_s1a.transport.recorded import Answered, RecordedTransport, encode
+from pytest_s1a.transport.failures import RequestFailed, lacks_route
+from pytest_s1a.transport.recorded import Answered, Delivery, RecordedTransport, encode
 
 
-async def send(
-    transport: RecordedTransport, request: quirks.Request, *, purpose: str, retries: bool, forced: bool
-) -> Answered[dict[str, Any]]:
-    """A server's quirk is learnt once a run, so a cassette may begin at any of the forms, and holds those tried."""
-    settings, traffic = transport.settings("chat"), transport.connection.traffic
-    server = f"{traffic.models['chat'].url} {request['model']}"
-    calls: tuple[Call, ...] = ()
-    tried: list[quirks.Request] = []
-    found: set[str] = set()  # of the quirks, those that this request met
+class ChatSender:
+    """Sends one request. A server's quirk is learnt once a run, so a cassette may begin at any of the forms."""
 
-    def next_form() -> quirks.Request | None:
-        if traffic.holds_answers:
-            for applied, form in quirks.forms(request, forced=forced):
-                if form not in tried and transport.is_recorded("chat", encode(form)):
-                    found.update(applied)
-                    return form
-        if isinstance(traffic, Replayer):
-            return None if tried else request  # the replayer says how it differs
-        with transport.clock.paused():
-            form = quirks.adapted(request, {*found, *transport.run.quirks(server)}, forced=forced)
-        return None if form in tried else form
+    def __init__(
+        self, transport: RecordedTransport, request: quirks.Request, *, forced: bool, app: AppRequest | None = None
+    ) -> None:
+        self._transport, self._request, self._forced, self._app = transport, request, forced, app or AppRequest()
+        self._traffic, self._settings = transport.connection.traffic, transport.settings("chat")
+        self._server = f"{self._traffic.models['chat'].url} {request.get('model')}"
+        self._tried: list[str] = []
+        self._met: set[str] = set()  # the quirks that this request ran into
+        self._calls: tuple[Call, ...] = ()
 
-    def step_down(quirk: str | None) -> quirks.Request | None:
+    async def send(self, *, purpose: str, retries: bool) -> Answered[dict[str, Any]]:
+        way = self._next_way()
+        while True:
+            assert way is not None
+            form, responses = way
+            self._tried.append(body := self._body(form, responses))
+            # A stream is passed on only on the wire that the app speaks, and where the router won't change it.
+            relays = responses == (self._app.responses is not None) and not self._forced
+            via = Delivery(responses, self._app.relay if relays else None, self._app.has_relayed)
+            try:
+                completion, calls = await self._transport.request(
+                    "chat", body, self._read, purpose=purpose, retries=retries, via=via
+                )
+            except RequestFailed as failure:
+                self._calls = failure.calls = self._calls + failure.calls
+                quirk = quirks.quirk_in_refusal(failure.response, form)
+                no_route = responses and not quirk and lacks_route(failure.response)
+                if (way := self._step_down(quirks.NO_RESPONSES if no_route else quirk)) is None:
+                    advice = _NEEDS_RESPONSES if no_route else quirks.advice(failure.response, form, self._settings)
+                    failure.args = (f"{failure.args[0].rstrip('.')}. {advice}",) if advice else failure.args
+                    raise
+            else:
+                self._calls += calls
+                if (way := self._step_down(quirks.quirk_in_reply(completion, form) if self._forced else None)) is None:
+                    return completion, self._calls
+
+    def _read(self, reply: Any) -> dict[str, Any]:
+        is_responses = self._app.responses is not None and isinstance(reply, dict) and "choices" not in reply
+        self._app.reply = reply if is_responses else None
+        try:
+            return chat.read_completion(wires.to_completion(reply) if is_responses else reply)
+        except wires.WireError as error:
+            raise ModelError(str(error)) from None
+
+    def _body(self, form: quirks.Request, responses: bool) -> str:
+        model = self._traffic.models["chat"].asked
+        return encode(responses_form(self._app, form, model, self._settings, self._forced) if responses else form)
+
+    def _next_way(self) -> tuple[quirks.Request, bool] | None:
+        """The next form to try, and whether it goes on the Responses wire."""
+        has_responses = self._app.responses is not None
+        for responses in [True] * has_responses + [False] if self._traffic.holds_answers else ():
+            for applied, form in quirks.forms(self._request, forced=self._forced):
+                body = self._body(form, responses)
+                if body not in self._tried and self._transport.is_recorded("chat", body):
+                    self._met |= applied
+                    return form, responses
+        if isinstance(self._traffic, Replayer):
+            return None if self._tried else (self._request, has_responses)  # the replayer says how it differs
+        with self._transport.clock.paused():
+            known = {*self._met, *self._transport.run.quirks(self._server)}
+        form = quirks.adapted(self._request, known, forced=self._forced)
+        responses = has_responses and not (quirks.NO_RESPONSES in known and self._app.is_translated_whole)
+        return None if self._tried and self._body(form, responses) in self._tried else (form, responses)
+
+    def _step_down(self, quirk: str | None) -> tuple[quirks.Request, bool] | None:
         if quirk is None:
             return None
-        found.add(quirk)
-        if (form := next_form()) is not None and calls[-1].source == "live":
-            with transport.clock.paused():
-                transport.run.learn(server, quirk)
-        return form
+        self._met.add(quirk)
+        if (way := self._next_way()) is not None and self._calls[-1].source == "live":
+            with self._transport.clock.paused():
+                self._transport.run.learn(self._server, quirk)
+        return way
 
-    form = next_form() or request
-    while True:
-        tried.append(form)
-        try:
-            completion, made = await transport.request(
-                "chat", encode(form), chat.read_completion, purpose=purpose, retries=retries
-            )
-        except RequestFailed as failure:
-            calls = failure.calls = calls + failure.calls
-            if (other := step_down(quirks.quirk_in_refusal(failure.response, form))) is None:
-                if advice := quirks.advice(failure.response, form, settings):
-                    failure.args = (f"{failure.args[0].rstrip('.')}. {advice}",)
-                raise
-        else:
-            calls += made
-            if (other := step_down(quirks.quirk_in_reply(completion, form) if forced else None)) is None:
-                return completion, calls
-        form = other
+
+_NEEDS_RESPONSES = "The request has parts that only the Responses route takes. Check the chat model's URL."

@@ -18,6 +18,7 @@ Request = dict[str, Any]
 NO_NAMED_CHOICE = "a named tool_choice"
 NO_FORCED_CHOICE = "a forced tool_choice"
 NO_CHOICE_OF_NONE = 'the tool_choice "none"'
+NO_RESPONSES = "the Responses route"
 WANTS_SIGNATURES = "a tool call without a thought signature"
 WANTS_REASONING = "an earlier turn without reasoning_content"
 

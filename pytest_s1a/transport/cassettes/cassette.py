@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from http import HTTPStatus
 from typing import Annotated, Any, Literal
 
 import msgspec
 
 from pytest_s1a.core.episode import Role
+from pytest_s1a.transport.endpoints import responses_url
 from pytest_s1a.transport.http import Response
 
 FORMAT = 1
@@ -36,6 +37,7 @@ class Interaction:
     response: Response
     answered: bool  # the reply passed validation
     overlaps: int = 0  # how many of the following calls began before this one ended
+    responses: bool = field(default=False, compare=False)  # only for the file's URI: a request matches on its body
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,13 @@ class Cassette:
         return f'{head[:-1]},\n"interactions": [\n{calls}\n]}}\n'
 
     def _line(self, call: Interaction) -> str:
-        request = {"method": "POST", "uri": self.models[call.role].url, "body": call.request, "headers": _HEADERS}
+        url = self.models[call.role].url
+        request = {
+            "method": "POST",
+            "uri": responses_url(url) if call.responses else url,
+            "body": call.request,
+            "headers": _HEADERS,
+        }
         entry = {"request": request, "response": dump_response(call)}
         return json.dumps(entry, ensure_ascii=False, separators=(",", ":"))
 

@@ -170,7 +170,7 @@ class _NothingRecorded(Passthrough):
         super().__init__(models)
         self._error = error
 
-    def begin(self, role: Role, request: str) -> NoReturn:
+    def begin(self, role: Role, request: str, responses: bool) -> NoReturn:
         raise self._error
 
 

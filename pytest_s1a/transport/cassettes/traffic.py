@@ -49,6 +49,7 @@ class Exchange:
 
     recorded: Response | None = None
     keep: Callable[..., None] = lambda response, *, answered: None
+    answered: bool = False  # known of a replayed one
     may_end: Callable[[], bool] = lambda: True  # not before the calls that overlapped it have begun
     check_times_out: Callable[[float], None] = lambda limit: None  # raises unless the recording ran out of that time
 
@@ -66,7 +67,7 @@ class Passthrough:
     def has(self, role: Role, request: str) -> bool:
         return False
 
-    def begin(self, role: Role, request: str) -> Exchange:
+    def begin(self, role: Role, request: str, responses: bool) -> Exchange:
         return Exchange()
 
     def seal(self, status: str, timeout: float | None, answered_by: Mapping[Role, str]) -> str | None:
@@ -115,13 +116,13 @@ class Recorder(Passthrough):
     def has(self, role: Role, request: str) -> bool:
         return bool(self._known.get(self._key(role, request)))
 
-    def begin(self, role: Role, request: str) -> Exchange:
+    def begin(self, role: Role, request: str, responses: bool) -> Exchange:
         key, place = self._key(role, request), len(self._calls)
         recorded = self._known[key].popleft() if self._known.get(key) else None
         self._calls.append(None)
 
         def keep(response: Response, *, answered: bool) -> None:
-            self._calls[place] = Interaction(role, request, response, answered, len(self._calls) - place - 1)
+            self._calls[place] = Interaction(role, request, response, answered, len(self._calls) - place - 1, responses)
             if answered and recorded is None:
                 # The failed tries before it aren't journalled, so neither is the pause that they caused.
                 stored = dump_response(Interaction(role, request, replace(response, pause=0.0), answered))
@@ -177,7 +178,7 @@ class Replayer(Passthrough):
     def has(self, role: Role, request: str) -> bool:
         return bool(self._unplayed.get((role, self.file.normalize(request))))
 
-    def begin(self, role: Role, request: str) -> Exchange:
+    def begin(self, role: Role, request: str, responses: bool) -> Exchange:
         if not (positions := self._unplayed.get((role, self.file.normalize(request)))):
             return self._missing(role, request)
         call = self.cassette.interactions[position := positions.popleft()]
@@ -186,6 +187,7 @@ class Replayer(Passthrough):
         overlapped = range(position, position + (0 if self.lacks_only_new_samples else call.overlaps) + 1)
         return Exchange(
             call.response,
+            answered=call.answered,
             may_end=lambda: self._begun.issuperset(overlapped),
             check_times_out=self._check_times_out,
         )

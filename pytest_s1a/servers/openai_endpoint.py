@@ -1,0 +1,137 @@
+"""Chat Completions and Responses over HTTP, with the router behind them."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import json
+import secrets
+import socket
+from collections.abc import AsyncIterator
+from typing import Any
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+
+from pytest_s1a.core import wires
+from pytest_s1a.core.text import printable
+from pytest_s1a.core.values import MAX_DEPTH, is_json
+from pytest_s1a.servers.app_turns import AppTurn, AppTurns
+
+MAX_BODY_BYTES = 64 * 2**20  # OpenAI itself takes 50 MB, pictures included
+_ROUTES = {"/v1/chat/completions": False, "/v1/responses": True}
+_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+_ENDED = "the episode has ended: its budget or its time is spent, or a model has failed. The test's report says which."
+_KEEP_ALIVE_SECONDS = 10**6  # on the loop's time, which a replay moves on by hours
+
+
+class _Refusal(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        self.status, self.message = status, message
+
+
+class OpenAIEndpoint:
+    """It keeps its address and its key for the life of the process, since apps keep their clients.
+
+    The key opens it only while `turns` is set.
+    """
+
+    def __init__(self) -> None:
+        self.api_key = f"s1a-{secrets.token_urlsafe(24)}"
+        self.turns: AppTurns | None = None
+        self.refusals: list[str] = []
+        # asyncio turns off Nagle's algorithm only for sockets that name their protocol; with it, a reply waits 40 ms.
+        self._socket = socket.socket(proto=socket.IPPROTO_TCP)
+        self._socket.bind(("127.0.0.1", 0))
+        self._socket.listen()
+        self.base_url = f"http://127.0.0.1:{self._socket.getsockname()[1]}/v1"
+        self._serving: asyncio.Task[None] | None = None
+
+    async def start(self) -> None:
+        if self._serving is not None and self._serving.get_loop() is asyncio.get_running_loop():
+            return
+        app = Starlette(routes=[Route("/{path:path}", self._respond, methods=_METHODS)])
+        options: dict[str, Any] = {"lifespan": "off", "ws": "none", "log_config": None, "access_log": False}
+        server = uvicorn.Server(uvicorn.Config(app, timeout_keep_alive=_KEEP_ALIVE_SECONDS, **options))
+        # Without the episode's context: the test's thread is busy with the app, and can't run a rule or a mapping.
+        self._serving = asyncio.create_task(server.serve([self._socket.dup()]), context=contextvars.Context())
+        while not (server.started or self._serving.done()):
+            await asyncio.sleep(0)
+
+    async def _respond(self, request: Request) -> Response:
+        try:
+            turn = await self._start_turn(request)
+        except _Refusal as refusal:
+            self.refusals.append(refusal.message)
+            return _error(refusal.status, refusal.message)
+        await turn.has_begun()
+        if turn.sent:
+            return StreamingResponse(_stream(turn), media_type="text/event-stream")
+        if problem := _problem(turn):
+            return _error(400, problem)
+        turn.was_delivered = not await request.is_disconnected()
+        return Response(json.dumps(turn.task.result()), media_type="application/json")
+
+    async def _start_turn(self, request: Request) -> AppTurn:
+        given = request.headers.get("authorization", "").removeprefix("Bearer ") or request.headers.get("api-key", "")
+        if not secrets.compare_digest(given.encode(), self.api_key.encode()):
+            raise _Refusal(401, "this endpoint takes only its own key: endpoint.api_key, which is in OPENAI_API_KEY")
+        path = request.url.path.rstrip("/")
+        if request.method != "POST" or path not in _ROUTES:
+            raise _Refusal(
+                404,
+                f"{request.method} {printable(path, 80)} isn't served: this endpoint has POST {' and '.join(_ROUTES)}. "
+                "Give the client for that route a base URL and a key of its own",
+            )
+        body = await _read_json(request)
+        if self.turns is None:
+            raise _Refusal(401, "no episode is being played")
+        is_retry = request.headers.get("x-stainless-retry-count", "0") != "0"
+        try:
+            return self.turns.start(body, responses=_ROUTES[path], is_retry=is_retry)
+        except wires.WireError as error:
+            raise _Refusal(400, str(error)) from None
+
+
+async def _read_json(request: Request) -> dict[str, Any]:
+    data, declared = bytearray(), int(request.headers.get("content-length", 0))
+    try:
+        async for chunk in request.stream():
+            data += chunk
+            if max(len(data), declared) > MAX_BODY_BYTES:
+                raise _Refusal(413, f"the body is over the limit of {MAX_BODY_BYTES // 2**20} MB")
+        body = json.loads(data)
+    except (ValueError, RecursionError, ClientDisconnect):
+        body = None
+    if not isinstance(body, dict) or not is_json(body):
+        raise _Refusal(400, f"the body must be a JSON object, nested at most {MAX_DEPTH} deep")
+    return body
+
+
+async def _stream(turn: AppTurn) -> AsyncIterator[str]:
+    async for event in turn.events():
+        yield event.encode(errors="replace").decode()
+    if problem := _problem(turn):
+        yield f"event: error\ndata: {json.dumps({'type': 'error', 'message': problem, **_error_json(problem)})}\n\n"
+    turn.was_delivered = True
+
+
+def _problem(turn: AppTurn) -> str | None:
+    if turn.task.cancelled():
+        return _ENDED
+    return None if (error := turn.task.exception()) is None else printable(str(error), 300)
+
+
+def _error(status: int, message: str) -> Response:
+    """No status that an SDK retries: the chat model's own retries have been made."""
+    headers = {"x-should-retry": "false"}
+    return Response(json.dumps(_error_json(message)), status, headers, media_type="application/json")
+
+
+def _error_json(message: str) -> dict[str, Any]:
+    return {
+        "error": {"message": f"pytest-s1a: {message}", "type": "invalid_request_error", "param": None, "code": None}
+    }
