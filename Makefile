@@ -9,13 +9,14 @@ GATED := --model=jev,rule,random,first --s1a-http=replay \
 	-m "not (context or desktop or flights or allrecipes or miniwob)" \
 	-k "not (rule-seed and (millionaire or decisions)) and (rule-seed or not support_agent)"
 BASELINE := benchmarks/baseline.json
-# With a key, `jev` would be the real model and not the stand-in, and would cost money.
-NO_KEY := env -u TYPESAFE_API_KEY -u TYPESAFE_BASE_URL -u OPENROUTER_API_KEY
+# With a key, `jev` and `llm` would be the real models and not their stand-ins, and would cost money.
+NO_KEY := env -u TYPESAFE_API_KEY -u TYPESAFE_BASE_URL -u OPENROUTER_API_KEY \
+	-u OPENAI_API_KEY -u OPENAI_BASE_URL -u S1A_CHAT_MODEL
 
 .PHONY: bench test lint gate baseline cassettes overhead fuzz limits
 
 bench: $(VENV)/has-core
-	$(NO_KEY) $(BIN)/pytest benchmarks -q -m "blackjack or ticket_router" --model=jev,rule,random --s1a-frames --s1a-html=results/report.html
+	$(NO_KEY) $(BIN)/pytest benchmarks -q -m "blackjack or ticket_router" --model=llm,jev,rule --s1a-frames --s1a-html=results/report.html
 
 test: $(VENV)/has-test
 	$(BIN)/pytest -n auto --maxprocesses=4 -rs $(ARGS)

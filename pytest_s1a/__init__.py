@@ -1,4 +1,4 @@
-"""Benchmarks as test cases: can a decision model take the chat model's place in an openJiuwen agent?
+"""Benchmarks as test cases: can a decision model take the chat model's place in an agent?
 
 These names are the whole public API. They load on first use, because pytest imports this package in every run.
 """

@@ -1,8 +1,9 @@
-"""Record the stand-in's cassettes: serve the open model on Jev's wire, and play the benchmarks against it.
+"""Record the stand-ins' cassettes: the open decision model, which this serves itself, and the open chat model.
 
-Arguments go on to pytest. `-m blackjack` records one scenario, and `--s1a-http=auto` only what is missing.
+Other arguments go on to pytest. `--s1a-http=auto` records only what is missing.
 """
 
+import argparse
 import subprocess
 import sys
 import time
@@ -14,35 +15,60 @@ import httpx
 from pytest_s1a.models.registry import Registry
 
 ROOT = Path(__file__).parent.parent
-SCENARIOS = "not context and not support_agent"  # one has no model, and the other needs a chat model
-HOLDOUT = ["-m", "decisions", "--s1a-set=suite=holdout"]
+SCENARIOS = {"jev": "not context", "llm": "ticket_router or blackjack or support_agent"}  # context has no model
+HOLDOUT = ["--s1a-set=suite=holdout"]
 START_SECONDS = 1800  # the first start downloads a gigabyte
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--only", choices=SCENARIOS, help="the model whose stand-in to record (default: both)")
+    parser.add_argument("-m", dest="scenarios", help="the scenarios, as pytest takes them")
+    args, more = parser.parse_known_args()
     registry = Registry.load(ROOT)
-    stand_in = registry.settings(registry.settings("jev").stand_in)
-    port = urlsplit(stand_in.url).port
-    if is_up(port):
+    decider, chat = (registry.settings(registry.settings(name).stand_in) for name in SCENARIOS)
+    needs_chat = args.only != "jev" or "support_agent" in (args.scenarios or "support_agent")
+    if needs_chat and not is_up(chat.url):
+        sys.exit(
+            f"No chat server answers for [tool.s1a.models.{chat.name}] in pyproject.toml. Start one there, or give that "
+            'table the url and the model of yours. ARGS="--only jev -m blackjack" needs none.'
+        )
+
+    def record(stand_in, scenarios, *options):
+        play = ["benchmarks", "-q", "-m", scenarios, f"--s1a-model={stand_in.name}", "--s1a-http=record"]
+        return subprocess.call([sys.executable, "-m", "pytest", *play, *options, *more], cwd=ROOT)
+
+    statuses = [record(chat, args.scenarios or SCENARIOS["llm"])] if args.only != "jev" else []
+    if args.only != "llm":
+        with serve(decider) as server:
+            try:
+                wait_for(server, decider.url)
+                statuses.append(record(decider, args.scenarios or SCENARIOS["jev"]))
+                statuses += [] if args.scenarios else [record(decider, "decisions", *HOLDOUT)]
+            finally:
+                server.terminate()
+    return max(statuses)
+
+
+def serve(settings) -> subprocess.Popen:
+    port = urlsplit(settings.url).port
+    if is_up(settings.url):
         sys.exit(f"Something already answers on port {port}. Stop it, so that the right model is recorded.")
-    serve = [sys.executable, "-m", "pytest_s1a.cli", "serve", f"--model=hf:{stand_in.model}", f"--port={port}"]
-    with subprocess.Popen(serve, cwd=ROOT) as server:
-        try:
-            deadline = time.monotonic() + START_SECONDS
-            while not is_up(port):
-                if server.poll() is not None or time.monotonic() > deadline:
-                    sys.exit("The server didn't start; its message is above.")
-                time.sleep(0.5)
-            play = ["benchmarks", "-q", "-m", SCENARIOS, f"--s1a-model={stand_in.name}", "--s1a-http=record"]
-            runs = [sys.argv[1:]] if sys.argv[1:] else [[], HOLDOUT]
-            return max(subprocess.call([sys.executable, "-m", "pytest", *play, *more], cwd=ROOT) for more in runs)
-        finally:
-            server.terminate()
+    command = [sys.executable, "-m", "pytest_s1a.cli", "serve", f"--model=hf:{settings.model}", f"--port={port}"]
+    return subprocess.Popen(command, cwd=ROOT)
 
 
-def is_up(port: int) -> bool:
+def wait_for(server: subprocess.Popen, url: str) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while not is_up(url):
+        if server.poll() is not None or time.monotonic() > deadline:
+            sys.exit("The server didn't start; its message is above.")
+        time.sleep(0.5)
+
+
+def is_up(url: str) -> bool:
     try:
-        httpx.get(f"http://127.0.0.1:{port}/v1/models", trust_env=False)
+        httpx.get(url, trust_env=urlsplit(url).hostname != "127.0.0.1")
     except httpx.TransportError:
         return False
     return True
