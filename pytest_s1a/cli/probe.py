@@ -35,11 +35,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("cases", type=Path, metavar="CASES", help="a table (CSV or JSONL), a Sys1 suite or JevBench's JSONL")
     add("--model", required=True, help="a name from `s1a list`, with :VERSION or :ID if need be")
     add("--rules", default="", metavar="TEXT", help="instructions that go before each case's own question")
+    add("--encoding", default="", help="the file's, if it is neither Unicode nor Windows-1252")
+    add("--sheet", default="", help="the sheet of a workbook")
+    add("--skip-unlabelled", action="store_true", help="leave out the rows without a label, and count them")
     add_max_cost(parser, "stop once the calls cost this")
 
 
 def run(args: argparse.Namespace) -> int:
-    cases = read_cases(args.cases)
+    cases = read_cases(args.cases, encoding=args.encoding, sheet=args.sheet, skip_unlabelled=args.skip_unlabelled)
     with contextlib.redirect_stdout(sys.stderr):  # libraries print as they load
         client = open_client(args.model, cost_limit_of(args.max_cost))
         episode = runtime.run(_one_pass(client, cases, args.rules))

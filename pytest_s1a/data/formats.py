@@ -56,7 +56,6 @@ class CaseFile(list[Case]):
         self.left_out = left_out
         self.notes = list(notes)
         self.numbered = frozenset(numbered)
-        self.has_ids = not self.numbered
 
 
 def read_cases(

@@ -46,7 +46,7 @@ def read_sheet(path: Path, data: bytes, wanted: str, columns: Columns, notes: li
     if len(suited) > 1:
         raise DataError(
             f"{place(path)}: the records could be on any of the sheets {listing(suited)}. "
-            "Say which with the setting sheet: --s1a-set sheet=NAME"
+            "Say which with the setting sheet: --s1a-set sheet=NAME, or for a command --sheet NAME"
         )
     [name] = suited
     if len(book["names"]) > 1:

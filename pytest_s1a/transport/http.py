@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
     import httpx
 
-MAX_REPLY_BYTES = 32 * 2**20  # a stream takes some 300 bytes a token, and a long answer has 64,000
+MAX_REPLY_BYTES = 8 * 2**20  # the largest real reply, 255 options for each of many questions, is far under 1 MB
+MAX_STREAM_BYTES = 32 * 2**20  # a stream takes some 300 bytes a token, and a long answer has 64,000
 MAX_PAUSE_SECONDS = 60.0  # a server that asks for a longer one isn't retried
 CANCELLED = "cancelled before the reply came"
 Relay = Callable[[str], None]
@@ -174,11 +175,12 @@ async def _read(response: httpx.Response, on_data: Callable[[bytearray], None] |
     # Unpacked here, since httpx would inflate a small, dense chunk to any size.
     packed = response.headers.get("content-encoding", "").lower() == "gzip"
     unpack = zlib.decompressobj(zlib.MAX_WBITS | 16)
+    most = MAX_STREAM_BYTES if _EVENTS in response.headers.get("content-type", "") else MAX_REPLY_BYTES
     data = bytearray()
     async for chunk in response.aiter_raw():
-        data += unpack.decompress(chunk, MAX_REPLY_BYTES + 1) if packed else chunk
-        if max(len(data), response.num_bytes_downloaded) > MAX_REPLY_BYTES:
-            raise OverflowError(f"the reply is larger than the limit of {MAX_REPLY_BYTES // 2**20} MB")
+        data += unpack.decompress(chunk, most + 1) if packed else chunk
+        if max(len(data), response.num_bytes_downloaded) > most:
+            raise OverflowError(f"the reply is larger than the limit of {most // 2**20} MB")
         if on_data is not None:
             on_data(data)
     return bytes(data)

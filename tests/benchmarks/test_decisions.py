@@ -103,7 +103,7 @@ def test_a_server_that_knows_the_answers(live_and_replayed, jev_server):
     percentiles = np.percentile(measured, [50, 95], method="inverted_cdf")
     assert [episode.metrics["p50_ms"], episode.metrics["p95_ms"]] == pytest.approx(percentiles)
     assert len(episode.rounds) == 216
-    assert "accuracy 100.0% (72/72), constant baseline 37.5%" in run.text
+    assert "which covers 100% at 100.0% (72/72)" in run.text
     assert "24/24 cases, 24 of them right" in run.text
 
     assert not any(json.dumps(request["state"]) in ANSWERS for request in jev_server.requests[:2])

@@ -151,5 +151,5 @@ def test_options_as_python_prints_them(save, cell):
 
 def test_ids_that_come_from_a_place_are_marked_and_count_the_rows_left_out(save):
     found = read_cases(save("id,text,label\n,New,\n,Late,a\nT-1,Twice,b\n"), skip_unlabelled=True)
-    assert ([case.id for case in found], found.numbered, found.has_ids) == (["case-2", "T-1"], {"case-2"}, False)
-    assert read_cases(save("id,text,label\n1,Late,a\n2,Twice,b\n")).has_ids
+    assert ([case.id for case in found], found.numbered) == (["case-2", "T-1"], {"case-2"})
+    assert not read_cases(save("id,text,label\n1,Late,a\n2,Twice,b\n")).numbered
