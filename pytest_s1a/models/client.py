@@ -61,7 +61,7 @@ class ModelClient:
         self.decides, self.is_rule = settings.kind != CHAT, settings.kind == RULE
         self.clock, self.log = Clock(), log or CallLog()
         self.background = Background()
-        self._registry, self._seed = registry, seed
+        self._registry, self._seed, self.key_variables = registry, seed, registry.key_variables
 
         self._wire = _DECISION_WIRES.get(settings.kind) if registry.is_hosted(settings) else None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -122,6 +123,14 @@ class Registry:
         is_twin = not {"extends", "url", "model"} & own.keys() and plain.get("kind", kind) == kind
         if is_twin and (missed := [key for key in _FOLLOWED if key in plain and key not in own]):
             yield f'{where} doesn\'t take {", ".join(missed)} from [tool.s1a.models.{kind}]; add extends = "{kind}"'
+
+    @cached_property
+    def key_variables(self) -> set[str]:
+        """Those of every model, played or not."""
+        named = [table.get("key_env") for table in self._tables.values()]
+        for headers in (table.get("header_env") for table in self._tables.values()):
+            named += headers.values() if isinstance(headers, dict) else ()
+        return {"TYPESAFE_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY", *map(str, filter(None, named))}
 
     def is_hosted(self, settings: ModelSettings) -> bool:
         return settings.kind in HOSTED and settings.kind not in self._added

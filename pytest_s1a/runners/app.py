@@ -6,17 +6,17 @@ import asyncio
 import inspect
 import os
 import sys
-import threading
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 from pytest_s1a.core import runtime
-from pytest_s1a.core.errors import HarnessError
+from pytest_s1a.core.errors import HarnessError, SetupError
 from pytest_s1a.core.text import printable, shown
+from pytest_s1a.runners.app_loop import AppLoop
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.supervision import SupervisedRouter, keep_score
 from pytest_s1a.servers.app_turns import AppTurns
@@ -25,7 +25,15 @@ from pytest_s1a.turns.mapping import Mapper, UserMapping
 
 _UNWIND_SECONDS = 2.0  # for an app to end by itself on the endpoint's error, before it is interrupted
 
-_endpoint = cache(OpenAIEndpoint)
+_LINGER_SECONDS = 10.0  # after that, for its threads to end
+_MANY_MODULES = 100
+_LOADED_LATE = {
+    "pytest_s1a": "openai.resources",
+    "langchain_core": "langchain_openai",
+    "pydantic_ai": "pydantic_ai.models.openai",
+}
+
+_endpoint, _app_loop = cache(OpenAIEndpoint), cache(AppLoop)
 
 
 @dataclass(frozen=True)
@@ -54,10 +62,17 @@ async def run_app(
     _warm_up()
     turns = server.turns = AppTurns(router)
     server.refusals.clear()
+    modules = len(sys.modules)
     try:
         with _pointed_at(server, builder) as endpoint:
             async with builder.playing():
                 output = await router.supervise(_until_stopped(builder, turns, app, endpoint))
+            # While the environment still points here: afterwards its calls would be the next episode's, or real.
+            if _was_stopped(builder) and not await _app_loop().becomes_idle(_LINGER_SECONDS):
+                raise SetupError(
+                    f"the app is still running {_LINGER_SECONDS:g} s after its episode was stopped. Let it end on an "
+                    "error from the endpoint, and give its tools a timeout."
+                )
     finally:
         server.turns = None
         await turns.close()
@@ -71,7 +86,9 @@ async def run_app(
         raise HarnessError(f"no call reached the endpoint.{refused or usual}{cause}")
     if refused:
         builder.notes.append(printable(f"the endpoint refused a request: {server.refusals[0]}", 300))
-    was_stopped = builder.status != "done" or bool(builder.client.log.faults)
+    if len(sys.modules) - modules > _MANY_MODULES:
+        builder.notes.append("an episode's seconds include imports, which no later model pays for: import at the top")
+    was_stopped = _was_stopped(builder)
     try:
         result = await runtime.call(score, "" if was_stopped and output is None else output)
     except Exception:
@@ -81,12 +98,19 @@ async def run_app(
     keep_score(builder, result)
 
 
+def _was_stopped(builder: EpisodeBuilder) -> bool:
+    return builder.status != "done" or bool(builder.client.log.faults)
+
+
 async def _until_stopped(
     builder: EpisodeBuilder, turns: AppTurns, app: Callable[[AppEndpoint], Any], endpoint: AppEndpoint
 ) -> Any:
     task = asyncio.create_task(_call(app, endpoint))
     try:
-        return await asyncio.shield(task)
+        output = await asyncio.shield(task)
+        with builder.clock.paused():
+            await turns.finish()  # the calls that it has walked away from are billed all the same
+        return output
     except asyncio.CancelledError:
         # An interruption can leave the app's own event loop half way, and the next episode may use that loop.
         with builder.clock.paused():
@@ -98,43 +122,28 @@ async def _until_stopped(
 
 
 async def _call(app: Callable[[AppEndpoint], Any], endpoint: AppEndpoint) -> Any:
-    """An async app gets a loop of its own: a blocking call to the endpoint would stop the loop that serves it."""
     (result,) = await runtime.call(lambda: (app(endpoint),), waits_for_models=True)
-    if not inspect.isawaitable(result):
-        return result
-
-    async def finish(awaitable: Awaitable[Any]) -> tuple[Any, BaseException | None]:
-        try:
-            return await awaitable, None
-        except (SystemExit, KeyboardInterrupt) as error:  # either would end the loop
-            return None, error
-
-    output, error = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(finish(result), _app_loop()))
-    if error is not None:
-        raise HarnessError(f"the app ended with {error!r}.")
-    return output
-
-
-@cache
-def _app_loop() -> asyncio.AbstractEventLoop:
-    """One for the process, since an async client belongs to the loop that first used it."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="s1a-app", daemon=True).start()
-    return loop
+    return await _app_loop().run(result) if inspect.isawaitable(result) else result
 
 
 def _warm_up() -> None:
-    """OpenAI's SDK loads these at its first call, which would count against whichever model plays first."""
-    if "openai" in sys.modules:
-        import_module("openai.resources")
+    """Frameworks load these at their first call, which would count against whichever model plays first."""
+    for loaded, module in _LOADED_LATE.items():
+        if loaded in sys.modules:
+            with suppress(ImportError):
+                import_module(module)
 
 
 @contextmanager
 def _pointed_at(server: OpenAIEndpoint, builder: EpisodeBuilder) -> Iterator[AppEndpoint]:
-    keys = {key for endpoint in builder.client.connection.endpoints.values() for key in endpoint.keys}
+    mask = builder.client.connection.mask
     unproxied = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"]))
     changes: dict[str, str | None] = {
-        **{name: None for name, value in os.environ.items() if value.split()[-1:] and value.split()[-1] in keys},
+        **{
+            name: None
+            for name, value in os.environ.items()
+            if name in builder.client.key_variables or mask(value) != value
+        },
         **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), server.base_url),  # LangChain prefers the second
         **dict.fromkeys(("NO_PROXY", "no_proxy"), unproxied),
         "OPENAI_API_KEY": server.api_key,

@@ -6,6 +6,7 @@ import asyncio
 import json
 import re
 from collections.abc import AsyncIterator
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from pytest_s1a.core import wires
@@ -93,6 +94,9 @@ class AppTurns:
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
+        await self.finish()
+
+    async def finish(self) -> None:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _translate(self, body: dict[str, Any], app: AppRequest) -> tuple[dict[str, Any], list[dict[str, Any]]]:
@@ -145,7 +149,8 @@ class AppTurns:
         if turn.sent and _is_unchanged("".join(turn.sent + turn.held), reply, is_responses=is_responses):
             return [event for event in turn.held if wants_usage or not _ONLY_USAGE.search(event)]
         if is_responses:
-            return wires.response_events(reply)[-1 if turn.sent else 0 :]
+            events = wires.response_events(reply)
+            return list(dropwhile(lambda event: turn.sent and not _CONSEQUENTIAL.search(event), events))
         if turn.sent:  # its text has gone out already
             first = reply["choices"][0]
             reply = {**reply, "choices": [{**first, "message": {"tool_calls": first["message"].get("tool_calls")}}]}

@@ -158,6 +158,11 @@ def has_answered(origin: str) -> bool:
     return origin in _answered
 
 
+def relay_again(recorded: Response, endpoint: Endpoint, relay: Relay) -> None:
+    if recorded.ok and _EVENTS in recorded.headers.get("content-type", ""):
+        _whole_events(endpoint, relay)(bytearray(recorded.body.encode()))
+
+
 def _whole_events(endpoint: Endpoint, relay: Relay) -> Callable[[bytearray], None]:
     """A chunk may end inside a character, or inside a key."""
     sent = 0

@@ -70,6 +70,11 @@ class RecordedTransport:
         model = self.connection.traffic.models[role]
         return Price.of(self.settings(role), decides=role == "decision", origin=model.origin, model=model.asked)
 
+    def _has_price(self, role: Role) -> bool:
+        """Where an app names the model, only the reply tells whether the provider's list has it."""
+        price = self.price(role)
+        return price.known or (price.listed is not None and not self.connection.traffic.models[role].asked)
+
     def is_recorded(self, role: Role, body: str) -> bool:
         with self.clock.paused():
             return self.connection.traffic.has(role, self.connection.mask(body))
@@ -169,6 +174,8 @@ class RecordedTransport:
                     response = replace(await self._post(role, body, via, outlast_hang and not background), pause=pause)
             else:
                 response = await self._replay(exchange, recorded)
+                if via.relay is not None:
+                    http.relay_again(response, self.connection.endpoints[role], via.relay)
         except (asyncio.CancelledError, OutOfTime):
             response = recorded or Response(max(skipping.now() - start - pause, 0.0), failure=CANCELLED, pause=pause)
             if recorded is None or recorded.seconds:
@@ -222,7 +229,7 @@ class RecordedTransport:
                 estimate = price.cost(Usage(input_tokens=len(body) // _CHARACTERS_PER_TOKEN, output_tokens=0))
                 seconds = pause + settings.deadline + _SLACK_SECONDS
                 if number := self.cost_limit.reserve(self._episode, settings.name, estimate or 0.0, seconds):
-                    if not price.known and self.connection.endpoints[role].origin != origin_of(OPENROUTER):
+                    if not self._has_price(role) and self.connection.endpoints[role].origin != origin_of(OPENROUTER):
                         self.cost_limit.warn_unpriced(settings.name)
                     return number
                 await asyncio.sleep(_POLL_SECONDS)
@@ -236,7 +243,7 @@ class RecordedTransport:
             call = enter(self.log, call, reply, price)
             if self.cost_limit is not None and number is not None:
                 self.cost_limit.settle(number, call.cost_usd or 0.0)
-                if call.cost_usd is None and call.error is None and price.known:
+                if call.cost_usd is None and call.error is None and self._has_price(call.role):
                     self.cost_limit.warn_uncounted(self.settings(call.role).name)
             exchange.keep(response, answered=call.error is None)
         return call

@@ -62,7 +62,7 @@ def test_no_real_key_reaches_the_app_and_the_environment_comes_back(play, chat_s
     chat_server.respond = lambda request: chat_reply(text="loopback-chat-key")
     before = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST")}
     app = "app = lambda endpoint: 'loopback-' not in str([os.environ, endpoint.env, say().choices])"
-    assert play(app, model="jev").score == 1
+    assert play(app).score == 1
     assert before == {name: value for name, value in os.environ.items() if not name.startswith("PYTEST")}
 
 
@@ -113,6 +113,24 @@ def test_an_app_can_swallow_neither_the_budgets_end_nor_a_models_error(play, cha
     chat_server.respond = lambda request: Raw(503, {"error": "down"}, {"retry-after": "0"})
     episode = play(STUBBORN, "--s1a-http=live")
     assert (episode.error_kind, episode.unanswered, len(chat_server.requests)) == ("model", ("0",), 3 + 3)
+
+
+def test_a_stopped_async_app_is_waited_for_and_calls_no_later_episode(play, chat_server, monkeypatch):
+    monkeypatch.setattr("pytest_s1a.runners.app._UNWIND_SECONDS", 0.1)
+    app = "async def app(endpoint):\n    say()\n    await asyncio.to_thread(lambda: time.sleep(1.5) or say('late'))"
+    assert play(app, "--s1a-timeout=1", "--s1a-episodes=2").status == "timeout"
+    assert [request["messages"][0]["content"] for request in chat_server.requests] == ["Light the hall"] * 2
+
+
+def test_a_call_that_the_app_walks_away_from_is_billed_and_replays(play, chat_server):
+    chat_server.delay = 2
+    app = """
+async def app(endpoint):
+    done, waiting = await asyncio.wait([asyncio.ensure_future(say(client=openai.AsyncOpenAI()))], timeout=0.7)
+    return [task.cancel() for task in waiting] or True
+"""
+    for episode in (play(app), play(app, "--s1a-http=replay")):
+        assert (episode.status, [call.error for call in episode.calls]) == ("done", [None])
 
 
 def test_a_score_that_needs_the_output_is_the_lowest_when_there_is_none(play):

@@ -46,7 +46,7 @@ def responses_form(app: AppRequest, chat: Mapping[str, Any], model: str, setting
     if choice is None:
         return {key: value for key, value in request.items() if "tool" not in key}
     if choice != "none":
-        request["tools"] = [{"type": "function", **tool["function"]} for tool in chat["tools"]]
+        request["tools"] = [{"type": "function", "strict": False, **tool["function"]} for tool in chat["tools"]]
     return request | {"tool_choice": {"type": "function", **choice["function"]} if isinstance(choice, dict) else choice}
 
 
