@@ -30,8 +30,8 @@ def main() -> int:
     needs_chat = args.only != "jev" or "support_agent" in (args.scenarios or "support_agent")
     if needs_chat and not is_up(chat.url):
         sys.exit(
-            f"No chat server answers for [tool.s1a.models.{chat.name}] in pyproject.toml. Start one there, or give that "
-            'table the url and the model of yours. ARGS="--only jev -m blackjack" needs none.'
+            f"No chat server answers for [tool.s1a.models.{chat.name}] in pyproject.toml. Start one there, or give "
+            'that table the url and the model of yours. ARGS="--only jev -m blackjack" needs none.'
         )
 
     def record(stand_in, scenarios, *options):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pytest_s1a.analysis import tradeoff
+from pytest_s1a.analysis.matching import match
 from pytest_s1a.analysis.pairs import Versus, versus
 from pytest_s1a.analysis.rows import Row
 from pytest_s1a.core.model_names import BASELINES, CHAT
@@ -44,7 +45,7 @@ def is_baseline(row: Row) -> bool:
 
 def model_speedup(row: Row, compared: Versus) -> float | None:
     """None beside a baseline, whose time is that of no model, and for a decision model that was never asked."""
-    return None if is_baseline(row) or is_baseline(compared.first) or _never_asked(row) else compared.speedup
+    return None if is_baseline(row) or is_baseline(compared.first) or row.never_asked else compared.speedup
 
 
 def _kind(row: Row) -> str:
@@ -53,11 +54,12 @@ def _kind(row: Row) -> str:
 
 def _conclude(row: Row, compared: Versus) -> Conclusion:
     chat = compared.first
-    shared = row.samples.keys() & chat.samples.keys()
-    unanswered, chat_unanswered = (len(_unanswered(side) & shared) for side in (row, chat))
+    matched = match(chat, row).before
+    shared = row.samples.keys() & matched.samples.keys()
+    unanswered, chat_unanswered = (len(_unanswered(side) & shared) for side in (row, matched))
     low, high = compared.score_difference_ci95 or (0.0, 0.0)
     finding: Finding
-    if _never_asked(row):
+    if row.never_asked:
         finding = "never asked"
     elif high < 0:
         finding = "worse"
@@ -66,15 +68,11 @@ def _conclude(row: Row, compared: Versus) -> Conclusion:
     return Conclusion(row, compared, finding, unanswered, chat_unanswered, tradeoff.curve(row, [chat]))
 
 
-def _never_asked(row: Row) -> bool:
-    return _kind(row) != CHAT and row.decision_ms_p50 is None
-
-
 def _unanswered(row: Row) -> set[str]:
     """Also the samples that an error cut short or left unreached, since no answer decided their score either."""
-    found = {trial.sample for outcome in row.outcomes for trial in outcome.trials or () if trial.unanswered}
+    found = set(row.unanswered)
     for outcome in row.outcomes:
-        if (outcome.failed or outcome.status == "timeout") and list(outcome.samples) == [str(outcome.seed)]:
+        if outcome.failed and outcome.is_one_sample:
             found |= outcome.samples.keys()
         elif outcome.failed or outcome.partial:
             found |= outcome.samples.keys() - outcome.moves.keys()

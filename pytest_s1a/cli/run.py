@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     models = model_names(args.model)
-    _check_gate(args, models)
+    _check_gate(args)
     listing = anyio.run(list_benchmarks, args.path)
     done = anyio.run(run_benchmark, listing, args.scenario, models, _pytest_options(args))
     if done.result:
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _check_gate(args: argparse.Namespace, models: list[str]) -> None:
+def _check_gate(args: argparse.Namespace) -> None:
     try:
         parse_margins(args.compare_fail or (), "--compare-fail")
     except SetupError as problem:
@@ -44,8 +44,6 @@ def _check_gate(args: argparse.Namespace, models: list[str]) -> None:
         raise UsageError("--compare-fail has nothing to compare with. Add --baseline RUN or --against MODEL.")
     if args.strict and not args.compare_fail:
         raise UsageError("--strict has no gate to act on. Add one, such as --compare-fail score:0.05.")
-    if args.against and args.against not in models:
-        raise UsageError(f"--against {args.against} isn't among --model. Add it there.")
 
 
 def _pytest_options(args: argparse.Namespace) -> list[str]:

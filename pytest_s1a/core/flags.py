@@ -53,7 +53,7 @@ RUN_OPTIONS = {
     "results": _option("where job folders go (default: results/)", "DIR"),
     "html": _option("write the report as one HTML file", "FILE"),
     "compare-fail": _option("fail if a metric got worse than this", "METRIC:MARGIN", action="append"),
-    "against": _option("gate against this model in the same run", "MODEL"),
+    "against": _option("gate against this model, or this variant, of the same run", "MODEL"),
     "strict": _option("new, missing and inconclusive rows fail the gate too", action="store_true"),
     "max-cost": _option(
         f"stop once live calls cost this (default: {DEFAULT_MAX_COST:g})", "USD", type=at_least(float, 0)

@@ -12,7 +12,8 @@ from tests.project import PLUGINS, REPOSITORY
 from tests.servers import chat_reply, picking
 
 PAGE = (REPOSITORY / "docs" / "own-agent.md").read_text(encoding="utf-8")
-FILES = dict(re.findall(r"```(?:python|toml)\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
+FILE = re.compile(r"```(?:python|toml)\n# (\S+)\n(.*?)```", re.DOTALL)
+FILES = dict(FILE.findall(PAGE + (REPOSITORY / "docs" / "router.md").read_text(encoding="utf-8")))
 (COMMANDS,) = [block.splitlines() for block in re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)]
 
 
@@ -51,7 +52,7 @@ def reader(project, jev_server, chat_server):
 
 
 def test_every_piece_of_code_is_a_file_and_the_benchmark_is_short():
-    assert len(FILES) == len(re.findall("```(python|toml)", PAGE))
+    assert len(FILE.findall(PAGE)) == len(re.findall("```(python|toml)", PAGE))
     assert len((FILES["test_lights.py"] + FILES["pyproject.toml"]).splitlines()) + len(COMMANDS) < 25
 
 

@@ -69,19 +69,23 @@ def read_completion(reply: Any) -> dict[str, Any]:
                 function["arguments"] = json.dumps(arguments, ensure_ascii=False)
             function["arguments"] = function.get("arguments") or ""
             function["name"] = str(function.get("name") or "")
-        is_empty = not message.get("tool_calls") and not (message.get("content") or "").strip()
+        empty = is_empty(message)
     except (KeyError, TypeError, AttributeError):
         raise ModelError(f"the reply's message is malformed: {shown(message)}") from None
-    if is_empty and message.get("refusal"):
+    if empty and message.get("refusal"):
         raise ModelError(f"the model refused to answer: {shown(message['refusal'])}")
     if reason == "content_filter":
         raise ModelError("the provider's content filter withheld the answer (finish_reason content_filter)")
-    if reason == "length" and (is_empty or not all(_is_whole(function["arguments"]) for function in functions)):
+    if reason == "length" and (empty or not all(_is_whole(function["arguments"]) for function in functions)):
         raise ModelError(
             "the reply reached its limit of tokens before the answer (finish_reason length). Raise max_tokens or "
             "lower reasoning_effort in the model's setting body"
         )
     return dict(reply)
+
+
+def is_empty(message: Mapping[str, Any]) -> bool:
+    return not message.get("tool_calls") and not (message.get("content") or "").strip()
 
 
 def _is_whole(arguments: str) -> bool:

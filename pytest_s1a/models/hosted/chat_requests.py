@@ -57,9 +57,14 @@ class ChatSender:
         is_responses = self._app.responses is not None and isinstance(reply, dict) and "choices" not in reply
         self._app.reply = reply if is_responses else None
         try:
-            return chat.read_completion(wires.to_completion(reply) if is_responses else reply)
+            completion = chat.read_completion(wires.to_completion(reply) if is_responses else reply)
         except wires.WireError as error:
             raise ModelError(str(error)) from None
+        # After a tool's result an agent may well have nothing to add.
+        is_due = self._request.get("tools") and self._request["messages"][-1].get("role") != "tool"
+        if is_due and chat.is_empty(completion["choices"][0]["message"]):
+            raise ModelError("the reply is empty")
+        return completion
 
     def _body(self, form: quirks.Request, responses: bool) -> str:
         model = self._traffic.models["chat"].asked
