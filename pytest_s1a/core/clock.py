@@ -30,6 +30,7 @@ class Clock:
         """Run the clock, and cancel the block with OutOfTime when it shows `limit`."""
         self.limit = math.inf if limit is None else limit
         alarm = asyncio.timeout(None)
+        skipping.begin_episode()
         try:
             async with alarm:
                 self._alarm, self._loop = alarm, asyncio.get_running_loop()

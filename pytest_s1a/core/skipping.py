@@ -36,17 +36,30 @@ class SkippingLoop(_Loop):
     def __init__(self) -> None:
         self.sleepers: list[Callable[[], bool]] = []  # each says whether its sleep may be cut short now
         self.outside_work = 0  # what the loop waits for that takes real time: a thread, a live call
+        self.watches_files = True
+        self._idle_files: set[object] = set()
         loop = self
 
         class Selector(_Selector):
             def select(self, timeout: float | None = None) -> Any:
                 if not timeout or loop.outside_work or not any(may_skip() for may_skip in loop.sleepers):
                     return super().select(timeout)
+                if loop.watches_files and loop._files() - loop._idle_files:
+                    return super().select(timeout)
                 if not (events := super().select(0)):
                     _skip(timeout)
                 return events
 
-        super().__init__(Selector())
+        super().__init__(selector := Selector())
+        self._registered: Callable[[], Any] = getattr(selector, "get_map", dict)  # Windows keeps no such list
+
+    def pass_over_open_files(self) -> None:
+        """A socket or a pipe that is newly waited on, as by an async tool, is outside work. One that has outlasted a
+        replayed call, or was open before the episode, is taken for an idle connection."""
+        self._idle_files = self._files()
+
+    def _files(self) -> set[object]:
+        return set((self._registered() or {}).values())
 
     def time(self) -> float:
         return super().time() + _skipped
@@ -71,6 +84,23 @@ async def sleep(seconds: float, may_skip: Callable[[], bool] = lambda: True) -> 
         await asyncio.sleep(seconds)
     finally:
         loop.sleepers.remove(may_skip)
+        loop.pass_over_open_files()
+
+
+def begin_episode() -> None:
+    if isinstance(loop := asyncio.get_running_loop(), SkippingLoop):
+        loop.pass_over_open_files()
+
+
+@contextmanager
+def serving_app() -> Iterator[None]:
+    """The loop's sockets are then an app's requests, which wait for the replay and not the other way round."""
+    loop: Any = asyncio.get_running_loop()
+    loop.watches_files = False
+    try:
+        yield
+    finally:
+        loop.watches_files = True
 
 
 @contextmanager

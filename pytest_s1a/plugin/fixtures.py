@@ -16,12 +16,10 @@ if TYPE_CHECKING:
 
 
 def _runner(request: pytest.FixtureRequest) -> EpisodeRunner:
-    from pytest_s1a.plugin import isolation
     from pytest_s1a.plugin.session import session_of
 
     if request.node.get_closest_marker("s1a") is None:
         pytest.fail(f"{request.fixturename} needs a test with @pytest.mark.s1a(Scenario(...)).", pytrace=False)
-    isolation.install(request.config)
     return session_of(request.config).runner(request.node)
 
 

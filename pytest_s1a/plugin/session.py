@@ -27,10 +27,11 @@ _runner = pytest.StashKey["EpisodeRunner"]()
 def session_of(config: pytest.Config) -> Session:
     session = config.pluginmanager.get_plugin(SESSION_PLUGIN)
     if session is None:
-        from pytest_s1a.plugin import reporting
+        from pytest_s1a.plugin import isolation, reporting
 
         config.pluginmanager.register(session := Session(config), SESSION_PLUGIN)
         reporting.install(config)
+        isolation.install(config)
     return session
 
 

@@ -44,6 +44,10 @@ def notes(row: Row) -> list[str]:
         found.append(why_apart(*row.apart))
     if row.repeats:
         found.append(f"{plural(row.repeats, 'repeated episode')} left out: the newest run of each sample counts")
+    if copyable := round(sum(outcome.metrics.get("copyable_turns") or 0 for outcome in row.outcomes)):
+        found.append(
+            f"copy_arguments = true could have saved {plural(copyable, 'chat call')}, had every pick been right"
+        )
     reported = Counter(name for o in row.outcomes for name, value in o.metrics.items() if value is not None)
     found += [f"{name} is known for {n} of {row.episodes} episodes" for name, n in reported.items() if n < row.episodes]
     found += dict.fromkeys(note for outcome in row.outcomes for note in outcome.notes)

@@ -13,7 +13,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from pytest_s1a.core import runtime
+from pytest_s1a.core import runtime, skipping
 from pytest_s1a.core.errors import HarnessError, SetupError
 from pytest_s1a.core.text import printable, shown
 from pytest_s1a.runners.app_loop import AppLoop
@@ -64,7 +64,7 @@ async def run_app(
     server.refusals.clear()
     modules = len(sys.modules)
     try:
-        with _pointed_at(server, builder) as endpoint:
+        with _pointed_at(server, builder) as endpoint, skipping.serving_app():
             async with builder.playing():
                 output = await router.supervise(_until_stopped(builder, turns, app, endpoint))
             # While the environment still points here: afterwards its calls would be the next episode's, or real.

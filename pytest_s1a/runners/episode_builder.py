@@ -156,6 +156,7 @@ class EpisodeBuilder:
         """The digest of the episode's cassette, if it has one."""
         if (traffic := self.client.connection.opened) is None:
             return None
+        traffic.is_partial = self.partial and status == "error"
         timeout = self.clock.limit if math.isfinite(self.clock.limit) else None
         answered_by = {role: answerers(self.client.log.calls, role) for role in traffic.models}
         return traffic.seal(status, timeout, answered_by)

@@ -46,9 +46,8 @@ async def evaluate(builder: EpisodeBuilder, cases: Iterable[Case], *, rail: Deci
     requests = plan(listed, full=full, warm_up=not builder.client.is_rule)
     run = _Run(builder, screen, listed, retries=not full)
     builder.identities = _identities(listed, cases.numbered if isinstance(cases, CaseFile) else ())
-    # If no case at all is in the cassette, it is the prompt that has changed.
-    if builder.client.connection.traffic.holds_answers and any(map(run.is_recorded, listed)):
-        builder.client.connection.allow_new_samples()
+    if builder.client.connection.traffic.holds_answers:
+        builder.client.connection.allow_new_samples(holds_some=any(map(run.is_recorded, listed)))
 
     try:
         with progress(builder.terminal, f"{builder.row.scenario} {builder.row.model}", len(requests)) as advance:

@@ -83,13 +83,15 @@ class SupervisedRouter(Router):
         reply = read_message(message)
         moves = reply.moves
         builder.steps += len(moves)
-        if request.get("tools") or moves or self._user_turn:
+        if request.get("tools") or moves or self._user_turn or plan.choice or request.get("response_format"):
             self._record(read_turn(request), plan, moves or [Move(text=reply.text if self._user_turn else "")])
         return completion
 
     def metrics(self) -> dict[str, float | None]:
         counts = {"decided_share": self._decided, "escalated_share": self._escalated, "chat_share": self.chat_turns}
-        return {"turns": self.turns, **{name: n / self.turns if self.turns else None for name, n in counts.items()}}
+        shares = {name: n / self.turns if self.turns else None for name, n in counts.items()}
+        could_copy = self.client.decides and not (self.client.is_rule or self.client.settings.copy_arguments)
+        return {"turns": self.turns, **shares, **({"copyable_turns": self.copyable_turns} if could_copy else {})}
 
     async def _stop(self, error: Exception | None = None) -> NoReturn:
         if error is not None:
@@ -140,7 +142,7 @@ def keep_score(builder: EpisodeBuilder, result: Any) -> None:
         )
     builder.score = float(figures.pop("score"))
     if taken := sorted(figures.keys() & builder.metrics.keys()):
-        raise HarnessError(f'score(output) returns "{taken[0]}", which run_agent counts itself. Give it another name.')
+        raise HarnessError(f'score(output) returns "{taken[0]}", which the runner counts itself. Give it another name.')
     builder.metrics.update(figures)
     if builder.trajectory:
         builder.trajectory[-1] = replace(builder.trajectory[-1], score=builder.score)

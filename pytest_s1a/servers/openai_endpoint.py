@@ -25,7 +25,8 @@ MAX_BODY_BYTES = 64 * 2**20  # OpenAI itself takes 50 MB, pictures included
 _ROUTES = {"/v1/chat/completions": False, "/v1/responses": True}
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 _ENDED = "the episode has ended: its budget or its time is spent, or a model has failed. The test's report says which."
-_KEEP_ALIVE_SECONDS = 10**6  # on the loop's time, which a replay moves on by hours
+# A pooled connection belongs to one event loop, and an app that keeps its client may start a new loop each episode.
+_HEADERS = [("connection", "close")]
 
 
 class _Refusal(Exception):
@@ -55,7 +56,7 @@ class OpenAIEndpoint:
             return
         app = Starlette(routes=[Route("/{path:path}", self._respond, methods=_METHODS)])
         options: dict[str, Any] = {"lifespan": "off", "ws": "none", "log_config": None, "access_log": False}
-        server = uvicorn.Server(uvicorn.Config(app, timeout_keep_alive=_KEEP_ALIVE_SECONDS, **options))
+        server = uvicorn.Server(uvicorn.Config(app, headers=_HEADERS, **options))
         # Without the episode's context: the test's thread is busy with the app, and can't run a rule or a mapping.
         self._serving = asyncio.create_task(server.serve([self._socket.dup()]), context=contextvars.Context())
         while not (server.started or self._serving.done()):

@@ -48,10 +48,10 @@ class Connection:
             self._subject, self.opened = subject_of(request), None
             _ = self.traffic
 
-    def allow_new_samples(self) -> None:
-        """For an episode of many samples, once its cassette is known to hold some of them."""
+    def allow_new_samples(self, *, holds_some: bool = True) -> None:
+        """For an episode of many samples, once it is known whether its cassette holds some of them."""
         if self._selector is not None:
-            self.opened = self._selector.growing(self.traffic, self.endpoints)
+            self.opened = self._selector.growing(self.traffic, self.endpoints, holds_some=holds_some)
 
     async def connect(self) -> None:
         if not isinstance(self.traffic, Replayer):

@@ -18,6 +18,8 @@ _BAD_KEY = re.compile(r"api.key (not valid|expired)|api_key_invalid|(invalid|inc
 _NO_ACCESS = re.compile(r"\bkey|authenticat|authoriz|permission|access to|credential|country|region", re.IGNORECASE)
 _MODERATED = re.compile(r"moderation|flagged|firewall|guardrail|content.(policy|filter)", re.IGNORECASE)
 NAMES_TOOL_CHOICE = re.compile(r"tool.?choice|forc\w+ tool", re.IGNORECASE)
+NAMES_SIGNATURE = re.compile(r"thought.?signature", re.IGNORECASE)
+NAMES_REASONING = re.compile("reasoning_content")
 
 # One call has hung, and isn't merely the one under way when time ran out, if it took this share of the episode's
 # limit and several times as long as any that was answered.
@@ -60,6 +62,13 @@ def fatal_advice(response: http.Response, endpoint: Endpoint) -> str | None:
 
 def lacks_route(response: http.Response) -> bool:
     return response.status in (404, 405, 501) and not _UNKNOWN_MODEL.search(response.body)
+
+
+def may_be_quirk(response: http.Response) -> bool:
+    """Whether another form of the request may be taken. Many workers can meet such a refusal at once."""
+    return is_free(response) and any(
+        quirk.search(response.body) for quirk in (NAMES_TOOL_CHOICE, NAMES_SIGNATURE, NAMES_REASONING)
+    )
 
 
 def is_free(response: http.Response) -> bool:

@@ -65,6 +65,7 @@ class RecordedTransport:
     cost_limit: CostLimit | None
     run: RunState
     _episode: str = field(default_factory=lambda: uuid4().hex)
+    _may_have_streak: bool = True
 
     def price(self, role: Role) -> Price:
         model = self.connection.traffic.models[role]
@@ -128,7 +129,8 @@ class RecordedTransport:
             raise SetupError(f"{problem.rstrip('.')}. {advice}")
         failure = failures.RequestFailed(problem + (f" (after {len(calls)} tries)" if calls[1:] else ""))
         failure.calls, failure.response = tuple(calls), response
-        self._note(call, problem)
+        if not (lacks_route or failures.may_be_quirk(response)):
+            self._note(call, problem)
         raise failure
 
     def _next_pause(self, role: Role, body: str, response: Response, retries_made: int) -> float | None:
@@ -142,7 +144,9 @@ class RecordedTransport:
         return None if response.asks_to_wait else self.clock.limit
 
     def _note(self, call: Call, failure: str | None) -> None:
-        if call.source == "live":
+        """A replayed answer ends a run of failures too: on a second run, only the inputs that failed go out."""
+        if call.source == "live" or (failure is None and self._may_have_streak):
+            self._may_have_streak = failure is not None
             with self.clock.paused():
                 self.run.note(self.settings(call.role).name, failure)
 

@@ -123,8 +123,7 @@ def test_each_episode_runs_its_own_tool(bell, changes):
     assert {episode.status for episode in run.episodes} == {"done"}
 
 
-def test_a_fixture_ahead_of_ours_registers_anew_for_each_episode(bell, project):
-    project.write("conftest.py", "from pytest_s1a.plugin.isolation import install as pytest_configure")
+def test_a_fixture_ahead_of_ours_registers_anew_for_each_episode(bell):
     changes = """
     @pytest.fixture
     def tool():

@@ -243,6 +243,8 @@ def test_a_right_reply_in_an_odd_form_is_right(project, chat_server, source, too
         ("length", {}, "finish_reason length"),
         ("length", chat_reply(("act", '{"ke'))["choices"][0]["message"], "finish_reason length"),
         ("stop", {}, "the reply is empty"),
+        ("length", {"content": "<think>Let me see"}, "finish_reason length"),
+        ("insufficient_system_resource", {}, "insufficient_system_resource"),
         ("content_filter", {}, "content filter"),
         ("stop", {"refusal": "I can't."}, "refused to answer"),
     ],

@@ -24,7 +24,7 @@ def test_the_chat_model_writes_only_free_text_and_the_answer(notes, jev_server, 
     assert f"DONE {made}" in run.text
     assert (episode.status, episode.steps, episode.score) == ("done", 3, 3)
     shares = {"decided_share": 1, "escalated_share": 0, "chat_share": 0.5}
-    assert episode.metrics == {"turns": 4, **shares, "answer_length": 4}
+    assert episode.metrics == {"turns": 4, **shares, "copyable_turns": 0, "answer_length": 4}
     assert [step.key for step in episode.trajectory] == ["look", "paint", "write", "answer now"]
     assert episode.trajectory[1].state == [{"role": "tool", "text": "ok"}]
 

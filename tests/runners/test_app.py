@@ -7,7 +7,7 @@ import pytest
 
 from pytest_s1a.core import wires
 from tests.runners.apps import deciding, lighting, on_both_wires
-from tests.servers import Raw, chat_reply
+from tests.servers import Raw, chat_reply, first_option, picking
 
 APP = """
 import asyncio, httpx, json, os, time, uuid, openai, pytest
@@ -89,9 +89,9 @@ def test_a_client_that_was_built_at_import_is_named(play):
     assert episode.error_kind == "harness" and "built at import" in episode.error
 
 
-@pytest.mark.parametrize("kind", ["OpenAI", "AsyncOpenAI"])
-def test_a_client_that_is_kept_between_episodes_goes_on_working(play, kind):
-    app = f"import functools\nkept = functools.cache(openai.{kind})\napp = lambda endpoint: say(client=kept())"
+@pytest.mark.parametrize(("kind", "run"), [("OpenAI", ""), ("AsyncOpenAI", ""), ("AsyncOpenAI", "asyncio.run")])
+def test_a_client_that_is_kept_between_episodes_goes_on_working(play, kind, run):
+    app = f"import functools\nkept = functools.cache(openai.{kind})\napp = lambda endpoint: {run}(say(client=kept()))"
     episode = play(app, "--s1a-episodes=3")
     assert (episode.seed, episode.score, len(episode.calls)) == (2, 1, 1)
 
@@ -145,7 +145,7 @@ def test_an_app_that_gives_up_and_tries_again_pays_once(play, chat_server):
 
 
 def test_calls_from_threads_and_from_inside_an_async_app_overlap_in_replay_too(play, chat_server):
-    chat_server.delay = 1
+    chat_server.delay, chat_server.respond = 1, lambda request: chat_reply(text="Yes.")
     app = """
 async def app(endpoint):
     client = openai.OpenAI()
@@ -233,3 +233,17 @@ def test_a_stream_arrives_before_it_has_ended_and_is_priced(play, project, chat_
 def test_a_stream_that_breaks_off_is_a_model_error_and_is_not_begun_again(play, chat_server):
     chat_server.respond = streaming(lambda: False)
     assert (play(READER).error_kind, len(chat_server.requests)) == ("model", 1)
+
+
+def test_the_results_say_what_copying_would_save_and_then_it_does(play, project, jev_server, chat_server):
+    app = """
+SCHEMA.update(properties={"order": {"type": "string"}}, required=["order"])
+app = lambda endpoint: say("Cancel A-17", tools=TOOLS).choices[0].message.tool_calls[0].function.arguments
+score = lambda arguments: json.loads(arguments) == {"order": "A-17"}
+"""
+    jev_server.respond, chat_server.respond = first_option, lambda request: chat_reply(("switch", {"order": "A-17"}))
+    project.write("test_app.py", APP.format(app=app))
+    assert "copy_arguments = true could have saved 1 chat call" in project.run("--model=jev").text
+    project.add_model("copying", extends="jev", copy_arguments=True)
+    jev_server.respond = picking(lambda state, question: "A-17" if "A-17" in question["criteria"] else "switch")
+    assert (play(app, model="copying").score, len(chat_server.requests)) == (1, 1)

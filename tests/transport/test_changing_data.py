@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.servers import picking
+from tests.servers import Raw, picking
 
 TICKETS = """
 import pytest
@@ -143,3 +143,24 @@ def test_the_first_recording_says_when_git_will_take_the_users_text(project, run
     assert "git will take" not in run(rows(range(3)))[0].text
     project.write(".gitignore", "cassettes/\n")
     assert "git will take" not in run(rows(range(4)))[0].text
+
+
+def test_texts_that_a_firewall_refuses_stop_no_later_run_and_hide_no_changed_prompt(project, run, jev_server):
+    project.write("test_route.py", CASES)
+    answer = jev_server.respond
+    jev_server.respond = lambda request: Raw(403, "<html>") if "5 " in request["state"] else answer(request)
+    run(rows(range(120)))
+    again, paid = run(rows(range(120)))
+    assert (len(paid), again.row("jev")["score"]) == (12, pytest.approx(0.9))
+    project.write("test_route.py", CASES.replace("Route.", "Route well."))
+    changed, paid = run(rows(range(120)))
+    assert paid == [] and "Route well." in changed.text
+
+
+def test_an_outage_in_a_recording_of_cases_is_taken_up(project, run, jev_server):
+    project.write("test_route.py", CASES)
+    project.add_model("jev", retries=0)
+    answer = jev_server.respond
+    jev_server.respond = lambda request: Raw(503) if len(jev_server.requests) > 50 else answer(request)
+    run(rows(range(60)), "--s1a-http=record")
+    assert len(run(rows(range(60)), "--s1a-http=record")[1]) == 10

@@ -7,6 +7,7 @@ import random
 import threading
 import time
 
+import httpx
 import pytest
 
 from pytest_s1a.core import runtime, skipping
@@ -154,3 +155,16 @@ def test_calls_in_flight_do_not_overshoot_the_cost_limit(jev_server):
 
     refused = [result for result in runtime.run(many()) if isinstance(result, SetupError)]
     assert (len(jev_server.requests), len(refused)) == (5, 27)
+
+
+def test_an_async_tool_beside_a_call_is_waited_for(tmp_path, jev_server, chat_server):
+    jev_server.delay, chat_server.delay, chat_server.respond = 1.5, 0.1, dict
+
+    async def tool():
+        async with httpx.AsyncClient(trust_env=False, verify=False) as client:
+            return (await client.post(chat_server.url, json={})).status_code
+
+    async def agent(ask, clock):
+        return await asyncio.gather(ask("x"), asyncio.wait_for(tool(), 1.2))
+
+    assert [play(tmp_path, jev_server.url, mode, agent)[0] for mode in ("record", "replay")] == [["a", 200]] * 2

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
-from pytest_s1a.core.errors import HarnessError
+from pytest_s1a.core.errors import HarnessError, ModelError
 from pytest_s1a.integrations.openjiuwen import jiuwen, registries
 from pytest_s1a.integrations.openjiuwen.slot import SlotModel
 from pytest_s1a.models.client import ModelClient
-from pytest_s1a.turns.messages import parse_arguments
+from pytest_s1a.turns.messages import parse_arguments, text_of
 from pytest_s1a.turns.router import Router
 from pytest_s1a.turns.turn import Tool
 
@@ -103,7 +103,8 @@ class _Relay(jiuwen.ClientlessModel):
         if run.error is not None or run.is_over():
             return jiuwen.AssistantMessage(content="")
         answer = await run.slot.invoke(messages, **options)
-        calls = answer.tool_calls or ()
+        if not (calls := answer.tool_calls or ()) and not text_of(answer.content).strip():
+            run.error = ModelError("the chat model's reply is empty")
         run.malformed = sum(call.name in run.tools and parse_arguments(call.arguments) is None for call in calls)
         run.invalid_calls += run.malformed + sum(call.name not in run.tools for call in calls)
         return answer

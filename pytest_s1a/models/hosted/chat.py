@@ -20,6 +20,10 @@ _ORDER = (
     "prompt_cache_key prompt_cache_options prompt_cache_retention reasoning_effort response_format safety_identifier "
     "seed stop store stream_options temperature tool_choice tools top_logprobs top_p user verbosity web_search_options"
 )
+CUT_OFF = (
+    "the reply reached its limit of tokens before the answer (finish_reason length). Raise max_tokens or lower "
+    "reasoning_effort in the model's setting body"
+)
 
 __tracebackhide__ = True  # pytest would print these functions' arguments, which hold the keys
 
@@ -77,10 +81,9 @@ def read_completion(reply: Any) -> dict[str, Any]:
     if reason == "content_filter":
         raise ModelError("the provider's content filter withheld the answer (finish_reason content_filter)")
     if reason == "length" and (empty or not all(_is_whole(function["arguments"]) for function in functions)):
-        raise ModelError(
-            "the reply reached its limit of tokens before the answer (finish_reason length). Raise max_tokens or "
-            "lower reasoning_effort in the model's setting body"
-        )
+        raise ModelError(CUT_OFF)
+    if empty and reason not in ("stop", "tool_calls", "none"):
+        raise ModelError(f"the reply is empty (finish_reason {printable(reason, 60)})")
     return dict(reply)
 
 

@@ -60,9 +60,22 @@ class ChatSender:
             completion = chat.read_completion(wires.to_completion(reply) if is_responses else reply)
         except wires.WireError as error:
             raise ModelError(str(error)) from None
+        choice, request = completion["choices"][0], self._request
+        is_call_due = request.get("tools") and request.get("tool_choice") != "none"
+        # Cut off before it could call a tool, such as in its thoughts. An agent that sets a limit expects cut text.
+        expects_cuts = not self._forced and {"max_tokens", "max_completion_tokens"} & (
+            request.keys() - self._settings.body.keys()
+        )
+        if (
+            choice.get("finish_reason") == "length"
+            and is_call_due
+            and not expects_cuts
+            and not choice["message"].get("tool_calls")
+        ):
+            raise ModelError(chat.CUT_OFF)
         # After a tool's result an agent may well have nothing to add.
-        is_due = self._request.get("tools") and self._request["messages"][-1].get("role") != "tool"
-        if is_due and chat.is_empty(completion["choices"][0]["message"]):
+        is_due = request.get("tools") and request["messages"][-1].get("role") != "tool"
+        if is_due and chat.is_empty(choice["message"]):
             raise ModelError("the reply is empty")
         return completion
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.text import printable
-from pytest_s1a.transport.failures import NAMES_TOOL_CHOICE
+from pytest_s1a.transport.failures import NAMES_REASONING, NAMES_SIGNATURE, NAMES_TOOL_CHOICE
 from pytest_s1a.transport.http import Response
 
 Request = dict[str, Any]
@@ -59,9 +59,9 @@ def forms(request: Request, *, forced: bool) -> Iterator[tuple[frozenset[str], R
 def quirk_in_refusal(response: Response, sent: Request) -> str | None:
     if response.status not in (400, 404, 422):
         return None
-    if re.search(r"thought.?signature", response.body, re.IGNORECASE):
+    if NAMES_SIGNATURE.search(response.body):
         return WANTS_SIGNATURES
-    if "reasoning_content" in response.body:
+    if NAMES_REASONING.search(response.body):
         return WANTS_REASONING
     return _next_choice(sent) if NAMES_TOOL_CHOICE.search(response.body) else None
 

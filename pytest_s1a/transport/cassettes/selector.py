@@ -77,15 +77,21 @@ class CassetteSelector:
             raise self._missing(file, lacks, " Its stand-in was recorded with other seeds, settings or data.")
         raise self._missing(file, lacks)
 
-    def growing(self, traffic: Passthrough, endpoints: Mapping[Role, Endpoint]) -> Passthrough:
-        """For an episode of many samples, some of which `traffic` holds: the others are asked and added, if allowed."""
+    def growing(self, traffic: Passthrough, endpoints: Mapping[Role, Endpoint], *, holds_some: bool) -> Passthrough:
+        """For an episode of many samples: those that `traffic` lacks are asked and added, if that is allowed.
+
+        If it holds none of them, it is the prompt that has changed, and the replay says so.
+        """
         own = self._file(self.row.model, self.row.variant)
         replay = traffic if isinstance(traffic, Replayer) else self._load(own, self.row.model)
         if replay is None or self.mode == "record":
             return traffic
+        if not holds_some:
+            return replay if isinstance(traffic, Recorder) and traffic.earlier else traffic
         replay.lacks_only_new_samples = True
         models, used = live_models(endpoints), {call.role for call in replay.cassette.interactions}
         same = all(role in models and _same_server(models[role], replay.models[role]) for role in used)
+        same = same and all(models[role].asked == replay.models[role].asked for role in used)
         if self.mode != "auto" or replay.file.name != own.name or not same:
             return traffic
         recorder = Recorder(models, own, _answered(replay, models) if _failed(replay) else replay.cassette.interactions)

@@ -60,6 +60,7 @@ class Passthrough:
     stand_in: str | None = None
     file: CassetteFile | None = None
     holds_answers = False
+    is_partial = False  # the episode gave up before its last sample, which interrupts a recording
 
     def __init__(self, models: Mapping[Role, RecordedModel]) -> None:
         self.models = models
@@ -144,7 +145,10 @@ class Recorder(Passthrough):
         models = {role: replace(who, answered=answered_by.get(role)) for role, who in self.models.items()}
         text = Cassette(models, calls, status, timeout, datetime.now(UTC).date().isoformat()).dump()
         self.file.store.write(self.file.name, text)
-        (self.file.store.remove_after_run if self._keeps_journal else self.file.store.remove)(self.file.journal)
+        if not self._keeps_journal:
+            self.file.store.remove(self.file.journal)
+        elif not self.is_partial:
+            self.file.store.remove_after_run(self.file.journal)
         return _fingerprint(text.encode())
 
     def unused_calls(self) -> list[Interaction]:
