@@ -140,10 +140,16 @@ def test_a_forced_choice_steps_down_once_a_run_and_replays(cases, chat_server, t
         assert (replayed.score, len(replayed.calls)) == (1, len(episode.calls))
 
 
-def test_a_server_that_ignores_a_named_choice_is_asked_in_the_way_it_obeys(cases, chat_server):
-    prose = chat_reply(text="Let me think.")
-    chat_server.respond = lambda request: knowing(request) if request["tool_choice"] == "required" else prose
-    assert cases.run("--model=llm").row("llm")["score"] == 1 and len(chat_server.requests) == 9
+@pytest.mark.parametrize(("obeys", "probes"), [("a schema", 1), ("required", 2)])
+def test_a_server_that_ignores_a_named_choice_is_asked_in_the_way_it_obeys(cases, chat_server, obeys, probes):
+    def respond(request):
+        if obeys == "a schema" and "response_format" in request:
+            return chat_reply(text=json.dumps({"key": key_in(request)}))
+        return knowing(request) if request.get("tool_choice") == obeys else chat_reply(text="Let me think.")
+
+    chat_server.respond = respond
+    for _ in ("live", "replay"):
+        assert cases.run("--model=llm").row("llm")["score"] == 1 and len(chat_server.requests) == 8 + probes
 
 
 @pytest.mark.parametrize("how", ["refuses", "ignores"])

@@ -7,6 +7,7 @@ from typing import Any
 from pytest_s1a.core import wires
 from pytest_s1a.core.episode import Call
 from pytest_s1a.core.errors import ModelError
+from pytest_s1a.core.text import digest
 from pytest_s1a.models.hosted import chat, quirks
 from pytest_s1a.models.hosted.app_request import AppRequest, responses_form
 from pytest_s1a.transport.cassettes.traffic import Replayer
@@ -50,6 +51,8 @@ class ChatSender:
                     raise
             else:
                 self._calls += calls
+                if quirks.is_schema_form(form):
+                    quirks.as_tool_call(completion, self._request["tool_choice"]["function"]["name"], digest(body)[:9])
                 if (way := self._step_down(quirks.quirk_in_reply(completion, form) if self._forced else None)) is None:
                     return completion, self._calls
 
@@ -88,6 +91,8 @@ class ChatSender:
         has_responses = self._app.responses is not None
         for responses in [True] * has_responses + [False] if self._traffic.holds_answers else ():
             for applied, form in quirks.forms(self._request, forced=self._forced):
+                if responses and quirks.is_schema_form(form):
+                    continue
                 body = self._body(form, responses)
                 if body not in self._tried and self._transport.is_recorded("chat", body):
                     self._met |= applied
@@ -98,6 +103,9 @@ class ChatSender:
             known = {*self._met, *self._transport.run.quirks(self._server)}
         form = quirks.adapted(self._request, known, forced=self._forced)
         responses = has_responses and not (quirks.NO_RESPONSES in known and self._app.is_translated_whole)
+        if quirks.is_schema_form(form) and responses:  # it exists only as a chat request
+            responses = not self._app.is_translated_whole
+            form = quirks.adapted(self._request, {*known, quirks.NO_NAMED_CHOICE}, forced=True) if responses else form
         return None if self._tried and self._body(form, responses) in self._tried else (form, responses)
 
     def _step_down(self, quirk: str | None) -> tuple[quirks.Request, bool] | None:

@@ -3,6 +3,7 @@ it is."""
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Collection, Iterator, Mapping
 from itertools import product
@@ -15,6 +16,7 @@ from pytest_s1a.transport.http import Response
 
 Request = dict[str, Any]
 
+IGNORES_NAMED_CHOICE = "obeying a named tool_choice"
 NO_NAMED_CHOICE = "a named tool_choice"
 NO_FORCED_CHOICE = "a forced tool_choice"
 NO_CHOICE_OF_NONE = 'the tool_choice "none"'
@@ -22,6 +24,7 @@ NO_RESPONSES = "the Responses route"
 WANTS_SIGNATURES = "a tool call without a thought signature"
 WANTS_REASONING = "an earlier turn without reasoning_content"
 
+_ARGUMENTS = "s1a_tool_arguments"
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Gemini's own placeholder
 _NO_REASONING = " "  # some take an empty text for a missing one
 _PARAMETER = re.compile(
@@ -37,6 +40,8 @@ def adapted(request: Request, quirks: Collection[str], *, forced: bool) -> Reque
         request = {key: value for key, value in request.items() if "tool" not in key}
     elif isinstance(choice, dict) and (NO_NAMED_CHOICE in quirks or NO_FORCED_CHOICE in quirks):
         request = {**request, "tool_choice": "auto" if NO_FORCED_CHOICE in quirks else "required"}
+    elif isinstance(choice, dict) and IGNORES_NAMED_CHOICE in quirks:
+        request = _as_schema(request)
     if WANTS_SIGNATURES in quirks or WANTS_REASONING in quirks:
         request = {**request, "messages": [_with_placeholders(message, quirks) for message in request["messages"]]}
     return request
@@ -44,7 +49,7 @@ def adapted(request: Request, quirks: Collection[str], *, forced: bool) -> Reque
 
 def forms(request: Request, *, forced: bool) -> Iterator[tuple[frozenset[str], Request]]:
     """All that a recording may hold for `request`, in the order in which a live run would try them."""
-    choices = ("", NO_NAMED_CHOICE, NO_FORCED_CHOICE, NO_CHOICE_OF_NONE) if forced else ("",)
+    choices = ("", IGNORES_NAMED_CHOICE, NO_NAMED_CHOICE, NO_FORCED_CHOICE, NO_CHOICE_OF_NONE) if forced else ("",)
     for choice, signatures, reasoning in product(choices, ("", WANTS_SIGNATURES), ("", WANTS_REASONING)):
         quirks = frozenset(filter(None, (choice, signatures, reasoning)))
         if (form := adapted(request, quirks, forced=forced)) != request or not quirks:
@@ -63,6 +68,8 @@ def quirk_in_refusal(response: Response, sent: Request) -> str | None:
         return WANTS_SIGNATURES
     if NAMES_REASONING.search(response.body):
         return WANTS_REASONING
+    if is_schema_form(sent):
+        return NO_NAMED_CHOICE
     return _next_choice(sent) if NAMES_TOOL_CHOICE.search(response.body) else None
 
 
@@ -72,7 +79,39 @@ def quirk_in_reply(completion: Mapping[str, Any], sent: Request) -> str | None:
     called = [call.get("function", {}).get("name") for call in message.get("tool_calls") or ()]
     if choice == "none":
         return NO_CHOICE_OF_NONE if called and not (message.get("content") or "").strip() else None
-    return NO_NAMED_CHOICE if isinstance(choice, dict) and choice["function"]["name"] not in called else None
+    if is_schema_form(sent):
+        return None if called else NO_NAMED_CHOICE
+    return IGNORES_NAMED_CHOICE if isinstance(choice, dict) and choice["function"]["name"] not in called else None
+
+
+def is_schema_form(request: Request) -> bool:
+    form = request.get("response_format")
+    return isinstance(form, dict) and (form.get("json_schema") or {}).get("name") == _ARGUMENTS
+
+
+def as_tool_call(completion: dict[str, Any], tool: str, call_id: str) -> None:
+    """Turn the answer to a schema form into the call that was asked for, if it is a JSON object."""
+    choice = completion["choices"][0]
+    try:
+        arguments = json.loads(text := choice["message"].get("content") or "")
+    except (ValueError, RecursionError):
+        return
+    if isinstance(arguments, dict):
+        call = {"id": call_id, "type": "function", "function": {"name": tool, "arguments": text}}
+        choice.update(message={**choice["message"], "content": "", "tool_calls": [call]}, finish_reason="tool_calls")
+
+
+def _as_schema(request: Request) -> Request:
+    """Such servers do hold a reply to a JSON schema. Under "required", llama.cpp may write prose without end."""
+    tool, (first, *others) = request["tools"][0]["function"], request["messages"]
+    task = f"Reply only with the arguments for a call of this tool, as JSON: {json.dumps(tool, ensure_ascii=False)}"
+    if first.get("role") == "system" and isinstance(first.get("content"), str):
+        messages = [{**first, "content": f"{first['content']}\n\n{task}"}, *others]
+    else:
+        messages = [{"role": "system", "content": task}, first, *others]
+    schema = {"type": "json_schema", "json_schema": {"name": _ARGUMENTS, "schema": tool["parameters"]}}
+    kept = {key: value for key, value in request.items() if "tool" not in key}
+    return kept | {"messages": messages, "response_format": schema}
 
 
 def advice(response: Response, sent: Request, settings: ModelSettings) -> str | None:
