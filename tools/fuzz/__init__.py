@@ -3,6 +3,7 @@
 # Each target is the class of its name in this module, with the methods `seeds()` and `check(name, content)`.
 TARGETS = {
     "data": "data",
+    "logs": "logs",
     "cassettes": "cassettes",
     "saved": "stored",
     "jobs": "stored",

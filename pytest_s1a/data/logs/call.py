@@ -1,0 +1,66 @@
+"""One logged chat call, the same whatever format it came in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+# docs/logs.md says what each means.
+Reason = Literal[
+    "failed",
+    "redacted",
+    "cached",
+    "broken",
+    "duplicate",
+    "unpaired",
+    "excluded",
+    "unlabelled",
+    "unsupported",
+    "not_chat",
+]
+
+
+class LeftOut(Exception):
+    """An entry that gives no call. It is counted, and never reaches a caller."""
+
+    def __init__(self, reason: Reason) -> None:
+        self.reason: Reason = reason
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int  # the cached ones among them
+    output_tokens: int
+    cached_tokens: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class LoggedCall:
+    """`request` and `message` are Chat Completions dicts, which share parts with other calls': don't change them.
+
+    `request` has "messages", and whichever of "tools", "tool_choice", "response_format", "parallel_tool_calls", "n",
+    "logprobs" and "modalities" the log gives and aren't the defaults. It has no model, key or sampling setting.
+    A message has "role" and "content" (text; None beside tool calls; a list only with images or files), and may have
+    "tool_calls", "tool_call_id" and "refusal". Arguments that are JSON are written without spaces.
+
+    Calls with the same `conversation` are one sample. `usage`, `dollars` and `seconds` are None unless logged.
+
+    `lost` names what the real request had and `request` lacks, such as a hosted tool. Such a call counts among the
+    calls, and can't be decided.
+
+    With `is_label`, the call is a row of a table, and `message` holds its label, not a model's answer. Its request is
+    a one-line system prompt that names the label's column, and the row's text as the user's message.
+    """
+
+    request: dict[str, Any]
+    message: dict[str, Any]
+    conversation: str
+    path: Path
+    line: int
+    model: str | None = None
+    usage: Usage | None = None
+    dollars: float | None = None
+    seconds: float | None = None
+    lost: tuple[str, ...] = ()
+    is_label: bool = False

@@ -1,0 +1,58 @@
+"""The small set that a site's plain answers come from, if there is one."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections import Counter
+
+from pytest_s1a.core.questions import MAX_OPTIONS
+
+# "card_payment_wrong_exchange_rate" and "Billing and payments question" are labels; a sentence isn't.
+MAX_LABEL_LENGTH = 60
+MAX_LABEL_WORDS = 6
+# The share of answers that stand once estimates how often the next will be a new one (Good and Turing).
+MAX_UNLABELLED_SHARE = 0.1
+
+_MAX_SPELLINGS = 4 * MAX_OPTIONS
+_AROUND = " \"'`*“”‘’«»"
+
+
+def fold(answer: str) -> str:
+    """Makes one label of "Billing.", "billing" and "**BILLING**". "C#" and "C++" stay apart, as do "1" and "-1"."""
+    text = " ".join(unicodedata.normalize("NFKC", answer).casefold().split())
+    return text.lstrip(_AROUND).rstrip(_AROUND + ".!。") or text
+
+
+def could_be_label(answer: str) -> bool:
+    answer = answer.strip()
+    return 0 < len(answer) <= MAX_LABEL_LENGTH and len(answer.split()) <= MAX_LABEL_WORDS and answer[0] not in "{["
+
+
+class AnswerCounts:
+    """Counts short answers, up to more spellings than any set of labels has."""
+
+    def __init__(self) -> None:
+        self._spellings: Counter[str] = Counter()
+        self._given: set[str] = set()
+        self.is_full = False
+
+    def add(self, answer: str, *, is_label: bool) -> None:
+        """A table's label is one however long or rare it is."""
+        answer = answer.strip()
+        if not (is_label or could_be_label(answer)):
+            return
+        if answer not in self._spellings and len(self._spellings) >= _MAX_SPELLINGS:
+            self.is_full = True
+            return
+        self._spellings[answer] += 1
+        if is_label:
+            self._given.add(answer)
+
+    def labels(self) -> dict[str, int]:
+        """How often each was given, under its most frequent spelling, in alphabetical order."""
+        groups: dict[str, list[str]] = {}
+        for answer in sorted(self._spellings, key=lambda one: (-self._spellings[one], len(one), one.swapcase())):
+            groups.setdefault(fold(answer), []).append(answer)
+        counts = {group[0]: sum(self._spellings[one] for one in group) for _, group in sorted(groups.items())}
+        given = {fold(answer) for answer in self._given}
+        return {label: count for label, count in counts.items() if count > 1 or fold(label) in given}
