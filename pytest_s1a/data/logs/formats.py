@@ -133,11 +133,11 @@ def _conversation(entry: dict[str, Any], context: Context) -> Iterator[Exchange 
     given = entry["messages"]
     if len(given) > MAX_MESSAGES:
         raise LeftOut("unsupported")
-    if not (turns := [position for position, one in enumerate(given) if one["role"] == "assistant"]):
+    history = [messages.message(one) for one in given]
+    if not (turns := [position for position, one in enumerate(history) if one["role"] == "assistant"]):
         raise LeftOut("unpaired")
     if context.tools and not entry.get("tools"):
         entry, context.used_tools = entry | {"tools": context.tools}, True
-    history = [messages.message(one) for one in given]
     request = messages.chat_request(entry, [])
     facts = Facts(conversation=name(entry, *_CONVERSATION_KEYS), model=name(entry, "model"))
     first_user = next((position for position, one in enumerate(history) if one["role"] == "user"), 1)

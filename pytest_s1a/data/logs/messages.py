@@ -57,7 +57,7 @@ def tool(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def message(given: dict[str, Any]) -> dict[str, Any]:
-    role = given["role"]
+    role = given["role"].strip().lower()
     if role not in _ROLES:
         raise LeftOut("unsupported")
     spelled = {"role": role, "content": _content(given.get("content"))}

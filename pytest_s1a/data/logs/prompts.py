@@ -12,6 +12,7 @@ It starts with the role of the message that it describes. {name} stands for capi
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
@@ -45,7 +46,7 @@ _PARTICLE = r"(?:(?:d[aeiou]|de[lnr]|dos|la|le|v[ao]n|al|el|bin|ibn) ){0,2}"
 _NAME = rf"(?>{_WORD}(?: {_PARTICLE}{_WORD}){{0,7}})"
 _NAMES = re.compile(rf"(?<![\w'’-])({_NAME})")
 _PHRASE = 4  # words; shorter runs recur in any text
-_HEAD = 4  # the role and three words
+_HEAD = 4  # prompts are compared if they agree in the role and three words, or up to a colon
 _CACHED_LENGTH = 50_000
 
 
@@ -71,7 +72,7 @@ def masked(text: str) -> str:
 
 @lru_cache(maxsize=256)
 def _masked(text: str) -> str:
-    return _RUN.sub("#", _VARYING.sub("#", " ".join(text.split())))
+    return _RUN.sub("#", _VARYING.sub("#", " ".join(unicodedata.normalize("NFC", text).split())))
 
 
 def template_for(prompt: str, templates: Iterable[str]) -> str | None:
@@ -148,26 +149,33 @@ def _with_texts(prompts: Iterable[str]) -> list[str]:
     groups: dict[tuple[str, ...], list[list[str]]] = defaultdict(list)
     for prompt in prompts:
         words = prompt.split()
-        groups[tuple(words[:_HEAD])].append(words)
+        colon = next((at for at, word in enumerate(words[1:_HEAD], 2) if word.endswith(":")), _HEAD)
+        groups[tuple(words[:colon])].append(words)
     templates: list[str] = []
     for group in (group for group in groups.values() if len(group) >= MIN_TEXTS):
         counts = Counter(phrase for words in group for phrase in set(_phrases(words)))
         common = {phrase for phrase, count in counts.items() if count >= max(MIN_TEXTS, len(group) / 10)}
         found = Counter(_without_rare(words, common) for words in group)
-        # Pasted texts have common phrases too. The templates with those are special cases of a more frequent one.
-        for template, count in sorted(found.items(), key=lambda item: (-item[1], len(item[0]), item[0])):
-            if count >= MIN_TEXTS / 2 and TEXT in template and not template_for(_HOLES.sub("#", template), templates):
-                templates.append(template)
+        frequent = {one: count for one, count in found.items() if TEXT in one and count >= MIN_TEXTS / 2}
+        templates += [one for one in frequent if not any(_is_case_of(one, other, frequent) for other in frequent)]
     return templates
 
 
+def _is_case_of(template: str, other: str, counts: Mapping[str, int]) -> bool:
+    """Pasted texts have common words too. With them, a template is rarer than the one without, or hardly longer."""
+    more_words = len(fixed_text(template).split()) - len(fixed_text(other).split())
+    is_slight = more_words > 0 and (counts[template] <= counts[other] or more_words < _PHRASE)
+    return is_slight and bool(template_for(_HOLES.sub("#", template), [other]))
+
+
 def _phrases(words: list[str]) -> Iterable[tuple[str, ...]]:
-    """Each run of words. Blanks after the end let a closing word or two count as a run."""
-    padded = words + [""] * (_PHRASE - 1)
+    """Each run of words. Blanks beyond the ends let an opening or closing word count as a run."""
+    blanks = [""] * (_PHRASE - 1)
+    padded = blanks + words + blanks
     return zip(*(padded[start:] for start in range(_PHRASE)), strict=False)
 
 
 def _without_rare(words: list[str], common: set[tuple[str, ...]]) -> str:
-    fixed = {at + step for at, phrase in enumerate(_phrases(words)) if phrase in common for step in range(_PHRASE)}
+    fixed = {at - step for at, phrase in enumerate(_phrases(words)) if phrase in common for step in range(_PHRASE)}
     runs = groupby(enumerate(words), lambda item: item[0] in fixed)
     return " ".join(" ".join(word for _, word in run) if is_fixed else TEXT for is_fixed, run in runs)

@@ -120,6 +120,7 @@ class Log:
                 'A table needs the columns "text" and "label".'
             )
         rows = tables.read_rows(path)
+        self.notes += rows.notes
         names = rows[0].headers
         if is_entry(dict.fromkeys(names.values())):
             raise DataError(f"{place(path)}: this is a log that was saved as a table. Export it as JSON or JSONL.")

@@ -295,7 +295,7 @@ class _Tally:
             return "it calls tools that the log doesn't define"
         if 2 * self.seen["json"] > calls:
             return "it answers in JSON, and the log has no schema for it"
-        return "its answers are free text" if calls >= 10 else "it has too few calls to show a set of answers"
+        return "too few of its answers recur, as with free text" if calls >= 10 else "it has too few calls to tell"
 
     def _name(self) -> str:
         said = (

@@ -8,7 +8,7 @@ from pathlib import Path
 from pytest_s1a.core.text import digest
 from pytest_s1a.data.columns import Columns
 from pytest_s1a.data.logs.call import LoggedCall
-from pytest_s1a.data.records import Record, read_records
+from pytest_s1a.data.records import Record, Records, read_records
 
 _COLUMNS = {
     "text": (
@@ -32,7 +32,7 @@ def is_row(keys: Iterable[str]) -> bool:
     return Columns(_COLUMNS, ("text",), "").fit(list(keys)).has_required
 
 
-def read_rows(path: Path) -> list[Record]:
+def read_rows(path: Path) -> Records:
     return read_records(path, _COLUMNS, required=("text",), present=("label",), hint=SMALLEST_LINE)
 
 

@@ -109,11 +109,13 @@ def test_pasted_text_does_not_split_a_site_and_tasks_stay_apart():
     tasks = ("Say which team takes it.", "Write a kind reply to it.")
     calls = [call(f"You work at a bank. Ticket: {text} {task}") for text in tickets(60) for task in tasks]
     calls += [call(None, user=f"Classify this review: {text}") for text in tickets(60)]
+    calls += [call(None, user=f"Sort: {'can i ' * (n % 3 > 0)}{text}") for n, text in enumerate(tickets(90))]
     calls += [call(None, user=f"i want to {text}") for text in tickets(60)]
     found = sites_of(calls)
     assert sorted((site.prompt, site.totals.calls) for site in found) == [
         ("", 60),
         ("Classify this review: {text}", 60),
+        ("Sort: {text}", 90),
         *((f"You work at a bank. Ticket: {{text}} {task}", 60) for task in tasks),
     ]
     assert sites_of(calls[::-1]) == found
