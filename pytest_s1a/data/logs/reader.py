@@ -21,7 +21,7 @@ from pytest_s1a.data.logs.exchange import Exchange
 from pytest_s1a.data.logs.formats import Context, is_entry, read_entry
 from pytest_s1a.data.logs.index import CallIndex
 from pytest_s1a.data.logs.joins import NotGathered
-from pytest_s1a.data.records import Record
+from pytest_s1a.data.record import Record
 
 # An application's log may open with many lines of another kind.
 _ENTRIES_TO_TELL = 1000

@@ -8,7 +8,8 @@ from pathlib import Path
 from pytest_s1a.core.text import digest
 from pytest_s1a.data.columns import Columns
 from pytest_s1a.data.logs.call import LoggedCall
-from pytest_s1a.data.records import Record, Records, read_records
+from pytest_s1a.data.record import Record, Records
+from pytest_s1a.data.records import read_records
 
 _COLUMNS = {
     "text": (

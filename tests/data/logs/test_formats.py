@@ -1,5 +1,6 @@
 """One traffic in every format. tools/log_samples.py wrote the samples, with the real libraries."""
 
+import gzip
 import json
 
 import pytest
@@ -246,3 +247,10 @@ def test_a_table_is_one_site_with_all_its_labels(tmp_path):
     assert (site.name, site.labels, site.is_table) == ("queue", {"Pay": 1, "Shipping": 3}, True)
     assert (log.left_out, len({call.conversation for call in log})) == ({"unlabelled": 1}, 3)
     assert '"Message" is read as the text, and "Queue" as its label' in log.notes[0]
+
+
+def test_a_table_may_be_packed_or_in_json(tmp_path):
+    (tmp_path / "t.csv.gz").write_bytes(gzip.compress(b"text,label\nlate,ship\nbill,pay\n"))
+    rows = [{"text": "late", "label": "ship"}, {"text": "bill", "label": "pay"}]
+    assert essence(tmp_path / "t.csv.gz") == essence(write(tmp_path / "t.jsonl", rows))
+    assert essence(tmp_path / "t.csv.gz") == essence(write(tmp_path / "t.json", [{"rows": rows}]))
