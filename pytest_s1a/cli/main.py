@@ -14,6 +14,7 @@ from pytest_s1a.core.errors import S1AError
 from pytest_s1a.core.text import printable
 
 _COMMANDS = {
+    "audit": "say from logs or a table which chat calls a decision model can take",
     "init": "write a starter project: benchmarks, data, cassettes, settings and a CI workflow",
     "list": "list the project's scenarios and models",
     "run": "run one scenario's benchmark, and print its JSON",

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 DEFAULT_MAX_COST = 5.0
+MAX_CONCURRENCY = 256  # each takes a socket, and a process may have 1,024 files open
 
 
 def at_least(kind: type[int] | type[float], least: float) -> Callable[[str], float]:
@@ -20,6 +21,12 @@ def at_least(kind: type[int] | type[float], least: float) -> Callable[[str], flo
         raise argparse.ArgumentTypeError(f"give a {'whole ' if kind is int else ''}number from {least}, not {text!r}")
 
     return parse
+
+
+def _concurrency(text: str) -> int:
+    if (value := int(at_least(int, 1)(text))) > MAX_CONCURRENCY:
+        raise argparse.ArgumentTypeError(f"give a whole number from 1 to {MAX_CONCURRENCY}, not {text!r}")
+    return value
 
 
 def assignment(text: str) -> tuple[str, str]:
@@ -57,6 +64,9 @@ RUN_OPTIONS = {
     "strict": _option("new, missing and inconclusive rows fail the gate too", action="store_true"),
     "max-cost": _option(
         f"stop once live calls cost this (default: {DEFAULT_MAX_COST:g})", "USD", type=at_least(float, 0)
+    ),
+    "concurrency": _option(
+        "keep up to N hosted calls of evaluate or audit in flight (default: 1)", "N", type=_concurrency
     ),
     "headed": _option("show the browser", action="store_true"),
     "frames": _option("keep a picture of every step", action="store_true"),

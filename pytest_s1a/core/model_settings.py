@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
@@ -10,7 +11,8 @@ from urllib.parse import urlsplit
 
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.model_names import CHAT
-from pytest_s1a.core.text import printable, shown, suggest
+from pytest_s1a.core.questions import MAX_OPTIONS
+from pytest_s1a.core.text import digest, printable, shown, suggest
 from pytest_s1a.core.values import is_json, is_number
 
 
@@ -30,6 +32,9 @@ class ModelSettings:
     chat: str = CHAT  # the model that takes the turns which aren't decisions
     escalate_below: float | None = None
     copy_arguments: bool = False
+    sites: dict[str, dict[str, Any]] = field(default_factory=dict)  # by name: its key, escalate_below and labels
+    templates: list[str] = field(default_factory=list)  # the prompts that vary, without which no key is found
+    heads: str | None = None  # an encoder's, as a path from pyproject.toml's folder
     temperature: float | None = None
     body: dict[str, Any] = field(default_factory=dict)  # merged into every request
     headers: dict[str, str] = field(default_factory=dict, repr=False)
@@ -54,6 +59,8 @@ class ModelSettings:
                 # What stands in these by mistake is often a key.
                 found = "" if key in ("url", "key_env", "headers", "header_env") else f", not {shown(value)}"
                 raise SetupError(f"{where}: {key} must be {wanted}{found}.")
+        for site, entries in table.get("sites", {}).items():
+            _check_site(f"{where[:-1]}.sites.{printable(site, 60)}]", entries)
 
     def changed(self) -> dict[str, Any]:
         """For the provenance: the settings that aren't at their default, and can't tell two machines apart."""
@@ -63,7 +70,28 @@ class ModelSettings:
             for f in fields(self)
             if f.name not in ("url", "key_env", "stand_in", "headers", "header_env", "notes")
         )
-        return {name: getattr(self, name) for name in names if getattr(self, name) != getattr(defaults, name)}
+        changed = {name: getattr(self, name) for name in names if getattr(self, name) != getattr(defaults, name)}
+        # These two hold text from a log.
+        return changed | {
+            key: digest(json.dumps(changed[key]))[:12] for key in ("sites", "templates") if key in changed
+        }
+
+
+def _check_site(where: str, table: dict[str, Any]) -> None:
+    for key, value in {"key": None, **table}.items():
+        if key not in _SITE_CHECKS:
+            raise SetupError(f'{where}: unknown key "{printable(key, 60)}". {suggest(key, _SITE_CHECKS)}')
+        if not _SITE_CHECKS[key][0](value):
+            raise SetupError(f"{where}: {key} must be {_SITE_CHECKS[key][1]}, not {shown(value)}.")
+
+
+def _are_texts(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(one, str) and one.strip() for one in value)
+
+
+def _are_labels(value: Any) -> bool:
+    is_described = isinstance(value, dict) and _are_texts([*value, *value.values()])
+    return (is_described or _are_texts(value)) and 2 <= len(set(value)) <= MAX_OPTIONS
 
 
 def is_plain_url(value: object) -> bool:
@@ -109,6 +137,12 @@ _CHECKS: dict[str, tuple[Any, str]] = {
     "retries": (lambda value: type(value) is int and 0 <= value <= 10, "a whole number from 0 to 10"),
     "escalate_below": (lambda value: is_number(value) and 0 <= value <= 1, "a probability from 0 to 1"),
     "copy_arguments": (lambda value: isinstance(value, bool), "true or false"),
+    "sites": (
+        lambda value: isinstance(value, dict) and all(isinstance(site, dict) for site in value.values()),
+        "a table for each site, as s1a audit --write makes them",
+    ),
+    "templates": (_are_texts, "a list of texts"),
+    "heads": _TEXT,
     "temperature": _AMOUNT,
     "body": (
         lambda value: isinstance(value, dict) and is_json(value) and not set(value) & set(_NOT_IN_BODY),
@@ -120,4 +154,9 @@ _CHECKS: dict[str, tuple[Any, str]] = {
         "a table from each header to the name of an environment variable in capitals, and not to the key itself",
     ),
     "options": (lambda value: isinstance(value, dict) and is_json(value), "a table without dates, inf or nan"),
+}
+_SITE_CHECKS: dict[str, tuple[Any, str]] = {
+    "key": (lambda value: isinstance(value, str) and re.fullmatch("[0-9a-f]{12}", value), "the audit's twelve digits"),
+    "escalate_below": _CHECKS["escalate_below"],
+    "labels": (_are_labels, f"a list of 2 to {MAX_OPTIONS} texts, or a table from each to its description"),
 }

@@ -9,12 +9,12 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_s1a.core.clock import Clock
 from pytest_s1a.core.episode import Call, Role
 from pytest_s1a.core.errors import ModelError, NotApplicable, SetupError
-from pytest_s1a.core.model_names import BASELINES, CHAT, JEV, OPENAI_DECISIONS, RULE
+from pytest_s1a.core.model_names import BASELINES, CHAT, EMBED, JEV, OPENAI_DECISIONS, RULE
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.questions import QUESTION_TYPES, Answer, Question, Reply
 from pytest_s1a.core.values import merged
@@ -36,6 +36,9 @@ from pytest_s1a.transport.ledger_entry import enter
 from pytest_s1a.transport.prices import Price
 from pytest_s1a.transport.recorded import Answered, RecordedTransport, encode
 from pytest_s1a.transport.run_state import RunState
+
+if TYPE_CHECKING:
+    from pytest_s1a.models.local.heads import Heads, SiteHeads
 
 _DECISION_WIRES = {JEV: jev, OPENAI_DECISIONS: openai_decisions}
 RuleCallback = Callable[[], Awaitable[Mapping[str, Any]]]
@@ -61,7 +64,7 @@ class ModelClient:
         self.decides, self.is_rule = settings.kind != CHAT, settings.kind == RULE
         self.clock, self.log = Clock(), log or CallLog()
         self.background = Background()
-        self._registry, self._seed, self.key_variables = registry, seed, registry.key_variables
+        self.registry, self._seed, self.key_variables = registry, seed, registry.key_variables
 
         self._wire = _DECISION_WIRES.get(settings.kind) if registry.is_hosted(settings) else None
 
@@ -86,18 +89,27 @@ class ModelClient:
 
     def load(self) -> None:
         """Do what is slow, and what can fail, before the clock starts."""
-        _ = [self.transport.price(role) for role in self.connection.traffic.models], self.backend
+        _ = [self.transport.price(role) for role in self.connection.traffic.models], self.backend, self.heads
 
     @cached_property
     def backend(self) -> Any:
         in_process = self.decides and not self.is_rule and self._wire is None
-        return self._registry.backend(self.settings, self._seed) if in_process else None
+        return self.registry.backend(self.settings, self._seed) if in_process else None
+
+    @cached_property
+    def heads(self) -> Heads | None:
+        if self.settings.heads is None or self.settings.kind != EMBED:
+            return None
+        from pytest_s1a.models.local.heads import read_heads
+
+        path = self.registry.path_of(self.settings.heads)
+        return read_heads(path, self.backend.identity, self.backend.encoder.dimensions)
 
     def _settings_of(self, role: Role) -> ModelSettings:
         """A stand-in's calls are made and priced as its own, never as those of the model that it stands in for."""
         stand_in = self.connection.traffic.stand_in
-        own = self._registry.settings(stand_in) if stand_in else self.settings
-        return self._registry.chat_settings(own) if role == "chat" else own
+        own = self.registry.settings(stand_in) if stand_in else self.settings
+        return self.registry.chat_settings(own) if role == "chat" else own
 
     @property
     def has_chat(self) -> bool:
@@ -119,13 +131,14 @@ class ModelClient:
         purpose: str = "decision",
         rule: RuleCallback | None = None,
         retries: bool = True,
+        heads: SiteHeads | None = None,
     ) -> Reply:
         """Put `questions` to the decision model in one request. `rule` gives the keys if that model is the rule."""
         if not self.decides:
             raise NotApplicable(f'"{self.settings.name}" is a chat model, and this needs a decision model.')
         state = _as_state(state)
         if (wire := self._wire) is None:
-            return await self._ask_here(state, questions, purpose, rule)
+            return await self._ask_here(state, questions, purpose, rule, heads)
         body, read = self._decision_body(state, questions), partial(wire.read_answers, questions)
         return Reply(*await self.transport.request("decision", body, read, purpose=purpose, retries=retries))
 
@@ -161,9 +174,14 @@ class ModelClient:
         return await sender.send(purpose=purpose, retries=retries)
 
     async def _ask_here(
-        self, state: Any, questions: Mapping[str, Question], purpose: str, rule: RuleCallback | None
+        self,
+        state: Any,
+        questions: Mapping[str, Question],
+        purpose: str,
+        rule: RuleCallback | None,
+        heads: SiteHeads | None,
     ) -> Reply:
-        name, backend = self.settings.name, self.backend
+        name, backend = self.settings.name, self.backend.with_heads(heads) if heads else self.backend
         if self.is_rule and rule is None:
             raise NotApplicable("this scenario has no rule.")
         for question in questions.values():

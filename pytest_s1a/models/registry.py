@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -43,7 +44,8 @@ _DECIDING = (JEV, OPENAI_DECISIONS, *BASELINES, *_WITH_WEIGHTS)
 _USED_BY = {
     **dict.fromkeys(("url", "key_env", "retries", "stand_in", "body", "headers", "header_env"), HOSTED),
     **dict.fromkeys(("revision", "subfolder", "window"), tuple(_WITH_WEIGHTS)),
-    **dict.fromkeys(("chat", "copy_arguments"), _DECIDING),
+    **dict.fromkeys(("chat", "copy_arguments", "sites", "templates"), _DECIDING),
+    "heads": (EMBED,),
     "model": (*HOSTED, *_WITH_WEIGHTS),
     "device": (HF, LAYA, CUA),
     "temperature": (CHAT,),
@@ -59,6 +61,7 @@ _loaded: dict[tuple[Factory, str], Backend] = {}
 class Registry:
     def __init__(self, tables: Mapping[str, dict[str, Any]], added: Mapping[str, Factory] | None = None) -> None:
         self._tables = tables
+        self.root = Path()  # at or below the folder of the pyproject.toml that the tables are from
         self._added = dict(added or {})
         self._kinds: tuple[str, ...] = (*HOSTED, *BASELINES, *_WITH_WEIGHTS)
         # A name that a hook had before it was built in stays the hook's.
@@ -69,7 +72,22 @@ class Registry:
 
     @classmethod
     def load(cls, root: Path, added: Mapping[str, Factory] | None = None) -> Registry:
-        return cls(read_project(root)["models"], added)
+        registry = cls(read_project(root)["models"], added)
+        registry.root = root
+        return registry
+
+    def path_of(self, setting: str) -> Path:
+        root = self.root.absolute()
+        folder = next((one for one in (root, *root.parents) if (one / "pyproject.toml").is_file()), root)
+        return folder / expand_home(setting)
+
+    def chat_models(self) -> list[ModelSettings]:
+        """Those that have a table. One that is wrong is reported when it is used."""
+        found = []
+        for name in self._tables:
+            with contextlib.suppress(SetupError):
+                found.append(self.settings(name))
+        return [settings for settings in found if settings.kind == CHAT]
 
     @property
     def names(self) -> list[str]:
@@ -154,7 +172,8 @@ class Registry:
             able = ", ".join([*_WITH_WEIGHTS, *self._added, RANDOM, FIRST])
             raise SetupError(f'"{settings.name}" is no decision model that runs in this process. These are: {able}.')
         # A hybrid shares its weights with the plain model.
-        key = factory, repr(replace(settings, name="", chat="", escalate_below=None, copy_arguments=False))
+        plain = replace(settings, name="", chat="", escalate_below=None, copy_arguments=False)
+        key = factory, repr(replace(plain, sites={}, templates=[], heads=None))
         if key not in _loaded:
             try:
                 _loaded[key] = factory(settings)

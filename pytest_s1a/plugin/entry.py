@@ -8,10 +8,20 @@ from typing import Any
 import pytest
 
 from pytest_s1a.plugin import alias, hooks, options, storage
-from pytest_s1a.plugin.fixtures import browse, evaluate, play, run_agent, run_app, s1a_data, s1a_settings, slot_model
+from pytest_s1a.plugin.fixtures import (
+    audit,
+    browse,
+    evaluate,
+    play,
+    run_agent,
+    run_app,
+    s1a_data,
+    s1a_settings,
+    slot_model,
+)
 from pytest_s1a.plugin.names import SESSION_PLUGIN, SHARED_CHANNEL, STOPPED
 
-__all__ = ["browse", "evaluate", "play", "run_agent", "run_app", "s1a_data", "s1a_settings", "slot_model"]
+__all__ = ["audit", "browse", "evaluate", "play", "run_agent", "run_app", "s1a_data", "s1a_settings", "slot_model"]
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:

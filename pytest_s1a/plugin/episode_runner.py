@@ -83,9 +83,11 @@ class EpisodeRunner:
             planned.setup, planned.row, planned.seed, self._router, frames_wanted=options.frames, headed=options.headed
         )
         clock, runner = builder.clock, verbs.load(verb)
+        if verb in verbs.OF_MANY_SAMPLES:
+            kwargs["concurrency"] = options.concurrency
         if not self.client.log.faults:
             try:
-                with self._terminal(wanted=verb == "evaluate") as builder.terminal:
+                with self._terminal(wanted=verb in verbs.OF_MANY_SAMPLES) as builder.terminal:
                     runtime.run(
                         self._play(builder, verb, lambda: runner(builder, *args, **kwargs)),
                         overdue=lambda: clock.left() < -_GRACE_SECONDS,

@@ -60,6 +60,12 @@ def run_app(request: pytest.FixtureRequest) -> Callable[..., Episode]:
 
 
 @pytest.fixture
+def audit(request: pytest.FixtureRequest) -> Callable[..., Episode]:
+    """audit(slot_model, files): logged chat calls, with their answers as the reference."""
+    return partial(_runner(request).run, "audit")
+
+
+@pytest.fixture
 def s1a_settings(request: pytest.FixtureRequest) -> Mapping[str, Any]:
     """The scenario's settings and its `rules`, after pyproject.toml and --s1a-set."""
     setup = _runner(request).planned.setup

@@ -28,6 +28,7 @@ class RunOptions(NamedTuple):
     strict: bool
     dry_run: bool
     max_cost: float
+    concurrency: int
     headed: bool
     frames: bool
 
@@ -76,6 +77,7 @@ def run_options(config: pytest.Config) -> RunOptions:
         strict=option.s1a_strict,
         dry_run=option.s1a_dry_run,
         max_cost=DEFAULT_MAX_COST if option.s1a_max_cost is None else option.s1a_max_cost,
+        concurrency=option.s1a_concurrency or 1,
         headed=option.s1a_headed,
         frames=option.s1a_frames,
     )

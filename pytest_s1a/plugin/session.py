@@ -45,7 +45,9 @@ class Session:
 
     @cached_property
     def _registry(self) -> Registry:
-        return self.selection.registry()
+        registry = self.selection.registry()
+        registry.root = self.options.root
+        return registry
 
     def runner(self, item: pytest.Item) -> EpisodeRunner:
         from pytest_s1a.plugin.episode_runner import EpisodeRunner
@@ -120,7 +122,7 @@ class Session:
         elif episode is not None and episode.error is not None:
             self._report_error(report, episode)
         elif episode is None and call.when == "call" and report.passed:
-            _fail(report, "the test played no episode. Call play, browse, evaluate, run_agent or run_app in it.")
+            _fail(report, "the test played no episode. Call play, browse, evaluate, run_agent, run_app or audit in it.")
 
         if episode is not None:
             # As ASCII text: xdist can't send a subclass of str or float, such as numpy's, nor half of a character.

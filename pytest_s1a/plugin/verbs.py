@@ -15,6 +15,7 @@ _HOMES = {
     "evaluate": "runners.evaluate",
     "run_agent": "runners.agent",
     "run_app": "runners.app",
+    "audit": "runners.audit.runner",
 }
 # The share of right answers wanted above the reported threshold, and the accuracy that a hybrid may lose.
 _ANALYSIS = {"precision": DEFAULT_PRECISION, "margin": DEFAULT_MARGIN}
@@ -24,7 +25,10 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "evaluate": {"protocol": "auto", **_ANALYSIS},
     "run_agent": {},
     "run_app": {},
+    "audit": {"margin": DEFAULT_MARGIN, "limit": 0, "chat": False},
 }
+# Their one episode is many independent requests, with a progress bar, and several may be in flight.
+OF_MANY_SAMPLES = ("evaluate", "audit")
 
 
 def load(verb: str) -> Callable[..., Awaitable[None]]:
@@ -34,7 +38,7 @@ def load(verb: str) -> Callable[..., Awaitable[None]]:
 
 def runs_agent(verb: str) -> bool:
     """Whether it needs openJiuwen."""
-    return verb not in ("evaluate", "run_app")
+    return verb not in (*OF_MANY_SAMPLES, "run_app")
 
 
 def verbs_among(fixtures: Iterable[str]) -> list[str]:

@@ -1,12 +1,13 @@
-"""The runner behind `evaluate`: labelled cases, asked one at a time."""
+"""The runner behind `evaluate`: labelled cases, each asked on its own."""
 
 from __future__ import annotations
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,7 @@ from pytest_s1a.data.formats import CaseFile
 from pytest_s1a.runners import case_metrics as metrics
 from pytest_s1a.runners.case_metrics import Result
 from pytest_s1a.runners.case_protocol import FAILURES_IN_A_ROW, PASSES, Request, is_full, plan
+from pytest_s1a.runners.concurrency import in_flight, number_steps, run_each
 from pytest_s1a.runners.progress import progress
 from pytest_s1a.turns.asking import Decision, decide, is_recorded
 from pytest_s1a.turns.screening import pieces
@@ -35,7 +37,9 @@ if TYPE_CHECKING:
 _PURPOSES = {"warm-up": "warm-up", "measured": "decision", "order": "order"}
 
 
-async def evaluate(builder: EpisodeBuilder, cases: Iterable[Case], *, rail: DecisionRail | None = None) -> None:
+async def evaluate(
+    builder: EpisodeBuilder, cases: Iterable[Case], *, rail: DecisionRail | None = None, concurrency: int = 1
+) -> None:
     """With `rail`, each state goes through that rail's question, thresholds and pieces, and "yes" means blocked."""
     builder.require_rule()
     screen = rail.screen if rail else None
@@ -49,20 +53,22 @@ async def evaluate(builder: EpisodeBuilder, cases: Iterable[Case], *, rail: Deci
     if builder.client.connection.traffic.holds_answers:
         builder.client.connection.allow_new_samples(holds_some=any(map(run.is_recorded, listed)))
 
+    # The full protocol measures the latency of one request at a time.
+    most = 1 if full else in_flight(builder.client, concurrency)
     try:
         with progress(builder.terminal, f"{builder.row.scenario} {builder.row.model}", len(requests)) as advance:
             async with builder.playing("scenario" if full else None):
-                for request in requests:
-                    await run.ask(request)
-                    with builder.clock.paused():
-                        advance()
-                    if run.failures_in_a_row == FAILURES_IN_A_ROW:
-                        break
+                jobs = takewhile(lambda _: not run.has_given_up, enumerate(requests))
+                await run_each(builder.client, jobs, partial(run.ask, advance), most)
 
     finally:  # `s1a probe` shows what was paid for, also when the run must stop
-        builder.steps = len(builder.trajectory)
-        for request in requests[len(run.results) :]:
-            run.record(Result(request))
+        for place, request in list(enumerate(requests))[len(run.results) :]:
+            run.record(run.early.pop(place, Result(request)))
+        graded = [result for result in run.results if result.request.is_graded]
+        builder.steps = sum(result.reached for result in graded)
+        if most > 1:
+            number_steps(builder.client.log, (result.calls for result in graded))
+            builder.notes.append(f"up to {most} calls were in flight; the seconds are those of one after another")
         _conclude(builder, run.results, of_rail=screen is not None)
         builder.notes += cases.notes if isinstance(cases, CaseFile) else []
 
@@ -75,18 +81,25 @@ class _Run:
         self._sample_sizes = Counter(case.sample for case in cases)
         self._score = 0.0
         self.results: list[Result] = []
-        self.failures_in_a_row = 0
+        self.early: dict[int, Result] = {}  # by place: those that wait for an earlier request to end
+        self.has_given_up, self._failures_in_a_row = False, 0
 
-    async def ask(self, request: Request) -> None:
+    async def ask(self, advance: Callable[[], None], job: tuple[int, Request]) -> None:
+        place, request = job
         if self._screen is None:
             question = _with_rules(request.question, self._builder.rules)
             decision = await self._decide(request, question, request.case.state)
         else:
             decision = await self._inspect(request, self._screen)
-        self.failures_in_a_row = self.failures_in_a_row + 1 if decision.error else 0
+        self._failures_in_a_row = self._failures_in_a_row + 1 if decision.error else 0
+        self.has_given_up |= self._failures_in_a_row == FAILURES_IN_A_ROW
         if decision.error:
             self._builder.fail(ModelError(f"case {printable(request.case.id, 60)}: {decision.error}"))
-        self.record(Result(request, decision))
+        self.early[place] = Result(request, decision)
+        while len(self.results) in self.early:
+            self.record(self.early.pop(len(self.results)))
+        with self._builder.clock.paused():
+            advance()
 
     def is_recorded(self, case: Case) -> bool:
         client, screen = self._builder.client, self._screen

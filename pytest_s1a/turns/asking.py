@@ -44,7 +44,7 @@ async def decide(
 ) -> Decision:
     """A failed or invalid answer is returned, not raised. `rule` gives the key if the model is the rule."""
     if not client.decides:
-        return await _ask_chat(client, state, question, purpose, retries)
+        return await ask_chat(client, state, question, purpose, retries)
 
     async def rule_keys() -> dict[str, Any]:
         label = await rule() if rule else None
@@ -60,7 +60,7 @@ async def decide(
     decision = Decision(answer.key, answer.probabilities, confidence=answer.confidence, calls=reply.calls)
     if not client.escalates(answer):
         return replace(decision, state_was_cut=any("state" in part for part in reply.calls[-1].cut))
-    chat = await _ask_chat(client, state, question, "escalation", retries)
+    chat = await ask_chat(client, state, question, "escalation", retries)
     return replace(
         decision, key=chat.key, by="chat", error=chat.error, note="escalated", calls=reply.calls + chat.calls
     )
@@ -88,7 +88,7 @@ def _chat_request(state: Any, question: Question) -> dict[str, Any]:
     return {"messages": _pair(_SYSTEM, prompt), **forcing(Tool(_TOOL, "Give the answer.", schema))}
 
 
-async def _ask_chat(client: ModelClient, state: Any, question: Question, purpose: str, retries: bool) -> Decision:
+async def ask_chat(client: ModelClient, state: Any, question: Question, purpose: str, retries: bool) -> Decision:
     try:
         request = _chat_request(state, question)
         completion, calls = await client.chat(request, purpose=purpose, retries=retries, forced=True)

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_s1a.core import runtime
 from pytest_s1a.core.episode import Call
@@ -17,10 +17,14 @@ from pytest_s1a.core.values import as_json
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.turns.arguments import LEFT_OUT, arguments_of, takes_any_argument, with_fixed
 from pytest_s1a.turns.candidates import Candidates
-from pytest_s1a.turns.fields import Field, answer_fields, compose, flatten, tool_fields
+from pytest_s1a.turns.fields import NONE_OF_THESE, Field, answer_fields, compose, flatten, tool_fields
 from pytest_s1a.turns.messages import parse_arguments
 from pytest_s1a.turns.requests import takes_a_label
+from pytest_s1a.turns.sites import ConfiguredSites
 from pytest_s1a.turns.turn import Choice, Delegate, Message, Move, Plan, SiteSettings, Tool, Turn
+
+if TYPE_CHECKING:
+    from pytest_s1a.models.local.heads import SiteHeads
 
 # Takes the default state and options. Returns the two to use, or None to give the turn to the chat model.
 UserMapping = Callable[[dict[str, Any], dict[str, Any]], Any]
@@ -28,9 +32,9 @@ UserMapping = Callable[[dict[str, Any], dict[str, Any]], Any]
 ANSWER = "answer now"  # no provider allows a space in a tool's name
 _ANSWER_DESCRIPTION = "Call no more tools, and reply to the user."
 _NEXT = "next"
-_WHAT_NEXT = "An agent follows these instructions, and this is its conversation so far. What should it do next?"
+WHAT_NEXT = "An agent follows these instructions, and this is its conversation so far. What should it do next?"
 _LABEL = "label"
-_WHICH_LABEL = "An assistant follows these instructions, and this is its conversation so far. What does it answer?"
+WHICH_LABEL = "An assistant follows these instructions, and this is its conversation so far. What does it answer?"
 _OPTION_FIELDS = {"description": str, "tool": str, "arguments": Mapping, "text": str}
 
 
@@ -50,8 +54,8 @@ class Mapper:
 
     `structured` also decides forced tools, JSON schemas and nested objects. That changes what is sent, and cassettes
     match on bytes, so it is off unless asked for, here or through `sites` or the setting `copy_arguments`.
-    `sites` gives a request's settings, or None to leave it to the chat model. Without `needs_chat`, a turn is planned
-    even if there is no chat model to answer it.
+    `sites` gives a request's settings, or None to leave it to the chat model; by default they are the model's own.
+    Without `needs_chat`, a turn is planned even if there is no chat model to answer it.
     """
 
     client: ModelClient
@@ -62,6 +66,8 @@ class Mapper:
     needs_chat: bool = True
 
     def __post_init__(self) -> None:
+        if self.sites is None and self.client.settings.sites:
+            object.__setattr__(self, "sites", ConfiguredSites(self.client))
         if self.mapping is not None and not callable(self.mapping):
             raise HarnessError(f"mapping= takes a function of the state and the options, not {shown(self.mapping)}.")
 
@@ -86,7 +92,7 @@ class Mapper:
         if not turn.tools and turn.schema is None:
             if self.client.is_rule or not takes_a_label(turn, site.labels):  # such as a summary of the transcript
                 return Delegate("text")
-            return await _Planner(self, turn, state, site.escalate_below).label(site.labels)
+            return await _Planner(self, turn, state, site.escalate_below, site.heads).label(site.labels)
         if len(offered) > MAX_OPTIONS and (self.mapping is None or self.client.is_rule):
             return Delegate("text")
         if self.client.is_rule:
@@ -106,7 +112,7 @@ class Mapper:
         options = {key: _read_option(key, value, tools) for key, value in offered.items() if _allows(turn, key, value)}
         if not options:
             return Delegate("mapping")
-        return await _Planner(self, turn, state, site.escalate_below).move(options)
+        return await _Planner(self, turn, state, site.escalate_below, site.heads).move(options)
 
     async def _follow_rule(self, turn: Turn) -> Move:
         """The rule writes its own text. It goes through the team like any model, which enters it in the ledger."""
@@ -132,13 +138,15 @@ class _Planner:
     turn: Turn
     state: Any
     escalate_below: float
+    heads: SiteHeads | None
+    lacks_head: bool = False
     calls: tuple[Call, ...] = ()
     certainty: float = 1.0
     weakest: Choice | None = None  # the answer that gave `certainty`
 
     async def label(self, labels: Sequence[str] | Mapping[str, str | None]) -> Plan:
         menu = dict(labels) if isinstance(labels, Mapping) else dict.fromkeys(labels)
-        choice = await self._choose(_LABEL, _WHICH_LABEL, menu)
+        choice = await self._choose(_LABEL, WHICH_LABEL, menu)
         return self._finish(Move(text=choice.key, choice=choice))
 
     async def move(self, options: Mapping[str, _Option]) -> Plan:
@@ -151,7 +159,7 @@ class _Planner:
             if turn.must_call and self.mapper.mapping is None:
                 return Delegate("text")
             self.mapper.require_chat("value" if all(option.tool for option in options.values()) else "answer")
-        choice = await self._choose(_NEXT, _WHAT_NEXT, menu)
+        choice = await self._choose(_NEXT, WHAT_NEXT, menu)
         plan = Delegate("escalation") if self._is_unsure else await self._complete(options[choice.key])
         return self._finish(replace(plan, choice=choice))
 
@@ -220,8 +228,12 @@ class _Planner:
         return self._rest_on(question, (await self._ask({name: question}))[name])
 
     async def _ask(self, questions: Mapping[str, Question]) -> Mapping[str, Answer]:
+        if (heads := self.heads) is not None:
+            # The site's threshold says nothing of a question that is new since its heads were fitted.
+            listed = {name: one for name, one in questions.items() if NONE_OF_THESE not in one.options}
+            self.lacks_head |= any(heads.get(name, one) is None for name, one in listed.items())
         try:
-            reply = await self.mapper.client.ask(self.state, questions)
+            reply = await self.mapper.client.ask(self.state, questions, heads=heads)
         except ModelError as error:
             error.calls = self.calls + error.calls
             raise
@@ -236,7 +248,7 @@ class _Planner:
 
     @property
     def _is_unsure(self) -> bool:
-        return self.certainty < self.escalate_below
+        return self.lacks_head or self.certainty < self.escalate_below
 
     def _finish(self, plan: Plan) -> Plan:
         if self._is_unsure:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_s1a.core.episode import Call
+
+if TYPE_CHECKING:
+    from pytest_s1a.models.local.heads import SiteHeads
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,7 @@ class SiteSettings:
 
     escalate_below: float | None  # in place of the model's own; None leaves the site to the chat model
     labels: Sequence[str] | Mapping[str, str | None] = ()
+    heads: SiteHeads | None = None
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,13 @@ def _pattern(template: str) -> re.Pattern[str]:
     """Each {text} takes the least that it can and never gives it back, so a match takes linear time."""
     pieces = [_NAME.join(map(re.escape, piece.split(NAME))) for piece in template.split(TEXT)]
     pieces[-1] += r"\Z"
-    return re.compile(pieces[0] + "".join(f"(?>.*?{piece})" for piece in pieces[1:]))
+    return re.compile(pieces[0] + "".join(f"(?>(.*?){piece})" for piece in pieces[1:]))
+
+
+def pasted_text(system_prompt: str, template: str) -> str:
+    """What stands in the template's {text}, masked. Nothing, if the template doesn't fit."""
+    match = _pattern(template).match(f"system: {masked(system_prompt)}")
+    return " ".join(match.groups()) if match else ""
 
 
 def fixed_text(template: str) -> str:

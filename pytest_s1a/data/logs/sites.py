@@ -138,15 +138,18 @@ def find_sites(
     *,
     is_decidable: Callable[[dict[str, Any]], bool],
     price: Callable[[LoggedCall], float | None] | None = None,
+    templates: Iterable[str] | None = None,
+    visit: Callable[[LoggedCall, str, float | None], None] | None = None,
 ) -> Sites:
     """Goes through `calls` twice, so give a `Log` or a list. The calls' order doesn't count, below `MAX_SITES`.
 
     `is_decidable` says whether a JSON schema has only fields that a decision model can fill. It is asked about the
-    first schema of each site that has one. `price` gives the dollars of a call whose log has none.
+    first schema of each site that has one. `price` gives the dollars of a call whose log has none. With
+    `templates`, none are learnt, which saves a pass. `visit` gets each call, its site's key and its dollars.
     """
     if iter(calls) is calls:
         raise TypeError("find_sites goes through the calls twice: give a Log or a list, not an iterator")
-    templates = _learn_templates(calls)
+    templates = _learn_templates(calls) if templates is None else tuple(templates)
     tallies: dict[str, _Tally] = {}
     for call in calls:
         shape, prompt = _shape(call.request), _prompt(call.request, templates)
@@ -155,7 +158,10 @@ def find_sites(
             key = OTHER
         if key not in tallies:
             tallies[key] = _Tally(shape, prompt[:_SHOWN_PROMPT], _asked(call.request, shape, is_decidable))
-        tallies[key].add(call, price(call) if price and call.dollars is None else call.dollars)
+        dollars = price(call) if price and call.dollars is None else call.dollars
+        tallies[key].add(call, dollars)
+        if visit:
+            visit(call, key, dollars)
     sites = [tally.site(key) for key, tally in tallies.items()]
     totals = sum((site.totals for site in sites), Totals())
     rank: Literal["dollars", "tokens", "calls"] = "calls"
@@ -185,7 +191,8 @@ def _member(holder: Any, *keys: str) -> Any:
 
 def _tool_name(tool: Any) -> str:
     kind = str(_member(tool, "type") or "function")
-    return str(_member(tool, kind, "name") or kind)
+    flat = _member(tool, "name") if kind == "function" else None  # as openJiuwen has it
+    return str(_member(tool, kind, "name") or flat or kind)
 
 
 def _shape(request: Mapping[str, Any]) -> _Shape:

@@ -1,8 +1,11 @@
-"""A sentence encoder as a decision model: it takes the option that is nearest to the state."""
+"""A sentence encoder as a decision model: it takes the option that is nearest to the state, or asks a head."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import copy
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,6 +18,7 @@ from pytest_s1a.core.questions import Question
 from pytest_s1a.models.local import checkpoints
 from pytest_s1a.models.local.cuts import share, total_cut
 from pytest_s1a.models.local.encoder import DEFAULT_MODEL, Encoder
+from pytest_s1a.models.local.heads import SiteHeads
 from pytest_s1a.models.local.prose import option_text, passages
 from pytest_s1a.models.local.wire_answer import wire_answer
 
@@ -36,19 +40,47 @@ class Embed:
     def __init__(self, settings: ModelSettings) -> None:
         self.encoder = Encoder(settings)
         self.identity = self.encoder.identity
-        self.notes = ["an encoder reads no instructions or system prompt: it takes the option nearest to the state"]
+        self.notes = ["an encoder reads no instructions or system prompt: without a head, it takes the nearest option"]
         if self.identity["id"] == DEFAULT_MODEL:
             self.notes.append(f"{DEFAULT_MODEL} is for English")
         self._option = lru_cache(_CACHED_OPTIONS)(self._encode_option)
+        self._heads: SiteHeads | None = None
+        self._remembered: dict[bytes, tuple[NDArray[np.float32], float]] = {}
+
+    def with_heads(self, heads: SiteHeads) -> Embed:
+        """The same weights, for one site's questions."""
+        twin = copy.copy(self)
+        twin._heads = heads
+        return twin
+
+    def remember(self, state: Any) -> tuple[NDArray[np.float32], float]:
+        """The state's vector, and the seconds that `decide` now saves on it. Call it while `remembering`."""
+        tokens = self._fit(state)[0]
+        if (key := _key_of(tokens)) not in self._remembered:
+            start = time.perf_counter()
+            self._remembered[key] = self.encoder.encode_tokens([tokens])[0], time.perf_counter() - start
+        return self._remembered[key]
+
+    @contextmanager
+    def remembering(self) -> Iterator[None]:
+        try:
+            yield
+        finally:  # or a later episode would look faster than the model is
+            self._remembered.clear()
 
     def decide(self, state: Any, questions: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
         asked = checkpoints.read_questions(questions)
         if other := next((question.type for question in asked.values() if question.type not in self.types), None):
             raise ModelError(f"an encoder answers choices only, and was asked a {other} question")
-        tokens, dropped = self._fit(state)
-        [vector] = self.encoder.encode_tokens([tokens])
+        tokens, dropped = self._fit(self._heads.state_of(state) if self._heads else state)
+        vector = (
+            known[0] if (known := self._remembered.get(_key_of(tokens))) else self.encoder.encode_tokens([tokens])[0]
+        )
         answers, cuts = {}, [{"state_tokens": dropped, "unknown_tokens": self._unknown(tokens)}]
         for name, question in asked.items():
+            if self._heads and (head := self._heads.get(name, question)):
+                answers[name] = wire_answer(question, head.probabilities(vector, question))
+                continue
             answers[name], cut = self._choose(vector, question)
             cuts.append(cut)
         return {
@@ -91,3 +123,7 @@ class Embed:
 
     def _unknown(self, tokens: Sequence[int]) -> int:
         return tokens.count(self.encoder.unknown_token)
+
+
+def _key_of(tokens: Sequence[int]) -> bytes:
+    return np.array(tokens, np.int32).tobytes()

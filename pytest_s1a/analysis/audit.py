@@ -1,0 +1,281 @@
+"""An audit's figures, from what a decision model made of each logged call. docs/audit.md defines them."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from pytest_s1a.analysis.statistics import MIN_SAMPLES, Interval, ratio
+from pytest_s1a.analysis.thresholds import Z_TWO_SIDED, Search, find_threshold, loss_curve
+from pytest_s1a.core.episode import total
+
+# answered: no chat call is left. constrained: the chat model is called, and held to what was decided.
+# escalated: it gets the request as it came, whatever the threshold.
+Handling = Literal["answered", "constrained", "escalated", "unasked", "failed"]
+
+_NEVER_KEPT = -1.0  # as a certainty
+_CURVE_POINTS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class JudgedCall:
+    """`logged` and `given` are the two decisions as text; `logged` is None for an answer that is none of the labels.
+
+    `dollars` and `seconds` are the decision model's. `chat_agrees` is for a table's row that a chat model answered.
+    """
+
+    conversation: str
+    handling: Handling
+    logged: str | None = None
+    given: str | None = None
+    agrees: bool = False
+    certainty: float = 0.0
+    dollars: float | None = 0.0
+    seconds: float = 0.0
+    chat_dollars: float | None = None
+    chat_seconds: float | None = None
+    chat_agrees: bool | None = None
+    place: str = ""
+    text: str = ""  # the end of the conversation
+
+    @property
+    def is_decided(self) -> bool:
+        return self.handling in ("answered", "constrained")
+
+    @property
+    def loss(self) -> int:
+        """What keeping the decision costs: 1 for another answer, and -1 for a label that only the chat model missed."""
+        return (self.chat_agrees is not False) - self.agrees if self.is_decided else 0
+
+
+class Shares(NamedTuple):
+    calls: float
+    dollars: float | None = None
+    seconds: float | None = None
+
+
+class CurvePoint(NamedTuple):
+    escalate_below: float
+    replaced: float
+    loss: float
+    loss_ci95: Interval
+
+
+@dataclass(frozen=True)
+class SiteAudit:
+    """`calls`, `dollars` and `decidable` are of the whole log, and the rest is of `judged`, which may be a sample.
+
+    `obstacle` says why no model was asked. With `is_held`, the settings gave `held_at`, and no threshold is searched.
+    """
+
+    key: str
+    name: str
+    kind: str
+    calls: int
+    dollars: float | None
+    tokens: int | None
+    decidable: Shares
+    margin: float
+    obstacle: str | None = None
+    prompt: str = ""
+    labels: Sequence[str] = ()
+    is_table: bool = False
+    judged: Sequence[JudgedCall] = ()
+    is_learned: bool = False
+    is_held: bool = False
+    held_at: float | None = None
+
+    @cached_property
+    def asked(self) -> list[JudgedCall]:
+        return [call for call in self.judged if call.handling != "unasked"]
+
+    @property
+    def failures(self) -> int:
+        return sum(call.handling == "failed" for call in self.judged)
+
+    @property
+    def conversations(self) -> int:
+        return len({call.conversation for call in self.judged})
+
+    @property
+    def agreement(self) -> float | None:
+        return _share(self.asked, lambda call: call.agrees)
+
+    @property
+    def agreement_ci95(self) -> Interval | None:
+        return _interval(self.asked, [call.agrees for call in self.asked])
+
+    @cached_property
+    def commonest(self) -> str | None:
+        counts = Counter(call.logged for call in self.asked if call.logged is not None)
+        return min(counts, key=lambda logged: (-counts[logged], logged), default=None)
+
+    @property
+    def constant_agreement(self) -> float | None:
+        return _share(self.asked, lambda call: call.logged is not None and call.logged == self.commonest)
+
+    @property
+    def chat_accuracy(self) -> float | None:
+        return _share([call for call in self.asked if call.chat_agrees is not None], lambda c: bool(c.chat_agrees))
+
+    @cached_property
+    def _tested(self) -> list[JudgedCall]:
+        """A failed call mustn't dilute the loss, nor raise the weight of the unasked ones, which dilute it too."""
+        return [call for call in self.asked if call.handling != "failed"] if self.failures else list(self.judged)
+
+    @property
+    def _columns(self) -> tuple[list[float], list[int], list[str]]:
+        calls = self._tested
+        certainties = [call.certainty if call.is_decided else _NEVER_KEPT for call in calls]
+        return certainties, [call.loss for call in calls], [call.conversation for call in calls]
+
+    @cached_property
+    def search(self) -> Search:
+        return find_threshold(*self._columns, margin=self.margin) if self.asked else Search(None, None)
+
+    @cached_property
+    def escalate_below(self) -> float | None:
+        """None also for one that holds and saves no chat call: such a site is better left alone."""
+        if self.is_held:
+            return self.held_at
+        if (found := self.search.threshold) is None:
+            return None
+        saves = any(call.handling == "answered" and call.certainty >= found.escalate_below for call in self.judged)
+        return found.escalate_below if saves else None
+
+    def keeps(self, call: JudgedCall) -> bool:
+        return call.is_decided and self.escalate_below is not None and call.certainty >= self.escalate_below
+
+    def replaces(self, call: JudgedCall) -> bool:
+        return call.handling == "answered" and self.keeps(call)
+
+    def changes(self, call: JudgedCall) -> bool:
+        return not call.agrees and self.keeps(call)
+
+    @property
+    def replaceable(self) -> Shares:
+        return _replaceable([self])
+
+    @property
+    def changed(self) -> float | None:
+        return _share(self._tested, self.changes)
+
+    @property
+    def changed_among_replaced(self) -> float | None:
+        return _share([call for call in self.judged if self.replaces(call)], self.changes)
+
+    @property
+    def changed_among_rarer(self) -> float | None:
+        """Of the calls whose logged answer isn't the commonest. A rare answer can be lost whole within the margin."""
+        return _share([call for call in self.asked if call.logged != self.commonest], self.changes)
+
+    @property
+    def disagreements(self) -> list[JudgedCall]:
+        """The surest first."""
+        return sorted((c for c in self.judged if c.is_decided and not c.agrees), key=lambda call: -call.certainty)
+
+    def curve(self) -> list[CurvePoint]:
+        """From the highest threshold down, at most so many points as a plot needs."""
+        import numpy as np
+
+        if not any(call.is_decided for call in self.judged):
+            return []
+        found = loss_curve(*self._columns)
+        lows, highs = found.bounds(Z_TWO_SIDED)
+        least = -1.0 if self.chat_accuracy is not None else 0.0
+        answered = np.sort([call.certainty for call in self.judged if call.handling == "answered"])
+        last = int((found.confidence > _NEVER_KEPT).sum()) - 1
+        return [
+            CurvePoint(
+                float(found.confidence[at]),
+                float(len(answered) - np.searchsorted(answered, found.confidence[at])) / len(self.judged),
+                float(found.mean[at]),
+                (max(float(lows[at]), least), float(highs[at])),
+            )
+            for at in np.unique(np.linspace(0, last, _CURVE_POINTS).round().astype(int))
+        ]
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Without a `model` it is a dry run. `mark` is what must stand beside the model's name, as in a row."""
+
+    margin: float
+    sites: Sequence[SiteAudit]
+    decidable: Shares
+    sampled_calls: int
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    model: str | None = None
+    answered_by: str | None = None
+    mark: str = ""
+    chat_model: str | None = None
+    cost_usd: float | None = None  # of the audit's own calls, as recorded
+    error: str | None = None
+    notes: Sequence[str] = ()
+
+    @property
+    def calls(self) -> int:
+        return sum(site.calls for site in self.sites)
+
+    @property
+    def failures(self) -> int:
+        return sum(site.failures for site in self.sites)
+
+    @property
+    def switched_on(self) -> list[SiteAudit]:
+        return [site for site in self.sites if site.escalate_below is not None]
+
+    @property
+    def replaceable(self) -> Shares:
+        shares = _replaceable(self.sites)
+        is_priced = all(site.dollars is not None or site.is_table for site in self.sites)  # also outside the sample
+        return shares if is_priced else shares._replace(dollars=None)
+
+    @property
+    def replaceable_ci95(self) -> Interval | None:
+        pairs = [(site, call) for site in self.sites for call in site.judged]
+        return _interval([call for _, call in pairs], [site.replaces(call) for site, call in pairs])
+
+    @property
+    def changed(self) -> float | None:
+        changed = math.fsum((site.changed or 0.0) * len(site.judged) for site in self.sites)
+        return ratio(changed, sum(len(site.judged) for site in self.sites))
+
+    @property
+    def agreement(self) -> float | None:
+        return _share([call for site in self.sites for call in site.asked], lambda call: call.agrees)
+
+
+def _share(calls: Sequence[JudgedCall], counts: Callable[[JudgedCall], bool]) -> float | None:
+    return ratio(sum(map(counts, calls)), len(calls))
+
+
+def _interval(calls: Sequence[JudgedCall], hits: Sequence[bool]) -> Interval | None:
+    """Of a share, with each conversation as one sample."""
+    groups = [call.conversation for call in calls]
+    if len(set(groups)) < MIN_SAMPLES:
+        return None
+
+    def most(values: Sequence[bool]) -> float:
+        return float(loss_curve([0.0] * len(values), values, groups).bounds(Z_TWO_SIDED)[1][0])
+
+    return 1 - most([not hit for hit in hits]), most(hits)
+
+
+def _replaceable(sites: Sequence[SiteAudit]) -> Shares:
+    """A site with a threshold pays the decision model for every call, also for those that it then escalates."""
+    calls = [call for site in sites for call in site.judged]
+    replaced = [call for site in sites for call in site.judged if site.replaces(call)]
+    paid = [call for site in sites if site.escalate_below is not None for call in site.judged]
+
+    def net(figure: str) -> float | None:
+        whole, own = total(getattr(c, f"chat_{figure}") for c in calls), total(getattr(c, figure) for c in paid)
+        if whole is None or own is None:
+            return None
+        return ratio(math.fsum(getattr(call, f"chat_{figure}") for call in replaced) - own, whole)
+
+    return Shares(ratio(len(replaced), len(calls)) or 0.0, net("dollars"), net("seconds"))

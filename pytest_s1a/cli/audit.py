@@ -1,0 +1,172 @@
+"""From logs or a table to the share that a decision model can take. It is the fixture `audit`, without a test."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from pytest_s1a.analysis.audit import Audit
+from pytest_s1a.analysis.tradeoff import DEFAULT_MARGIN
+from pytest_s1a.cli import audit_project
+from pytest_s1a.cli.arguments import UsageError, add_max_cost, print_json
+from pytest_s1a.cli.audit_run import play_audit
+from pytest_s1a.cli.benchmarks import check_model
+from pytest_s1a.core.episode import RowKey
+from pytest_s1a.core.errors import ModelError, SetupError
+from pytest_s1a.core.files import expand_home
+from pytest_s1a.core.flags import RUN_OPTIONS, at_least
+from pytest_s1a.core.model_names import CHAT, EMBED, RULE
+from pytest_s1a.core.settings import read_project
+from pytest_s1a.core.text import digest, printable
+from pytest_s1a.models.client import ModelClient
+from pytest_s1a.models.registry import Registry
+from pytest_s1a.report import audit as report
+from pytest_s1a.report import layout
+from pytest_s1a.runners.audit.prices import LogPrices
+from pytest_s1a.runners.audit.runner import watched_survey
+from pytest_s1a.transport.cassettes.selector import CassetteSelector
+from pytest_s1a.transport.cassettes.store import CassetteStore
+from pytest_s1a.transport.cost_limit import CostLimit
+from pytest_s1a.transport.run_state import RunState
+
+_RESULTS = Path("results")
+_MAX_WIDTH = 120
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="+", type=expand_home, metavar="FILE", help="logs of chat calls, their tools, or a table")
+    add("--model", default=EMBED, help="the decision model (default: embed, which runs here and needs no key)")
+    add("--chat", metavar="MODEL", help="for a table: also ask this chat model, such as llm, and match its accuracy")
+    add("--margin", type=_margin, default=DEFAULT_MARGIN, metavar="SHARE", help="of answers that may change (0.02)")
+    add("--concurrency", **RUN_OPTIONS["concurrency"], default=1)
+    add("--limit", type=at_least(int, 1), default=0, metavar="N", help="ask about a seeded sample of N conversations")
+    add("--dry-run", action="store_true", help="find the sites and what is decidable, and ask no model")
+    add("--html", type=expand_home, metavar="FILE", help="write the curves and the disagreements as one HTML file")
+    add("--format", choices=("text", "json"), default="text")
+    add("--write", type=expand_home, metavar="DIR", help="write the settings, the heads and a CI gate there")
+    add_max_cost(parser, "stop once the calls cost this")
+
+
+def _margin(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < (share := float(text[:-1]) / 100 if text.endswith("%") else float(text)) < 1:
+            return share
+    raise argparse.ArgumentTypeError(f"give a share above 0 and below 1, such as 0.02 or 2%, not {text!r}")
+
+
+def run(args: argparse.Namespace) -> int:
+    registry = _registry(args.model, args.chat)
+    settings = registry.settings(args.model)
+    _check(args, settings.kind, has_sites=bool(settings.sites))
+    written = None
+    with contextlib.redirect_stdout(sys.stderr):  # libraries print as they load
+        # A missing key shows before a large log is read, and a wrong path before weights are downloaded.
+        client = None if args.dry_run else _client(args, registry)
+        terminal, prices = sys.stderr if sys.stderr.isatty() else None, LogPrices(registry.chat_models())
+        survey = watched_survey(args.files, settings, prices, terminal, margin=args.margin, limit=args.limit, seed=0)
+        audit = survey.audit
+        if client is not None:
+            audited, _ = play_audit(client, survey, with_chat=bool(args.chat), concurrency=args.concurrency)
+            audit = _with_costs(audited.audit, client)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            if args.html:
+                from pytest_s1a.report.html.audit import write_audit_page
+
+                write_audit_page(args.html, audit)
+            if client is not None and args.write and not audit.error:
+                written = audit_project.write(args.write, client, survey, audited, _selector(args, settings.name))
+    finally:  # the answer may have been paid for
+        _show(args, audit, written)
+    if audit.error:
+        unwritten = " and nothing was written" if args.write else ""
+        raise ModelError(f"the audit is incomplete{unwritten}. Run it again: what was answered isn't asked twice.")
+    return 0
+
+
+def _registry(model: str, chat: str | None) -> Registry:
+    """No stand-in ever answers, and the thresholds are the audit's to find."""
+    tables = read_project(Path.cwd())["models"]
+    for name in filter(None, (model, chat)):
+        check_model(name, Registry(tables).names)
+    base = model if model in tables else model.partition(":")[0]
+    own = {key: value for key, value in tables.get(base, {}).items() if key not in ("stand_in", "escalate_below")}
+    registry = Registry({**tables, base: own | ({"chat": chat} if chat else {})})
+    if chat and registry.settings(chat).kind != CHAT:
+        raise UsageError(f'--chat takes a chat model, such as llm, and "{printable(chat, 80)}" is none.')
+    return registry
+
+
+def _check(args: argparse.Namespace, kind: str, *, has_sites: bool) -> None:
+    if kind in (CHAT, RULE):
+        raise UsageError(f'--model takes a decision model, and "{printable(args.model, 80)}" is none. Try embed.')
+    if args.html and (args.html.is_dir() or args.html.resolve() in [file.resolve() for file in args.files]):
+        raise UsageError(f"--html {printable(str(args.html))} is a folder or one of the logs. Name another file.")
+    if args.write and args.dry_run:
+        raise UsageError("--write needs thresholds, and --dry-run finds none. Leave one of them out.")
+    if args.write and has_sites:
+        raise UsageError(f'"{printable(args.model, 80)}" has its sites already. For new ones, audit --model {kind}.')
+    if args.write:
+        audit_project.check_free(args.write)
+
+
+def _selector(args: argparse.Namespace, model: str) -> CassetteSelector:
+    """The same files get the same cassette, which a run with more calls or another margin adds to."""
+    folder = Path.cwd() / _RESULTS
+    store = CassetteStore(folder / "cassettes", shown_from=Path.cwd(), ignored=[folder, folder / "cassettes"])
+    variant = digest("\n".join([*sorted(file.name for file in args.files), args.chat or ""]))[:8]
+    advice = "set the model's key, or delete that file, and run s1a audit again"
+    return CassetteSelector(store, "auto", RowKey("audit", variant, model), 0, lambda _: advice)
+
+
+def _client(args: argparse.Namespace, registry: Registry) -> ModelClient:
+    told: set[str] = set()
+
+    def tell(message: str) -> None:
+        if message not in told:
+            told.add(message)
+            print(f"s1a: {printable(message)}", file=sys.stderr)
+
+    advice = "What was answered is kept. To go on, run the command again; to ask less, add --limit."
+    limit = CostLimit(args.max_cost, flag="--max-cost", advice=advice, tell=tell)
+    selector = _selector(args, registry.settings(args.model).name)
+    client = ModelClient(registry, args.model, selector=selector, cost_limit=limit, run=RunState(stops=True))
+    try:
+        _ = client.connection.traffic
+    except SetupError:
+        if (hosted := client.connection.endpoints.get("decision")) and hosted.lacks:
+            raise SetupError(f'"{client.settings.name}" can\'t be called. Set {hosted.lacks}.') from None
+        raise
+    return client
+
+
+def _with_costs(audit: Audit, client: ModelClient) -> Audit:
+    notes = [f"{note[:1].upper()}{note[1:]}." for note in (*client.log.notes, *client.settings.notes)]
+    if audit.replaceable.dollars is not None and client.backend and client.settings.usd_per_million_input is None:
+        notes.append(f"{client.settings.name} runs on your own machine, which is counted as free.")
+    if sent := [call for call in client.log.calls if call.source != "local"]:
+        cost = "at an unknown cost" if audit.cost_usd is None else f"for ${layout.dollars(audit.cost_usd)}"
+        earlier = sum(call.source == "replay" for call in sent)
+        notes.append(
+            f"The audit made {len(sent):,} requests {cost}{f', {earlier:,} of them in earlier runs' * bool(earlier)}. "
+            f"They are kept, with your text, in {_RESULTS / 'cassettes' / 'audit'}."
+        )
+    return replace(audit, notes=[*audit.notes, *notes])
+
+
+def _show(args: argparse.Namespace, audit: Audit, written: audit_project.Written | None) -> None:
+    if args.format == "json":
+        print_json(report.as_json(audit) | {"written": written and written.as_json()})
+        return
+    width = min(shutil.get_terminal_size().columns, _MAX_WIDTH)
+    lines = report.as_text(audit, width)
+    if written:
+        lines += ["", *(line for text in written.sentences() for line in layout.wrap(printable(text), width))]
+    elif audit.switched_on and not (args.write or audit.error or audit.sites[0].is_held):
+        lines.append("Add --write DIR for the settings and a CI gate, and --html FILE to read the disagreements.")
+    print("\n".join(lines))

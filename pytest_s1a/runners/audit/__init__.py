@@ -1,0 +1,1 @@
+"""The audit: `survey` reads the logs, `learning` fits heads, `judging` asks the router, and `runner` joins them."""
