@@ -1,6 +1,6 @@
 """Make the README's picture from a results folder: the top of the report, down to the end of the scores.
 
-pytest benchmarks -m "blackjack or ticket_router" --model=jev,rule,random --s1a-results=results/picture
+pytest benchmarks -m "blackjack or ticket_router" --model=llm,jev,rule --s1a-results=results/picture
 python tools/readme_picture.py results/picture
 """
 

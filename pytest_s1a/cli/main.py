@@ -31,7 +31,7 @@ _FAILED, _MISUSED, _INTERRUPTED = 1, 2, 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = Parser(prog="s1a", description="Benchmarks of decision models in openJiuwen agents.")
+    parser = Parser(prog="s1a", description="Benchmarks of decision models in agents.")
     parser.add_argument("--version", action="version", version=f"s1a {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in _COMMANDS.items():

@@ -88,6 +88,8 @@ def _may_chat(planned: Planned, client: ModelClient) -> bool:
 def _calls_per_episode(planned: Planned) -> int | None:
     """None for cases that only the test itself knows."""
     setup = planned.setup
+    if "audit" in planned.benchmark.verbs:
+        return None
     if "evaluate" not in planned.benchmark.verbs:
         return turn_budget(setup.scenario)
     from pytest_s1a.runners.case_protocol import planned_calls

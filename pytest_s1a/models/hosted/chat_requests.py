@@ -63,24 +63,22 @@ class ChatSender:
             completion = chat.read_completion(wires.to_completion(reply) if is_responses else reply)
         except wires.WireError as error:
             raise ModelError(str(error)) from None
-        choice, request = completion["choices"][0], self._request
-        is_call_due = request.get("tools") and request.get("tool_choice") != "none"
+        choice = completion["choices"][0]
+        if self._request.get("tools") and not choice["message"].get("tool_calls"):
+            self._check_text(choice)
+        return completion
+
+    def _check_text(self, choice: dict[str, Any]) -> None:
+        """A reply without a call, where tools were offered, may still be no answer."""
+        request = self._request
         # Cut off before it could call a tool, such as in its thoughts. An agent that sets a limit expects cut text.
-        expects_cuts = not self._forced and {"max_tokens", "max_completion_tokens"} & (
-            request.keys() - self._settings.body.keys()
-        )
-        if (
-            choice.get("finish_reason") == "length"
-            and is_call_due
-            and not expects_cuts
-            and not choice["message"].get("tool_calls")
-        ):
+        own_limit = {"max_tokens", "max_completion_tokens"} & (request.keys() - self._settings.body.keys())
+        may_be_cut = request.get("tool_choice") == "none" or (own_limit and not self._forced)
+        if choice.get("finish_reason") == "length" and not may_be_cut:
             raise ModelError(chat.CUT_OFF)
         # After a tool's result an agent may well have nothing to add.
-        is_due = request.get("tools") and request["messages"][-1].get("role") != "tool"
-        if is_due and chat.is_empty(choice["message"]):
+        if chat.is_empty(choice["message"]) and request["messages"][-1].get("role") != "tool":
             raise ModelError("the reply is empty")
-        return completion
 
     def _body(self, form: quirks.Request, responses: bool) -> str:
         model = self._traffic.models["chat"].asked

@@ -13,8 +13,8 @@ from pytest_s1a import __version__
 from pytest_s1a.analysis.audit import Audit, CurvePoint, SiteAudit
 from pytest_s1a.core.files import write_atomically
 from pytest_s1a.report import audit as words
-from pytest_s1a.report.html.charts import _PAINT, _axes, _svg
-from pytest_s1a.report.html.page import _TEMPLATES, _environment
+from pytest_s1a.report.html.charts import PAINT, as_svg, new_axes
+from pytest_s1a.report.html.page import TEMPLATES, template_environment
 
 _DISAGREEMENTS_SHOWN = 20
 _CARDS = 30  # a plot takes a tenth of a second
@@ -24,11 +24,11 @@ def write_audit_page(path: Path, audit: Audit) -> None:
     asked = [site for site in audit.sites if site.asked]
     head, *lines = words.site_table(audit, list(audit.sites))
     page = (
-        _environment()
+        template_environment()
         .get_template("audit.html")
         .render(
             version=__version__,
-            style=Markup((_TEMPLATES / "report.css").read_text(encoding="utf-8")),
+            style=Markup((TEMPLATES / "report.css").read_text(encoding="utf-8")),
             audit=audit,
             answer=words.answer(audit),
             caveats=words.caveats(audit),
@@ -57,7 +57,7 @@ def _card(site: SiteAudit, audit: Audit) -> dict[str, Any]:
 
 def _chart(points: Sequence[CurvePoint], label: str, *, margin: float, chosen: float | None) -> Markup:
     """An audit's curve. The axis ends where the loss has left the margin far behind."""
-    with _axes("calls with no chat call left", label) as axes:
+    with new_axes("calls with no chat call left", label) as axes:
         shares, losses = [point.replaced for point in points], [point.loss for point in points]
         lows, highs = zip(*(point.loss_ci95 for point in points), strict=True)
         top = min(max(1.1 * max(highs), 2 * margin), 10 * margin, 1.0)
@@ -65,9 +65,9 @@ def _chart(points: Sequence[CurvePoint], label: str, *, margin: float, chosen: f
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
             axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(100 * value, 6):g}%"))
-        axes.axhline(margin, color=_PAINT["muted"], linewidth=1, linestyle=(0, (4, 4)))
-        axes.fill_between(shares, lows, highs, color=_PAINT["c0"], alpha=0.18, linewidth=0)
+        axes.axhline(margin, color=PAINT["muted"], linewidth=1, linestyle=(0, (4, 4)))
+        axes.fill_between(shares, lows, highs, color=PAINT["c0"], alpha=0.18, linewidth=0)
         if chosen is not None:
-            axes.axvline(chosen, color=_PAINT["c0"], linewidth=1.2, linestyle=(0, (1, 2)))
-        axes.plot(shares, losses, color=_PAINT["c0"], linewidth=2, marker="o" if len(points) <= 12 else "")
-        return _svg(axes)
+            axes.axvline(chosen, color=PAINT["c0"], linewidth=1.2, linestyle=(0, (1, 2)))
+        axes.plot(shares, losses, color=PAINT["c0"], linewidth=2, marker="o" if len(points) <= 12 else "")
+        return as_svg(axes)

@@ -21,7 +21,7 @@ from pytest_s1a.report.html.tasks import COLORS, StyledRow
 
 # matplotlib knows no CSS variables, so it draws in placeholders, which are replaced afterwards.
 _VARIABLES = ("muted", "line", "card", *(f"c{number}" for number in range(COLORS)))
-_PAINT = {name: f"#0a0b{number:02x}" for number, name in enumerate(_VARIABLES)}
+PAINT = {name: f"#0a0b{number:02x}" for number, name in enumerate(_VARIABLES)}
 _MARKERS = "os^D"  # as report.css draws the shapes
 _INCHES = 5.0, 3.4  # 360 points wide, so that its text keeps its size on a phone
 _LOGARITHMIC_FROM = 20  # the ratio of the largest value to the smallest
@@ -39,8 +39,8 @@ _STYLE = {
     "ytick.major.size": 0,
     "xtick.major.pad": 7,
     "ytick.major.pad": 7,
-    **dict.fromkeys(("axes.edgecolor", "grid.color"), _PAINT["line"]),
-    **dict.fromkeys(("axes.labelcolor", "xtick.color", "ytick.color", "text.color"), _PAINT["muted"]),
+    **dict.fromkeys(("axes.edgecolor", "grid.color"), PAINT["line"]),
+    **dict.fromkeys(("axes.labelcolor", "xtick.color", "ytick.color", "text.color"), PAINT["muted"]),
 }
 _drawn = itertools.count()
 
@@ -51,7 +51,7 @@ class ScorePoint(NamedTuple):
 
 
 def score_against(points: Sequence[ScorePoint], label: str, unit: Callable[[float], str]) -> Markup:
-    with _axes(label, "score") as axes:
+    with new_axes(label, "score") as axes:
         for styled, x in points:
             if interval := styled.row.score_ci95:
                 axes.plot([x, x], interval, color=_color(styled), linewidth=2.5, alpha=0.45, solid_capstyle="round")
@@ -72,18 +72,18 @@ def score_against(points: Sequence[ScorePoint], label: str, unit: Callable[[floa
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: unit(value)))
         axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value)))
-        return _svg(axes)
+        return as_svg(axes)
 
 
 def reliability(styled: StyledRow, bins: Sequence[Mapping[str, float]]) -> Markup:
-    with _axes("top probability", "share right") as axes:
+    with new_axes("top probability", "share right") as axes:
         _in_percent(axes)
-        axes.plot([0, 1], [0, 1], color=_PAINT["muted"], linewidth=1, linestyle=(0, (4, 4)))
+        axes.plot([0, 1], [0, 1], color=PAINT["muted"], linewidth=1, linestyle=(0, (4, 4)))
         x, y = [one["confidence"] for one in bins], [one["accuracy"] for one in bins]
         most = max(one["decisions"] for one in bins)
         sizes = [20 + 260 * one["decisions"] / most for one in bins]
-        axes.scatter(x, y, sizes, color=_color(styled), edgecolors=_PAINT["card"], zorder=3, clip_on=False)
-        return _svg(axes)
+        axes.scatter(x, y, sizes, color=_color(styled), edgecolors=PAINT["card"], zorder=3, clip_on=False)
+        return as_svg(axes)
 
 
 def escalation(
@@ -99,11 +99,11 @@ def escalation(
 
     `band` has the two ends of an interval for each point.
     """
-    with _axes("decisions escalated", label) as axes:
+    with new_axes("decisions escalated", label) as axes:
         _in_percent(axes)
         shares, accuracies = zip(*points, strict=True)
         axes.set_ylim(max(0.0, math.floor(min(*accuracies, level, *(low for low, _ in band)) * 10 - 0.3) / 10), 1.0)
-        axes.axhline(level, color=_PAINT["muted"], linewidth=1, linestyle=(0, (4, 4)), clip_on=False)
+        axes.axhline(level, color=PAINT["muted"], linewidth=1, linestyle=(0, (4, 4)), clip_on=False)
         if band:
             lows, highs = zip(*band, strict=True)
             axes.fill_between(shares, lows, highs, color=_color(styled), alpha=0.18, linewidth=0)
@@ -111,11 +111,11 @@ def escalation(
             axes.axvline(chosen, color=_color(styled), linewidth=1.2, linestyle=(0, (1, 2)))
         dots = "o" if len(points) <= 12 else ""
         axes.plot(shares, accuracies, color=_color(styled), linewidth=2, marker=dots, markersize=5, clip_on=False)
-        return _svg(axes)
+        return as_svg(axes)
 
 
 @contextmanager
-def _axes(x_label: str, y_label: str) -> Iterator[Axes]:
+def new_axes(x_label: str, y_label: str) -> Iterator[Axes]:
     # The salt keeps the ids of a page's plots apart. A user's own matplotlibrc has no say.
     settings: Any = ["default", _STYLE | {"svg.hashsalt": str(next(_drawn))}]
     with style.context(settings):
@@ -132,12 +132,12 @@ def _in_percent(axes: Axes) -> None:
 
 
 def _mark(axes: Axes, styled: StyledRow, x: float, y: float) -> None:
-    marker, edge = _MARKERS[styled.shape], _PAINT["card"]
+    marker, edge = _MARKERS[styled.shape], PAINT["card"]
     axes.plot([x], [y], marker=marker, markersize=11, color=_color(styled), markeredgecolor=edge, zorder=3)
 
 
 def _color(styled: StyledRow) -> str:
-    return _PAINT[f"c{styled.color}"]
+    return PAINT[f"c{styled.color}"]
 
 
 def _tick(value: float) -> str:
@@ -148,13 +148,13 @@ def _tick(value: float) -> str:
     return layout.number(round(value, 9), 4)
 
 
-def _svg(axes: Axes) -> Markup:
+def as_svg(axes: Axes) -> Markup:
     text = io.StringIO()
     figure: Any = axes.figure
     figure.savefig(text, format="svg", transparent=True)
     body = text.getvalue().partition("</metadata>")[2]
     body = re.sub(r'<style.*?</style>|(?<=<g) id="[^"]*"|(?<=>)\s+(?=<)', "", body)
-    for name, placeholder in _PAINT.items():
+    for name, placeholder in PAINT.items():
         body = body.replace(placeholder, f"var(--{name})")
     width, height = (72 * inches for inches in _INCHES)
     title = f"{axes.get_ylabel()} against {axes.get_xlabel()}"

@@ -24,7 +24,7 @@ from pytest_s1a.report.html.tasks import StyledRow, duration, money, tasks_of
 from pytest_s1a.storage import load
 from pytest_s1a.storage.saved import row_key
 
-_TEMPLATES = Path(__file__).with_name("templates")
+TEMPLATES = Path(__file__).with_name("templates")
 _VERDICTS = ("regressed", "invalid", "inconclusive", "new", "pass")  # the worst first
 _PACKAGES = ("pytest-s1a", "openjiuwen")
 
@@ -49,11 +49,11 @@ def _render(rows: Sequence[Row], root: Path, gate: Mapping[str, Any], against: s
     tasks = tasks_of(rows)
     styled_rows = [styled for task in tasks for styled in task.styled_rows]
     runs = [(task, styled, _provenance(styled.row, root)) for task in tasks for styled in task.styled_rows]
-    script = (_TEMPLATES / "replay.js").read_text(encoding="utf-8")
-    template = _environment().get_template("page.html")
+    script = (TEMPLATES / "replay.js").read_text(encoding="utf-8")
+    template = template_environment().get_template("page.html")
     return template.render(
         version=__version__,
-        style=Markup((_TEMPLATES / "report.css").read_text(encoding="utf-8")),
+        style=Markup((TEMPLATES / "report.css").read_text(encoding="utf-8")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         styled_rows=styled_rows,
@@ -74,9 +74,9 @@ def _render(rows: Sequence[Row], root: Path, gate: Mapping[str, Any], against: s
     )
 
 
-def _environment() -> jinja2.Environment:
+def template_environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        loader=jinja2.FileSystemLoader(TEMPLATES),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
