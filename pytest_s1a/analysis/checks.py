@@ -228,7 +228,9 @@ def _tested(pair: Pair, margin: Margin, paired: Paired, sign: int, alpha: float)
     beyond = _exceeds(-statistics.mean(gains), allowed, paired.mean_before)
     p = statistics.sign_flip_p(gains) if beyond else None
     check = Check(pair, margin, "pass", "tested", paired.mean_before, paired.mean_after, len(paired), interval, p)
-    if p is not None and p <= alpha:
+    # Too few for any test among many labels, yet noise loses them all less than once in a thousand.
+    has_collapsed = beyond and margin.metric.startswith(RECALL) and len(gains) >= 5 and set(gains) == {-1.0}
+    if has_collapsed or (p is not None and p <= alpha):
         return replace(check, verdict="regressed")
     if interval and not _exceeds(-min(sign * end for end in interval), allowed, paired.mean_before):
         return check

@@ -107,6 +107,8 @@ def _check(args: argparse.Namespace, kind: str, *, has_sites: bool) -> None:
         raise UsageError(f'--model takes a decision model, and "{printable(args.model, 80)}" is none. Try embed.')
     if args.html and (args.html.is_dir() or args.html.resolve() in [file.resolve() for file in args.files]):
         raise UsageError(f"--html {printable(str(args.html))} is a folder or one of the logs. Name another file.")
+    if args.html and args.html.exists() and args.html.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"--html would overwrite {printable(str(args.html))}. Name an .html file.")
     if args.write and args.dry_run:
         raise UsageError("--write needs thresholds, and --dry-run finds none. Leave one of them out.")
     if args.write and has_sites:

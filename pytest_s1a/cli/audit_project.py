@@ -38,7 +38,7 @@ _HOLDS = {
     _CALLS: "whole calls",
     _CASSETTE: "whole calls",
     _SETTINGS: "labels and prompts",
-    _HEADS: "labels, and weights fitted on the calls",
+    _HEADS: "labels, weights fitted on the calls, and a digest of each text",
 }
 _NOT_CARRIED_OVER = ("name", "notes", "stand_in", "escalate_below", "chat", "heads", "templates")
 # Room for another processor's last digits, and for a hosted model that is recorded anew.

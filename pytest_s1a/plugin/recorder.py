@@ -16,7 +16,7 @@ from pytest_s1a.report.report import summary_json
 from pytest_s1a.storage.jobs import Job
 from pytest_s1a.storage.provenance import provenance
 
-_RERUN = "some episodes were rerun: the first try that ended without an error counts, and no other"
+_RERUN = "some episodes were rerun: the first try that the model answered counts, and no other"
 
 
 class RunRecorder:
@@ -48,8 +48,8 @@ class RunRecorder:
             except ValueError as error:
                 self._builder(news["row"]).failed[news["seed"]] = f"its record can't be stored: {error}"
                 return
-            # A retry may make up for an error. To let it replace an answer would score the best of several tries.
-            if retried and episode.error_kind:
+            # A retry may make up for a failure. To let it replace an answer would score the best of several tries.
+            if retried and (episode.unanswered or episode.error_kind == "harness"):
                 self._builder(episode.row).failed[episode.seed] = episode.error or ""
             elif not (is_retry and (episode.row, episode.seed) in self._counted):
                 self._count(replace(episode, notes=(*episode.notes, _RERUN)) if is_retry or retried else episode)

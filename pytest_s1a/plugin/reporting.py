@@ -104,6 +104,8 @@ class Reporting:
             if output.rows and self._gating.time_limits and baseline.other_machine:
                 output.remarks.append(_OTHER_MACHINE)
             unfit = unfit_to_save(output.rows, interrupted=session.exitstatus == pytest.ExitCode.INTERRUPTED)
+            if not unfit and getattr(self._config.option, "lf", False):
+                unfit = "--lf may have left rows out"
             if (unfit or output.failed) and self._benchmarks.refuse_to_save():
                 why = f", because {unfit}." if unfit else ". To accept it, save it without the gate."
                 output.remarks.append(f"This run was not saved as a baseline{why}")

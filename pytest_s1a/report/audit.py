@@ -47,7 +47,7 @@ def answer(audit: Audit) -> str:
             f"{start}None of your {calls} can be shown to go to {model_name(audit)} with at most {margin} of answers "
             f"changed. {gain(audit.decidable.calls)} are decidable."
         )
-    limit = f"with at most {margin} of {'all rows mislabelled' if is_table else 'answers changed'}"
+    limit = f"with at most {margin} of {'all rows mislabelled by it' if is_table else 'answers changed'}"
     if any(site.is_held for site in audit.sites):
         limit = f"at the settings' thresholds, with {percent(audit.changed)} of answers changed"
     elif audit.chat_model:
@@ -93,9 +93,11 @@ def caveats(audit: Audit) -> list[str]:
 
 def _warnings(site: SiteAudit) -> Iterator[str]:
     much = _TIMES_THE_MARGIN * site.margin
+    if site.kind == "labels" and not site.prompt:
+        yield f"{site.name} has no prompt, so its settings take any plain request without one. Send them no others."
     if site.chat_accuracy is not None:
         yield f"{site.name}: the chat model alone has {percent(site.chat_accuracy)} of the labels right."
-    elif (share := site.changed_among_rarer or 0.0) > much:
+    if (share := site.changed_among_rarer or 0.0) > much:
         commonest = printable(site.commonest or "", 40)
         yield f'{site.name}: {share:.0%} of the answers other than "{commonest}" would change.'
     elif (share := site.changed_among_replaced or 0.0) > much:
@@ -111,6 +113,8 @@ def _method(audit: Audit) -> Iterator[str]:
         yield f"The figures{where} are learned ones: each call was judged by a head fitted on other conversations."
     if (count := len(audit.switched_on)) > 1 and not audit.sites[0].is_held:
         yield f"Each of the {count} thresholds holds with 95% confidence on its own, not all of them at once."
+    if audit.replaceable.dollars is not None and any(site.kind == "tools" for site in audit.switched_on):
+        yield "With prompt caching the saving is smaller: the next chat call pays for what a replaced one had cached."
     if any(site.asked and not site.is_table for site in audit.sites):
         yield "Agreement with a log isn't accuracy, and says nothing of what follows a changed turn: use run_app."
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -31,6 +32,7 @@ UserMapping = Callable[[dict[str, Any], dict[str, Any]], Any]
 
 ANSWER = "answer now"  # no provider allows a space in a tool's name
 _ANSWER_DESCRIPTION = "Call no more tools, and reply to the user."
+_TABLE_PROMPT = re.compile(r"Give the .+ of the text\.")  # the audit writes it, and it names no label
 _NEXT = "next"
 WHAT_NEXT = "An agent follows these instructions, and this is its conversation so far. What should it do next?"
 _LABEL = "label"
@@ -92,7 +94,11 @@ class Mapper:
         if not turn.tools and turn.schema is None:
             if self.client.is_rule or not takes_a_label(turn, site.labels):  # such as a summary of the transcript
                 return Delegate("text")
-            return await _Planner(self, turn, state, site.escalate_below, site.heads).label(site.labels)
+            plan = await _Planner(self, turn, state, site.escalate_below, site.heads).label(site.labels)
+            if isinstance(plan, Delegate) and _TABLE_PROMPT.fullmatch(state["instructions"]):
+                labels = json.dumps(list(site.labels), ensure_ascii=False)
+                return replace(plan, hint=f" Answer with one of these alone: {labels}")
+            return plan
         if len(offered) > MAX_OPTIONS and (self.mapping is None or self.client.is_rule):
             return Delegate("text")
         if self.client.is_rule:

@@ -57,6 +57,9 @@ class Router:
         if isinstance(plan, Move):
             return _completion(plan, self.client.settings.name, int(time.time()) if self._random_ids else 0)
         sent = request
+        if plan.hint:
+            first, *others = request["messages"]
+            sent = {**request, "messages": [{**first, "content": text_of(first["content"]) + plan.hint}, *others]}
         if plan.tool is not None:
             sent = {**request, **forcing(plan.tool)}
         elif plan.text_only:  # some providers refuse a transcript with calls of tools that aren't listed

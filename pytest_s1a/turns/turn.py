@@ -89,6 +89,7 @@ class Delegate(_Planned):
     tool: Tool | None = None
     arguments: Mapping[str, Any] = field(default_factory=dict)
     text_only: bool = False
+    hint: str = ""  # for the end of the system prompt
     choice: Choice | None = None
 
 

@@ -136,3 +136,9 @@ def test_one_label_against_another_model():
     rows = rows_of([*tickets(QUEUES, model="big"), *tickets(COLLAPSED)])
     (check,) = against_model(rows, "big", parse_margins(["recall.small:0.1"])).checks
     assert (check.verdict, check.n, check.p) == ("regressed", 5, pytest.approx(1 / 32))
+
+
+def test_a_label_that_loses_all_of_five_fails_among_many_labels_too():
+    rows = rows_of([*tickets(QUEUES, model="big"), *tickets(COLLAPSED)])
+    checks = against_model(rows, "big", parse_margins(["score:0.2", "recall.*:0.2"])).checks
+    assert {check.margin.metric: check.verdict for check in checks}["recall.small"] == "regressed"

@@ -171,3 +171,9 @@ def test_logged_text_stays_text(project, s1a, jev):
 )
 def test_refusals(project, s1a, words, status, said):
     assert s1a("audit", write_log(project, routing(20)).name, *words).is_refusal(status, said)
+
+
+def test_html_taken_for_a_switch_overwrites_no_log(project, s1a):
+    log = write_log(project, routing(3))
+    other = project.write("other.jsonl", "kept")
+    assert "would overwrite" in s1a("audit", "--html", other, log).err and other.read_text() == "kept"

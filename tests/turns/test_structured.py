@@ -254,3 +254,10 @@ def test_no_request_is_a_crash(junk, place, copy):
 )
 def test_which_answers_are_the_same(a, b, same):
     assert same_answer(a, b) == same_answer(b, a) == same
+
+
+def test_a_tables_row_reaches_the_chat_model_with_its_labels(routing):
+    router = routing.router(sites=lambda request: SiteSettings(0.95, ["billing", "tech"]))
+    messages = [{"role": "system", "content": "Give the queue of the text."}, {"role": "user", "content": "Hm."}]
+    routing.take({"messages": messages}, router)
+    assert routing.chat.requests[0]["messages"][0]["content"].endswith('alone: ["billing", "tech"]')

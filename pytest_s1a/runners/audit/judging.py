@@ -62,6 +62,8 @@ async def judge(client: ModelClient, call: SampledCall, site: Site, settings: Si
     elif plan.tool is not None:
         said = _call_text(plan.tool.name, given(plan.arguments), is_whole=False)
         judged = replace(judged, handling="constrained", given=said, agrees=_allows(plan, logged))
+        if judged.agrees:  # what the chat model writes is no part of the decision, nor of a constant one
+            judged = replace(judged, logged=said)
     elif plan.text_only:
         judged = replace(judged, handling="constrained", given=ANSWER, agrees=not logged.get("tool_calls"))
     else:

@@ -199,4 +199,4 @@ def _notes(
     elif totals.calls_with_tokens and not totals.calls_with_dollars:
         yield "Dollars are unknown. Give the logged model's id and its prices in a table of kind llm."
     elif prices.listed:
-        yield f"Dollars are today's list prices for {printable(', '.join(sorted(prices.listed)), 120)}."
+        yield f"Dollars are genai-prices' list prices for {printable(', '.join(sorted(prices.listed)), 120)}."
