@@ -25,8 +25,6 @@ def notes(row: Row) -> list[str]:
         return found
     if row.deselected:
         found.append(f"only a part of the row: {plural(len(row.deselected), 'episode')} deselected")
-    if row.unanswered:
-        found.append(f"{len(row.unanswered):,} of {len(row.samples):,} samples unanswered: a failed call decided them")
     if len(row.answerers) > 1:
         found.append("more than one model answered in this row")
     if errors := [outcome for outcome in row.outcomes if outcome.failed]:
@@ -34,6 +32,8 @@ def notes(row: Row) -> list[str]:
             f"{plural(len(errors), 'error')}, counted in every figure; "
             f"seed {errors[0].seed}: {errors[0].error or 'no message'}"
         )
+    if row.unanswered:
+        found.append(f"{len(row.unanswered):,} of {len(row.samples):,} samples unanswered: a failed call decided them")
     if ends := [f"{count} {_ENDS[status]}" for status, count in row.statuses.items() if status in _ENDS]:
         found.append(f"episodes: {', '.join(ends)}")
     if row.cut:

@@ -37,7 +37,7 @@ def is_transient(response: http.Response) -> bool:
     if _NO_CREDIT.search(response.body) and not 200 <= status < 300:
         return False
     if response.ok and response.json() is None:  # blank or cut off, unless it is some page
-        return not response.body.lstrip().startswith("<")
+        return response.body.lstrip()[:1] in ("", "{", "[") or response.is_stream
     return status in (0, 408, 429) or status >= 500 or (status == 402 and response.asks_to_wait)
 
 
@@ -52,7 +52,7 @@ def fatal_advice(response: http.Response, endpoint: Endpoint) -> str | None:
     if status == 402 or _NO_CREDIT.search(body):
         return f"Add credit to the account of {key}."
     # A firewall or a moderator refuses one text with the same 403.
-    no_access = status == 403 and response.json() is not None and _NO_ACCESS.search(body)
+    no_access = status == 403 and not body.lstrip().startswith("<") and _NO_ACCESS.search(body)
     if status == 401 or (status == 400 and _BAD_KEY.search(body)) or (no_access and not _MODERATED.search(body)):
         return f"Check the key in {key}."
     if (status == 404 and not NAMES_TOOL_CHOICE.search(body)) or (status == 400 and _UNKNOWN_MODEL.search(body)):

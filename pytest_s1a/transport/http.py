@@ -64,13 +64,17 @@ class Response:
         return 200 <= self.status < 300
 
     @property
+    def is_stream(self) -> bool:
+        return _EVENTS in self.headers.get("content-type", "")
+
+    @property
     def asks_to_wait(self) -> bool:
         return _retry_after(self.headers) is not None
 
     def json(self) -> Any:
         """The parsed body, or the reply that a stream adds up to. None if it isn't whole."""
         try:
-            if _EVENTS not in self.headers.get("content-type", "") or self.body.startswith("{"):
+            if not self.is_stream or self.body.startswith("{"):
                 return json.loads(self.body)
             is_responses = re.search(r'"type": ?"response\.', self.body)
             return (wires.response_from_stream if is_responses else wires.completion_from_stream)(self.body)
@@ -159,7 +163,7 @@ def has_answered(origin: str) -> bool:
 
 
 def relay_again(recorded: Response, endpoint: Endpoint, relay: Relay) -> None:
-    if recorded.ok and _EVENTS in recorded.headers.get("content-type", ""):
+    if recorded.ok and recorded.is_stream:
         _whole_events(endpoint, relay)(bytearray(recorded.body.encode()))
 
 

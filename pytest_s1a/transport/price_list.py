@@ -11,6 +11,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from pytest_s1a.core.model_names import OPENAI_DECISIONS
 from pytest_s1a.transport.usage import Usage
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ PROVIDERS = {
     "https://inference.baseten.co": "baseten",
     "https://openrouter.ai": "openrouter",
 }
-_DECISION_PROVIDERS = {"openai": "openai-decisions"}  # the same model has another price on /v1/decisions
+_DECISION_PROVIDERS = {"openai": OPENAI_DECISIONS}  # the same model has another price on /v1/decisions
 _STANDARD_TIERS = (None, "default", "auto", "standard", "on_demand")
 _SNAPSHOT = re.compile(r"-(\d{8}|\d{4}-\d\d-\d\d|latest)$")
 _SATURDAY = 5

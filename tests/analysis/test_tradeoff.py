@@ -173,7 +173,9 @@ def test_the_prediction_equals_a_real_hybrid_run(project, jev_server, chat_serve
     project.use_chat(chat_server)
     decider = {"kind": "jev", "url": jev_server.url, "usd_per_million_input": 0.04}
     project.add_model("decider", **decider)
-    project.add_model("llm", usd_per_million_input=1, usd_per_million_output=4)
+    settings, llm = project.path / "pyproject.toml", "[tool.s1a.models.llm]\n"
+    prices = "usd_per_million_input = 1\nusd_per_million_output = 4\n"
+    settings.write_text(settings.read_text("utf-8").replace(llm, llm + prices), "utf-8")
     project.write("test_cases.py", CASES)
     what = (
         ["benchmarks/ticket_router", "--s1a-episodes=30"]

@@ -31,7 +31,7 @@ def route(project):
 def test_every_row_is_played_and_an_excel_export_sends_the_same_requests(project, route, jev_server):
     project.use_jev(jev_server)
     jev_server.respond = picking(lambda state, question: state["description"][-6:].replace("desk n", "desk a"))
-    clean = route("--s1a-data=tickets.csv", "--model=jev", "--s1a-set=queues.Desk B=the second desk")
+    clean = route("--s1a-data=tickets.csv", "--model=jev", "-v", "--s1a-set=queues.Desk B=the second desk")
     assert sorted(request["state"]["title"] for request in jev_server.requests) == sorted(row[0] for row in ROWS)
     assert jev_server.requests[0]["questions"]["act"]["criteria"]["desk b"] == "the second desk"
     assert clean.row("jev")["score"] == pytest.approx(26 / 28)
@@ -76,23 +76,24 @@ def test_own_data_neither_replays_nor_overwrites_the_shipped_cassettes(project, 
         assert "passed" not in route(*own, *folder, "--model=jev,flan-t5-base", "--s1a-http=replay").outcomes
     assert route(*own, "--model=flan-t5-base", "--s1a-http=record").rows[0]["source"] == "live"
     assert contents(project.path / "cassettes") == shipped
-    assert len(list(project.path.glob("results/cassettes/**/*seed-*.json"))) == 2
+    assert len(list(project.path.glob("results/cassettes/**/*sample-*.json"))) == 2
 
     assert route(*own, "--model=flan-t5-base", "--s1a-http=record", "--s1a-cassettes=cassettes").ret == 0
     assert contents(project.path / "cassettes").items() > shipped.items()
 
 
-def test_the_gate_refuses_to_compare_different_data(project, route):
-    own = ("--s1a-data=tickets.csv", "--model=first", "--s1a-episodes=3")
+def test_the_gate_takes_an_edited_ticket_for_a_new_one_and_another_file_for_another_row(project, route):
+    own = ("--s1a-data=tickets.csv", "--model=first")
     gate = ("--benchmark-compare=0001", "--s1a-compare-fail=score:1")
     assert route(*own, "--benchmark-save=main").ret == 0
     same = route(*own, *gate)
     assert (same.ret, [check["verdict"] for check in same.json["gate"]]) == (0, ["pass"])
 
-    shipped = route(*own[1:], *gate)
+    shipped = route(*own[1:], "--s1a-episodes=3", *gate)
     assert shipped.ret == 1
     assert "pass" not in [check["verdict"] for check in shipped.json["gate"]]
 
     project.write("tickets.csv", export([["Subject", "Body", "Group"], *ROWS[:-1], ["Edited", *ROWS[-1][1:]]]))
     edited = route(*own, *gate)
-    assert (edited.ret, [check["verdict"] for check in edited.json["gate"]]) == (1, ["invalid"])
+    assert (edited.ret, [(check["verdict"], check["n"]) for check in edited.json["gate"]]) == (0, [("pass", 27)])
+    assert route(*own, *gate, "--s1a-strict").ret == 1

@@ -133,6 +133,6 @@ def test_the_largest_window_and_limits_are_accepted():
         (lambda: inspect(window_of(), max_text_chars=16_001), "from 0 to 16,000"),
     ],
 )
-def test_refusals(builder, message):
+def test_refusals(attempt, message):
     with pytest.raises(S1AError, match=message):
-        builder()
+        attempt()

@@ -59,7 +59,7 @@ FAULTS = {
     "key echoed": (Raw(400, {"error": {"message": f"bad {KEY}\x1b[31m"}}), 1, "bad [key]\\x1b[31m"),
     "half of the JSON": (Raw(200, '{"answers": {"act"'), 3, "no whole JSON"),
     "deep JSON": (Raw(200, "[" * 100_000), 3, "no whole JSON"),
-    "not UTF-8": (Raw(200, b"\xff\xfe\x00"), 3, "no whole JSON"),
+    "not UTF-8": (Raw(200, b"\xff\xfe\x00"), 1, "no whole JSON"),
     "cut short": (Raw(body=cut_short), 3, "RemoteProtocolError"),
     "reset": (Raw(body=reset), 3, "Error"),
     "trickle": (Raw(body=trickle), 3, "no whole reply within"),

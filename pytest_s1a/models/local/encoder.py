@@ -25,7 +25,7 @@ _LIMITS = {"config.json": "max_position_embeddings", "tokenizer_config.json": "m
 _WINDOW = 256  # sentence-transformers' for the default model, whose ONNX repository names none
 _LEAST_WINDOW = 8
 _OUTPUTS = ("sentence_embedding", "last_hidden_state", "token_embeddings")  # the first is pooled already
-_POOLINGS = {"mean": "mean", "mean_tokens": "mean", "cls": "first", "cls_token": "first", "lasttoken": "last"}
+_POOLINGS = {"mean": "mean", "mean_tokens": "mean", "cls": "cls", "cls_token": "cls", "lasttoken": "last"}
 
 
 class Encoder:
@@ -86,7 +86,7 @@ class Encoder:
         [[states]] = self._session.run([self._output], {name: feed[name] for name in self._inputs & feed.keys()})
         vector: NDArray[np.float32] = states.astype(np.float32)
         if vector.ndim > 1:
-            vector = vector.mean(axis=0) if self._pooling == "mean" else vector[0 if self._pooling == "first" else -1]
+            vector = vector.mean(axis=0) if self._pooling == "mean" else vector[0 if self._pooling == "cls" else -1]
         return vector / (np.linalg.norm(vector) or np.float32(1))
 
     def _load_tokenizer(self, path: Path) -> None:
