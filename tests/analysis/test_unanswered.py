@@ -87,7 +87,7 @@ def test_many_unanswered_samples_are_told_and_not_saved():
         None,
         "game jev left 6 of 100 samples unanswered",
     ]
-    assert notes.notes(few)[0].startswith("5 of 100 samples unanswered")
+    assert notes.notes(few)[1].startswith("5 of 100 samples unanswered")
 
 
 def faulty(rng, metric, worse, source):
