@@ -1,4 +1,4 @@
-"""Packs the starter project of `s1a init` into the wheel. An editable install reads it from the checkout instead."""
+"""Packs the files of `s1a init` into the wheel. An editable install reads them from the checkout instead."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ class StarterHook(BuildHookInterface):
             return
         # By its path, since the package isn't installed where it is built.
         starter = runpy.run_path(str(Path(self.root, "pytest_s1a", "cli", "starter.py")))
-        archive = Path(self._scratch.name, starter["ARCHIVE"])
-        starter["pack"](Path(self.root), archive)
-        build_data["force_include"][str(archive)] = f"pytest_s1a/cli/{archive.name}"
+        for name in (starter["STARTER"], starter["TUTORIAL"]):
+            archive = Path(self._scratch.name, name)
+            starter["pack"](Path(self.root), archive)
+            build_data["force_include"][str(archive)] = f"pytest_s1a/cli/{name}"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._scratch.cleanup()

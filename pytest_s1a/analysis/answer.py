@@ -10,9 +10,12 @@ from pytest_s1a.analysis import tradeoff
 from pytest_s1a.analysis.matching import match
 from pytest_s1a.analysis.pairs import Versus, versus
 from pytest_s1a.analysis.rows import Row
+from pytest_s1a.analysis.unanswered import Sides
 from pytest_s1a.core.model_names import BASELINES, CHAT
 
-Finding = Literal["better", "worse", "too early", "never asked", "chat unanswered"]
+Finding = Literal["better", "worse", "too early", "never asked", "chat unanswered", "fell back"]
+
+_FEW_FALLBACKS = 0.05  # of the samples; more would pull a difference, and its interval, noticeably towards zero
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Conclusion:
     finding: Finding
     unanswered: int  # of the samples that both played
     chat_unanswered: int
+    fell_back: int  # not among `unanswered`
     curve: Mapping[str, Any] | None  # of a hybrid with that chat model
 
 
@@ -57,15 +61,26 @@ def _conclude(row: Row, compared: Versus) -> Conclusion:
     matched = match(chat, row).before
     shared = row.samples.keys() & matched.samples.keys()
     unanswered, chat_unanswered = (len(_unanswered(side) & shared) for side in (row, matched))
+    fell_back = len(row.fell_back & shared)
     low, high = compared.score_difference_ci95 or (0.0, 0.0)
     finding: Finding
     if row.never_asked:
         finding = "never asked"
     elif high < 0:
         finding = "worse"
+    elif chat_unanswered:
+        finding = "chat unanswered"
+    elif low > 0 and (not fell_back or _is_better_at_worst(matched, row)):
+        finding = "better"
     else:
-        finding = "chat unanswered" if chat_unanswered else "better" if low > 0 else "too early"
-    return Conclusion(row, compared, finding, unanswered, chat_unanswered, tradeoff.curve(row, [chat]))
+        finding = "fell back" if fell_back > _FEW_FALLBACKS * len(shared) or low > 0 else "too early"
+    curve = tradeoff.curve(row, [chat])
+    return Conclusion(row, compared, finding, unanswered - fell_back, chat_unanswered, fell_back, curve)
+
+
+def _is_better_at_worst(chat: Row, row: Row) -> bool:
+    paired = Sides(chat, row).paired("score", lean=-1)
+    return bool(paired and paired.interval and paired.interval[0] > 0)
 
 
 def _unanswered(row: Row) -> set[str]:

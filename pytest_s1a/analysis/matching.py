@@ -98,6 +98,7 @@ def _renamed(
         accuracy=rename(outcome.accuracy),
         identities=rename(outcome.identities),
         unanswered=tuple(names[name] for name in outcome.unanswered if name in names),
+        fell_back=tuple(names[name] for name in outcome.fell_back if name in names),
     )
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from pytest_s1a.analysis.trials import Trial, trials
 from pytest_s1a.core.episode import Amount, Count, Episode, Metrics, Number, Source, Status, Step, total
+from pytest_s1a.core.fallbacks import FALLBACK, NOT_SENT, cause_of, is_fallback
 from pytest_s1a.core.text import printable
 
 _ERROR_LENGTH = 200
@@ -58,6 +59,8 @@ class Outcome:
     accuracy: Mapping[str, Number] = field(default_factory=dict)  # by sample: the share of its keys that were expected
     identities: Mapping[str, str] = field(default_factory=dict)  # by sample
     unanswered: tuple[str, ...] = ()
+    fallbacks: Mapping[str, Count] = field(default_factory=dict)  # turns, by cause
+    fell_back: tuple[str, ...] = ()  # those of `unanswered` that have a score all the same: the chat model's
     # A saved run holds the row's figures in place of these three.
     decision_seconds: tuple[float, ...] = ()
     labelled: tuple[Labelled, ...] = ()
@@ -74,16 +77,18 @@ class Outcome:
 
     @classmethod
     def of(cls, episode: Episode) -> Outcome:
-        calls = episode.calls
+        calls, fell_back = [call for call in episode.calls if call.error != NOT_SENT], _fell_back(episode)
         moves: dict[str, list[StepDigest]] = {}
         hits: dict[str, list[bool]] = {}
         labelled = []
+        menus: dict[tuple[str, ...], dict[str, None]] = {}  # most steps share theirs
         for step in episode.trajectory:
             sample = step.sample or str(episode.seed)
             moves.setdefault(sample, []).append(StepDigest(_checksum(step), step.key, step.expected))
             if step.expected is not None:
                 hits.setdefault(sample, []).append(step.key == step.expected)
-                bare = replace(step, state=None, options=dict.fromkeys(step.options), note=None)
+                menu = menus.setdefault(tuple(step.options), dict.fromkeys(step.options))
+                bare = replace(step, state=None, options=menu, note=None)
                 labelled.append(Labelled(sample, bare))
         cut: Counter[str] = Counter()
         for call in calls:
@@ -115,7 +120,9 @@ class Outcome:
             moves={sample: tuple(made) for sample, made in moves.items()},
             accuracy={sample: sum(right) / len(right) for sample, right in hits.items()},
             identities=episode.identities,
-            unanswered=episode.unanswered,
+            unanswered=episode.unanswered + fell_back,
+            fallbacks=dict(Counter(cause_of(call) for call in episode.calls if is_fallback(call))),
+            fell_back=fell_back,
             decision_seconds=episode.rounds or _decision_seconds(episode),
             labelled=tuple(labelled),
             trials=trials(episode),
@@ -137,14 +144,25 @@ def count(amounts: list[int | None]) -> int | None:
     return None if whole is None else int(whole)
 
 
+def _fell_back(episode: Episode) -> tuple[str, ...]:
+    """The samples with a fallback in them. Their scores are no evidence for the model, since an outage gives any
+    hybrid its chat model's score, so the gate has to hold without them as it does without unanswered ones."""
+    steps, found = episode.trajectory, set[str | None]()
+    of_cases = any(step.sample for step in steps)
+    for call in filter(is_fallback, episode.calls):
+        # A later pass over the cases has no step, and no part in the score.
+        found |= {step.sample for step in steps[call.step : call.step + 1]} if of_cases else set(episode.samples)
+    return tuple(name for name in episode.samples if name in found and name not in episode.unanswered)
+
+
 def _decision_seconds(episode: Episode) -> tuple[float, ...]:
-    """An escalated decision took both of its calls."""
+    """A decision that was escalated, or fell back, took both of its calls."""
     seconds: list[float] = []
     for call in episode.calls:
-        if call.purpose == "escalation" and seconds:
-            seconds[-1] += call.seconds
-        elif call.purpose == "decision":
+        if call.purpose == "decision" or is_fallback(call):
             seconds.append(call.seconds)
+        elif call.purpose in ("escalation", FALLBACK) and seconds:
+            seconds[-1] += call.seconds
     return tuple(seconds)
 
 

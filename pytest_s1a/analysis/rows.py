@@ -64,6 +64,16 @@ class Row:
         """The samples whose score a failed call decided."""
         return frozenset(name for outcome in self.outcomes for name in outcome.unanswered if name in outcome.samples)
 
+    @cached_property
+    def fell_back(self) -> frozenset[str]:
+        """Those of `unanswered` in which the chat model took over from the call that failed."""
+        return self.unanswered.intersection(name for outcome in self.outcomes for name in outcome.fell_back)
+
+    @property
+    def fallbacks(self) -> dict[str, int]:
+        """How many turns fell back, by cause, the commonest first."""
+        return dict(sum((Counter(outcome.fallbacks) for outcome in self.outcomes), Counter()).most_common())
+
     @property
     def never_asked(self) -> bool:
         """Whether the row bears the name of a decision model that got no request."""

@@ -1,4 +1,4 @@
-"""Intervals that hold for few samples, and the gate's test. docs/results.md gives their simulated behaviour."""
+"""Intervals that hold for few samples, and the gate's test. docs/statistics.md has their simulations."""
 
 from __future__ import annotations
 

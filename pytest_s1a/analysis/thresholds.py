@@ -1,7 +1,7 @@
 """The lowest confidence at which a model may keep its decisions, for a loss that stays within a margin.
 
 Thresholds are tested from the highest down, and the first that fails ends the search. Tests in a fixed order share one
-error rate, so no sample is held out (Angelopoulos et al., "Learn then Test"). docs/results.md has the simulation.
+error rate, so no sample is held out (Angelopoulos et al., "Learn then Test"). docs/statistics.md has the simulation.
 """
 
 from __future__ import annotations

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pytest_s1a.core.episode import Call, Episode, Step, total
+from pytest_s1a.core.fallbacks import FALLBACK
 
 
 class Trial(NamedTuple):
@@ -31,7 +32,7 @@ def trials(episode: Episode) -> tuple[Trial, ...] | None:
         return None
     asked: dict[int, list[Call]] = {}
     for call in episode.calls:
-        if call.purpose == "decision":
+        if call.purpose in ("decision", FALLBACK):
             asked.setdefault(call.step, []).append(call)
     unanswered = set(episode.unanswered)
     if not (steps or episode.finished):  # left out, it would count for nothing against the model that failed in it

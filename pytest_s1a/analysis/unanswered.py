@@ -1,6 +1,10 @@
 """What two rows' figures could have been, had their failed calls been answered.
 
 `lean` says in whose favour: -1 takes the reference at its best and the judged row at its worst, and 1 the reverse.
+
+For a score, an accuracy or a recall, best and worst are the ends of the range, or without one the extremes that were
+seen. For costs, steps, time and a scenario's metrics, they are the extremes among both sides' answered episodes. Under
+`evaluate`, a total is scaled by the share of cases that were answered. Nothing bounds a figure of the whole row.
 """
 
 from __future__ import annotations

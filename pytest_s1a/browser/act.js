@@ -12,6 +12,7 @@ const PICKED_TYPES = /^(date|time|datetime-local|month|week|color|range)$/; // t
 
 // The probe that Python got last. A control's stamp is its place in `found`; the page's DOM is never marked.
 let delivered = { report: null, found: [] };
+let beforeEarlyProbe = null;
 
 async function tick() {
   const start = now();
@@ -54,7 +55,16 @@ async function settle({ suggestions, patience }) {
   return latest;
 }
 
+/** The probe, one frame after an action that changed the page and deferred nothing. Otherwise null. */
+async function probeIfFinished() {
+  const seen = activity.changes;
+  const isFinished = () => hasNothingDeferred(QUIET_MS) && seen === activity.changes;
+  const latest = document.documentElement && isFinished() && (await nextFrame(QUIET_MS)) && isFinished() && probe();
+  return latest && latest.report !== delivered.report ? latest : null;
+}
+
 function deliver(latest) {
+  immediateAction = null;
   delivered = latest;
   return latest.report;
 }
@@ -76,6 +86,7 @@ async function aim(stamp) {
     const control = locate(stamped);
     if (control) {
       beginAction();
+      immediateAction = activity.action;
       return control;
     }
   }
@@ -120,7 +131,13 @@ const PREPARE = {
 const commands = {
   probe: () => deliver(probe()),
   settle: async (plan) => void (await settle(plan)),
-  settleAndProbe: async (plan) => deliver(await settle(plan)),
+  /** Returns the report, and whether it came early. `retract` takes back one that did. */
+  async settleAndProbe(plan) {
+    if (plan.retract) delivered = beforeEarlyProbe ?? delivered;
+    const early = !plan.suggestions && (await probeIfFinished());
+    beforeEarlyProbe = early ? delivered : null;
+    return [deliver(early || (await settle(plan))), Boolean(early)];
+  },
   element: async (stamp) => (await aim(stamp))?.element ?? null,
   async prepare({ stamp, operation, argument }) {
     const control = await aim(stamp);

@@ -17,7 +17,7 @@ from pytest_s1a.core.errors import HarnessError
 if TYPE_CHECKING:
     from playwright.async_api import BrowserContext, Dialog, ElementHandle, Page
 
-SCRIPTS = ("watch.js", "names.js", "probe.js", "act.js")
+SCRIPTS = ("watch.js", "deferred.js", "names.js", "probe.js", "act.js")
 ACTION_TIMEOUT_MS = 2000
 PATIENCE_MS = 1000  # for a page that an action left as it was
 WAIT_MS = 3000
@@ -42,7 +42,8 @@ def page_script() -> str:
 
 class PageDriver:
     """With `batch`, an action is one call into the page and one input event, and settling and probing are one more.
-    Without it, actions are Playwright's own, with their checks, and the probe is a call of its own."""
+    Without it, actions are Playwright's own, with their checks, the window of quiet is never cut short, and the probe
+    is a call of its own."""
 
     def __init__(self, context: BrowserContext, *, batch: bool = True) -> None:
         self._context = context
@@ -53,6 +54,7 @@ class PageDriver:
         self._crashed: list[Page] = []
         self._alerts: list[str] = []
         self._suggestions_due = False
+        self._has_used_network = False  # since the latest action began
 
     @property
     def page(self) -> Page:
@@ -85,7 +87,7 @@ class PageDriver:
         from playwright.async_api import Error
 
         async with self._guarded():
-            page = self.page
+            page, self._has_used_network = self.page, False
             try:
                 await (self._act_directly if self._batch else self._act_checked)(operation, control, argument)
             except Error as error:
@@ -183,7 +185,10 @@ class PageDriver:
 
     async def _settle_and_probe(self, plan: dict[str, Any]) -> str:
         if self._batch:
-            return str(await self._command("settleAndProbe", plan))
+            report, is_early = await self._command("settleAndProbe", plan)
+            if is_early and self._has_used_network:  # such as for import(), an image or another origin
+                report, _ = await self._command("settleAndProbe", {**plan, "retract": True})
+            return str(report)
         await self._command("settle", plan)
         return str(await self._command("probe"))
 
@@ -201,10 +206,16 @@ class PageDriver:
             # Playwright reports a tab once it has begun to load. This event comes with the click that opens it.
             session = await self._context.new_cdp_session(tab)
             session.on("Page.windowOpen", lambda _: self._tab_announced.set())
+            for event in ("Network.requestWillBeSent", "Network.webSocketCreated"):
+                session.on(event, self._note_network_use)
             await session.send("Page.enable")
+            await session.send("Network.enable", {"maxTotalBufferSize": 0, "maxResourceBufferSize": 0})
         except Error:
             if self._is_broken() or not tab.is_closed():
                 raise
+
+    def _note_network_use(self, event: object) -> None:
+        self._has_used_network = True
 
     async def _command(self, name: str, argument: Any = None) -> Any:
         """Run one of act.js's commands, again in the next document if this one goes away under it."""

@@ -1,5 +1,5 @@
 // What a page is still busy with. Runs before the page's own scripts, in every frame.
-// driver.py joins watch.js, names.js, probe.js and act.js in one scope.
+// driver.py joins watch.js, deferred.js, names.js, probe.js and act.js in one scope.
 //
 // A quiet DOM alone can't tell a finished page from one that waits for a debounce timer or a response, and guessing
 // would make the probe depend on the machine's speed. So the work that an action sets off is followed until it ends.
@@ -21,12 +21,15 @@ const activity = (() => {
     action: 0, // how many actions there have been
     cause: null, // while a timer runs: the action that set it off
     changes: 0,
+    hasFrames: false,
     loads: new Set(),
     timers: new Set(),
     clickable: new WeakSet(),
     passwords: new WeakSet(),
   };
 })();
+
+activity.hasFrames ||= window !== top; // `window.length` misses those in a shadow root
 
 const unfinished = new Set();
 addEventListener("pagehide", () => unfinished.forEach((finish) => finish()));

@@ -8,12 +8,11 @@ import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pytest_s1a.analysis.audit import Audit
 from pytest_s1a.analysis.tradeoff import DEFAULT_MARGIN
-from pytest_s1a.cli import audit_project
 from pytest_s1a.cli.arguments import UsageError, add_max_cost, print_json
-from pytest_s1a.cli.audit_run import play_audit
 from pytest_s1a.cli.benchmarks import check_model
 from pytest_s1a.core.episode import RowKey
 from pytest_s1a.core.errors import ModelError, SetupError
@@ -22,16 +21,16 @@ from pytest_s1a.core.flags import RUN_OPTIONS, at_least
 from pytest_s1a.core.model_names import CHAT, EMBED, RULE
 from pytest_s1a.core.settings import read_project
 from pytest_s1a.core.text import digest, printable
-from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.report import audit as report
 from pytest_s1a.report import layout
 from pytest_s1a.runners.audit.prices import LogPrices
-from pytest_s1a.runners.audit.runner import watched_survey
-from pytest_s1a.transport.cassettes.selector import CassetteSelector
-from pytest_s1a.transport.cassettes.store import CassetteStore
-from pytest_s1a.transport.cost_limit import CostLimit
-from pytest_s1a.transport.run_state import RunState
+from pytest_s1a.runners.audit.survey import watched_survey
+
+if TYPE_CHECKING:  # what asks a model is imported where it is used: it would double the time of a dry run
+    from pytest_s1a.cli.audit_project import Written
+    from pytest_s1a.models.client import ModelClient
+    from pytest_s1a.transport.cassettes.selector import CassetteSelector
 
 _RESULTS = Path("results")
 _MAX_WIDTH = 120
@@ -71,6 +70,8 @@ def run(args: argparse.Namespace) -> int:
         survey = watched_survey(args.files, settings, prices, terminal, margin=args.margin, limit=args.limit, seed=0)
         audit = survey.audit
         if client is not None:
+            from pytest_s1a.cli.audit_run import play_audit
+
             audited, _ = play_audit(client, survey, with_chat=bool(args.chat), concurrency=args.concurrency)
             audit = _with_costs(audited.audit, client)
     try:
@@ -80,6 +81,8 @@ def run(args: argparse.Namespace) -> int:
 
                 write_audit_page(args.html, audit)
             if client is not None and args.write and not audit.error:
+                from pytest_s1a.cli import audit_project
+
                 written = audit_project.write(args.write, client, survey, audited, _selector(args, settings.name))
     finally:  # the answer may have been paid for
         _show(args, audit, written)
@@ -114,11 +117,16 @@ def _check(args: argparse.Namespace, kind: str, *, has_sites: bool) -> None:
     if args.write and has_sites:
         raise UsageError(f'"{printable(args.model, 80)}" has its sites already. For new ones, audit --model {kind}.')
     if args.write:
+        from pytest_s1a.cli import audit_project
+
         audit_project.check_free(args.write)
 
 
 def _selector(args: argparse.Namespace, model: str) -> CassetteSelector:
     """The same files get the same cassette, which a run with more calls or another margin adds to."""
+    from pytest_s1a.transport.cassettes.selector import CassetteSelector
+    from pytest_s1a.transport.cassettes.store import CassetteStore
+
     folder = Path.cwd() / _RESULTS
     store = CassetteStore(folder / "cassettes", shown_from=Path.cwd(), ignored=[folder, folder / "cassettes"])
     variant = digest("\n".join([*sorted(file.name for file in args.files), args.chat or ""]))[:8]
@@ -127,6 +135,10 @@ def _selector(args: argparse.Namespace, model: str) -> CassetteSelector:
 
 
 def _client(args: argparse.Namespace, registry: Registry) -> ModelClient:
+    from pytest_s1a.models.client import ModelClient
+    from pytest_s1a.transport.cost_limit import CostLimit
+    from pytest_s1a.transport.run_state import RunState
+
     told: set[str] = set()
 
     def tell(message: str) -> None:
@@ -161,7 +173,7 @@ def _with_costs(audit: Audit, client: ModelClient) -> Audit:
     return replace(audit, notes=[*audit.notes, *notes])
 
 
-def _show(args: argparse.Namespace, audit: Audit, written: audit_project.Written | None) -> None:
+def _show(args: argparse.Namespace, audit: Audit, written: Written | None) -> None:
     if args.format == "json":
         print_json(report.as_json(audit) | {"written": written and written.as_json()})
         return

@@ -55,8 +55,13 @@ from pytest_s1a import Scenario
 LIMITS = {{
 {limits}
 }}
+SETTINGS = Path(__file__).with_name("pyproject.toml")
 
 
+@pytest.mark.skipif(
+    "SETTINGS.exists() and not config.rootpath.samefile(SETTINGS.parent)",
+    reason=f"this test has its own settings, so run it alone: pytest {{SETTINGS.parent}}",
+)
 @pytest.mark.s1a(Scenario("{scenario}", episodes=1))
 def test_audit(audit, slot_model):
     found = audit(slot_model, Path(__file__).with_name("{calls}"), sites_of="{model}").metrics

@@ -1,8 +1,9 @@
-"""Write a starter project, and leave every file that exists as it is."""
+"""Write a starter project or the tutorial's sample, and leave every file that exists as it is."""
 
 from __future__ import annotations
 
 import argparse
+import shlex
 import sys
 import tomllib
 from pathlib import Path
@@ -15,17 +16,20 @@ from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.files import expand_home
 from pytest_s1a.core.settings import read_project
 
-_NEXT = "pytest benchmarks -m blackjack --model=jev"
+_NEXT = {starter.STARTER: "pytest benchmarks -m blackjack --model=jev", starter.TUTORIAL: "s1a audit log.jsonl"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("directory", nargs="?", type=Path, default=Path(), metavar="DIR", help="default: this folder")
+    parser.add_argument("--tutorial", action="store_true", help="write the tutorial's app, log and benchmark instead")
 
 
 def run(args: argparse.Namespace) -> int:
-    root = expand_home(args.directory).absolute()
-    files = starter.files()
-    _check_folders({folder for name in files for folder in (root / name).parents})
+    folder = expand_home(args.directory)
+    root = folder.absolute()
+    archive = starter.TUTORIAL if args.tutorial else starter.STARTER
+    files = starter.files(archive)
+    _check_folders({parent for name in files for parent in (root / name).parents})
     lacking = _lacking_settings(root, files[starter.SETTINGS])
     written = {name for name, content in files.items() if _create(root / name, content)}
     kept = [name for name, content in files.items() if name not in written and not _holds(root / name, content)]
@@ -36,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
             "unchanged": len(files) - len(written) - len(kept),
             "kept": kept,
             "add_to_pyproject": lacking or None,
-            "next": _NEXT,
+            "next": _NEXT[archive] if root.samefile(".") else f"cd {shlex.quote(str(folder))} && {_NEXT[archive]}",
         }
     )
     if lacking:

@@ -13,6 +13,10 @@ from pytest_s1a.cli.arguments import Parser, UsageError
 from pytest_s1a.core.errors import S1AError
 from pytest_s1a.core.text import printable
 
+_DESCRIPTION = (
+    "Measure how much of a chat model a decision model can replace. "
+    "To try it without a key, run: s1a init helpdesk --tutorial"
+)
 _COMMANDS = {
     "audit": "say from logs or a table which chat calls a decision model can take",
     "init": "write a starter project: benchmarks, data, cassettes, settings and a CI workflow",
@@ -24,14 +28,15 @@ _COMMANDS = {
     "compare": "gate one saved run against another",
     "report": "write the report of one or more runs as one HTML file",
     "replay": "write two models playing one seed as a GIF",
-    "serve": "put a decision model that runs in this process on Jev's wire",
+    "serve": "offer a local decision model over HTTP, through Jev's API",
+    "proxy": "serve a hybrid in front of your chat provider, through OpenAI's API",
 }
 _FAILED, _MISUSED, _INTERRUPTED = 1, 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = Parser(prog="s1a", description="Benchmarks of decision models in agents.")
+    parser = Parser(prog="s1a", description=_DESCRIPTION)
     parser.add_argument("--version", action="version", version=f"s1a {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in _COMMANDS.items():

@@ -15,6 +15,7 @@ from pytest_s1a.cli.asking import account, cost_limit_of, open_client
 from pytest_s1a.core import runtime
 from pytest_s1a.core.episode import Episode, RowKey
 from pytest_s1a.core.errors import ModelError, SetupError
+from pytest_s1a.core.flags import RUN_OPTIONS
 from pytest_s1a.core.scenario import Scenario
 from pytest_s1a.core.settings import set_up
 from pytest_s1a.data.case import Case
@@ -38,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--encoding", default="", help="the file's, if it is neither Unicode nor Windows-1252")
     add("--sheet", default="", help="the sheet of a workbook")
     add("--skip-unlabelled", action="store_true", help="leave out the rows without a label, and count them")
+    add("--concurrency", **RUN_OPTIONS["concurrency"], default=1)
     add_max_cost(parser, "stop once the calls cost this")
 
 
@@ -45,20 +47,21 @@ def run(args: argparse.Namespace) -> int:
     cases = read_cases(args.cases, encoding=args.encoding, sheet=args.sheet, skip_unlabelled=args.skip_unlabelled)
     with contextlib.redirect_stdout(sys.stderr):  # libraries print as they load
         client = open_client(args.model, cost_limit_of(args.max_cost))
-        episode = runtime.run(_one_pass(client, cases, args.rules))
+        client.fallback = None  # the chat model's answers would pass for this model's
+        episode = runtime.run(_one_pass(client, cases, args.rules, args.concurrency))
     print_json(_judge(episode, cases) | account(client))
     if episode.error:
         raise ModelError(episode.error)
     return 0
 
 
-async def _one_pass(client: ModelClient, cases: Sequence[Case], rules: str) -> Episode:
+async def _one_pass(client: ModelClient, cases: Sequence[Case], rules: str, concurrency: int) -> Episode:
     setup = set_up(Scenario("probe", rules=rules), {"protocol": "once"}, {}, Path())
     builder = EpisodeBuilder(setup, RowKey("probe", "", client.settings.name), 0, Router(client))
     builder.terminal = sys.stderr if sys.stderr.isatty() else None
     await client.connection.connect()
     try:
-        await evaluate(builder, cases)
+        await evaluate(builder, cases, concurrency=concurrency)
     except SetupError as stop:  # such as the spending limit
         if all(call.error for call in client.log.calls):
             raise

@@ -54,7 +54,7 @@ async def follow_pytest(arguments: Sequence[str], on_progress: Progress | None =
         command = [sys.executable, "-m", "pytest", "-p", "pytest_s1a.plugin.listing", f"--events-file={events_path}"]
         with events_path.open("w+b") as events, output_path.open("wb") as sink, output_path.open("rb") as output:
             process = await anyio.open_process(
-                [*command, *arguments],
+                [*command, f"--starter-pid={os.getpid()}", *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=sink,
                 stderr=subprocess.STDOUT,

@@ -1,4 +1,4 @@
-"""The files of a starter project. hatch_build.py runs this on its own, so it imports nothing of ours."""
+"""The files that `s1a init` writes. hatch_build.py runs this on its own, so it imports nothing of ours."""
 
 from __future__ import annotations
 
@@ -10,9 +10,11 @@ from typing import Any
 
 import tomli_w
 
-ARCHIVE = "starter.zip"
+STARTER, TUTORIAL = "starter.zip", "tutorial.zip"  # the two archives in a wheel
 SETTINGS = "pyproject.toml"
 _FOLDERS = ("benchmarks", "fixtures", "cassettes")
+_TUTORIAL_FOLDER = "examples/tutorial"
+_TUTORIAL_FILES = ("README.md", "helpdesk.py", "log.jsonl", SETTINGS, "test_helpdesk.py", "tickets.csv")
 _LEFTOVERS = (".pyc", ".journal", ".tmp")
 _WORKFLOW = ".github/workflows/benchmarks.yml"
 _GITIGNORE = "__pycache__/\n/.benchmarks/\n/results/\n*.journal\n.env\n"
@@ -21,23 +23,34 @@ _GITATTRIBUTES = (
 )
 
 
-def files() -> dict[str, bytes]:
+def files(name: str = STARTER) -> dict[str, bytes]:
     """By path. A wheel has them in an archive; an editable install has the checkout."""
-    archive = Path(__file__).with_name(ARCHIVE)
+    archive = Path(__file__).with_name(name)
     if not archive.exists():
-        return dict(_of_checkout(Path(__file__).parents[2]))
+        return dict(_of_checkout(Path(__file__).parents[2], name))
     with zipfile.ZipFile(archive) as packed:
-        return {name: packed.read(name) for name in packed.namelist()}
+        return {path: packed.read(path) for path in packed.namelist()}
 
 
 def pack(checkout: Path, archive: Path) -> None:
+    """The archive's name says which of the two it is."""
     with zipfile.ZipFile(archive, "w") as packed:
-        for name, content in _of_checkout(checkout):
+        for name, content in _of_checkout(checkout, archive.name):
             # A ZipInfo has a fixed date, which keeps the wheel reproducible.
             packed.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
 
 
-def _of_checkout(checkout: Path) -> Iterator[tuple[str, bytes]]:
+def _of_checkout(checkout: Path, archive: str) -> Iterator[tuple[str, bytes]]:
+    return _tutorial(checkout) if archive == TUTORIAL else _starter(checkout)
+
+
+def _tutorial(checkout: Path) -> Iterator[tuple[str, bytes]]:
+    """By name, so that nothing is packed that following the tutorial in that folder leaves behind."""
+    for name in _TUTORIAL_FILES:
+        yield name, (checkout / _TUTORIAL_FOLDER / name).read_bytes()
+
+
+def _starter(checkout: Path) -> Iterator[tuple[str, bytes]]:
     for folder in _FOLDERS:
         for path in sorted((checkout / folder).rglob("*")):
             name = path.relative_to(checkout)

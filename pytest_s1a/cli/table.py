@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     elif args.format == "csv":
         print(table.as_csv(rows, args.against), end="")
     elif args.format == "markdown":
-        print("\n".join(table.markdown(rows, args.against)))
+        print("\n".join(table.markdown(rows, args.against, verbose=args.verbose)))
     else:
         print("\n".join(table.terminal(rows, shutil.get_terminal_size().columns, args.against, verbose=args.verbose)))
     return 0

@@ -18,8 +18,8 @@ jobs:
   replay:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - run: pip install "${PACKAGE:?Set PACKAGE at the top of this workflow}"
@@ -31,7 +31,7 @@ jobs:
           pytest benchmarks -m "$SCENARIOS" --model=jev --s1a-http=replay --s1a-html=results/report.html
           --benchmark-compare=benchmarks/baseline.json --s1a-compare-fail=score:0.05
 
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: report

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -141,6 +142,24 @@ class Episode:
     def from_json(cls, data: Mapping[str, Any]) -> Episode:
         """The inverse of `to_json`. Keys that a later release added are passed over."""
         return msgspec.convert(data, cls)
+
+
+def episode_text(episode: Episode) -> str:
+    """`to_json` as ASCII text. Neither this nor its inverse holds all the dicts: 85 MB for 30,000 cases."""
+    return json.dumps(episode, default=_fields_or_text)
+
+
+def episode_from_text(text: str) -> Episode:
+    try:
+        return msgspec.json.decode(text, type=Episode)
+    except msgspec.DecodeError:  # a state may hold NaN or half of a character, which only this parser takes
+        return Episode.from_json(json.loads(text))
+
+
+def _fields_or_text(value: Any) -> Any:
+    if isinstance(value, Call | Step | Conditions | Episode):
+        return {name: getattr(value, name) for name in value.__dataclass_fields__}
+    return str(value)
 
 
 def total(amounts: Iterable[float | None]) -> float | None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -16,17 +18,22 @@ def write_atomically(path: Path, content: str | bytes, *, durable: bool = False)
     """Replace `path` in one step. `durable` also waits for the disk, for what would cost money to make again."""
     data = content.encode() if isinstance(content, str) else content
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.urandom(6).hex()}.tmp")
+    write_in_folder(str(path.parent), path.name, [data], durable=durable)
+
+
+def write_in_folder(folder: str, name: str, pieces: Iterable[bytes], *, durable: bool = False) -> None:
+    """The same, in a folder that exists. Without pathlib, which would double the time of an episode's small files."""
+    draft = f"{folder}/.{os.urandom(6).hex()}.tmp"
     try:
-        with draft.open("xb") as file:
-            file.write(data)
+        with open(draft, "xb", buffering=0) as file:  # noqa: PTH123
+            for data in pieces:
+                _write_whole(file, data)
             if durable:
-                file.flush()
                 os.fsync(file.fileno())
-        draft.replace(path)
+        os.replace(draft, f"{folder}/{name}")  # noqa: PTH105
     except BaseException:
         with contextlib.suppress(OSError):
-            draft.unlink()
+            Path(draft).unlink()
         raise
 
 
@@ -37,12 +44,16 @@ def append_line(path: Path, line: str) -> None:
     with path.open("ab", buffering=0) as file:
         size = file.seek(0, os.SEEK_END)
         try:
-            written = 0
-            while written < len(data):
-                written += file.write(data[written:])
+            _write_whole(file, data)
         except OSError:
             file.truncate(size)
             raise
+
+
+def _write_whole(file: io.FileIO, data: bytes) -> None:
+    written = 0
+    while written < len(data):
+        written += file.write(data[written:])
 
 
 def make_ignored_folder(path: Path) -> None:

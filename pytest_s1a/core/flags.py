@@ -58,6 +58,8 @@ RUN_OPTIONS = {
     "cassettes": _option("where cassettes are (default: cassettes/)", "DIR"),
     "prune": _option("remove the cassettes that no sample of the played rows uses", action="store_true"),
     "results": _option("where job folders go (default: results/)", "DIR"),
+    "keep": _option("afterwards, remove the job folders of all but the latest N runs", "N", type=at_least(int, 1)),
+    "compact": _option("write one file for each episode, in place of four", action="store_true"),
     "html": _option("write the report as one HTML file", "FILE"),
     "compare-fail": _option("fail if a metric got worse than this", "METRIC:MARGIN", action="append"),
     "against": _option("gate against this model, or this variant, of the same run", "MODEL"),

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Literal, get_args
 from urllib.parse import urlsplit
 
 from pytest_s1a.core.errors import SetupError
@@ -14,6 +14,8 @@ from pytest_s1a.core.model_names import CHAT
 from pytest_s1a.core.questions import MAX_OPTIONS
 from pytest_s1a.core.text import digest, printable, shown, suggest
 from pytest_s1a.core.values import is_json, is_number
+
+OnError = Literal["raise", "chat"]
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,10 @@ class ModelSettings:
     stand_in: str | None = None
     chat: str = CHAT  # the model that takes the turns which aren't decisions
     escalate_below: float | None = None
+    on_error: OnError | None = None  # without one, it raises, except in the proxy
+    # Seconds for all of a turn's decision requests, under on_error = "chat". A decision that takes longer has used up
+    # about the time of the chat call that it was to save.
+    fallback_after: float = 2.0
     copy_arguments: bool = False
     sites: dict[str, dict[str, Any]] = field(default_factory=dict)  # by name: its key, escalate_below and labels
     templates: list[str] = field(default_factory=list)  # the prompts that vary, without which no key is found
@@ -123,6 +129,7 @@ def _are_headers(holds: Callable[[str], object]) -> Callable[[Any], bool]:
 _NOT_IN_BODY = ("model", "messages", "stream", "state", "questions", "input")
 _TEXT = (lambda value: isinstance(value, str) and bool(value.strip()) and value.isprintable(), "one line of text")
 _AMOUNT = (lambda value: is_number(value) and value >= 0, "a number from 0")
+_SECONDS = (lambda value: is_number(value) and value > 0, "a number of seconds above 0")
 _SIZE = (lambda value: type(value) is int and value > 0, "a whole number from 1")
 _CHECKS: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("kind", "extends", "model", "stand_in", "chat", "device", "revision", "subfolder"), _TEXT),
@@ -133,7 +140,9 @@ _CHECKS: dict[str, tuple[Any, str]] = {
         lambda value: isinstance(value, str) and value.isidentifier() and value.isupper(),
         "the name of an environment variable in capitals, and not the key itself",
     ),
-    "deadline": (lambda value: is_number(value) and value > 0, "a number of seconds above 0"),
+    "deadline": _SECONDS,
+    "fallback_after": _SECONDS,
+    "on_error": (lambda value: value in get_args(OnError), '"raise" or "chat"'),
     "retries": (lambda value: type(value) is int and 0 <= value <= 10, "a whole number from 0 to 10"),
     "escalate_below": (lambda value: is_number(value) and 0 <= value <= 1, "a probability from 0 to 1"),
     "copy_arguments": (lambda value: isinstance(value, bool), "true or false"),

@@ -29,12 +29,13 @@ _NOT_IN_VARIANT = ("episodes", "description", "data")
 _SHARES = ("precision", "margin")
 _NOT_IN_EPISODES = ("chromium", *_SHARES)  # of the runners' settings: they change nothing that is played
 _OF_READING = ("encoding", "skip_unlabelled")
+RESULTS_SETTINGS = ("keep", "compact")
 NOT_IN_REQUESTS = ("max_steps", "timeout", "score_range")
 
 
-def read_project(root: Path) -> dict[str, dict[str, dict[str, Any]]]:
-    """The `models` and `scenarios` tables of the nearest pyproject.toml at or above `root`."""
-    tables: dict[str, dict[str, dict[str, Any]]] = {"models": {}, "scenarios": {}}
+def read_project(root: Path) -> dict[str, dict[str, Any]]:
+    """The `models`, `scenarios` and `results` tables of the nearest pyproject.toml at or above `root`."""
+    tables: dict[str, dict[str, Any]] = {"models": {}, "scenarios": {}, "results": {}}
     path = next((file for folder in (root, *root.parents) if (file := folder / "pyproject.toml").is_file()), None)
     if path is None:
         return tables
@@ -48,10 +49,24 @@ def read_project(root: Path) -> dict[str, dict[str, dict[str, Any]]]:
     for section, entries in ours.items():
         if section not in tables:
             raise SetupError(f'{path}: unknown key "{printable(section)}" in [tool.s1a]. {suggest(section, tables)}')
-        if not isinstance(entries, dict) or not all(isinstance(entry, dict) for entry in entries.values()):
+        if section == "results":
+            _check_results(entries, f"{path}: [tool.s1a.results]")
+        elif not isinstance(entries, dict) or not all(isinstance(entry, dict) for entry in entries.values()):
             raise SetupError(f"{path}: write each entry of {section} as a table, [tool.s1a.{section}.NAME].")
         tables[section] = entries
     return tables
+
+
+def _check_results(table: Any, where: str) -> None:
+    if not isinstance(table, dict):
+        raise SetupError(f"{where} must be a table, with keep or compact in it.")
+    for key, value in table.items():
+        if key not in RESULTS_SETTINGS:
+            raise SetupError(f'{where}: unknown key "{printable(key)}". {suggest(key, RESULTS_SETTINGS)}')
+        if key == "keep" and (type(value) is not int or value < 1):
+            raise SetupError(f"{where}: keep is a whole number of runs from 1, not {shown(value)}.")
+        if key == "compact" and not isinstance(value, bool):
+            raise SetupError(f"{where}: compact is true or false, not {shown(value)}.")
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from charset_normalizer import from_bytes
-
 from pytest_s1a.core.errors import DataError
 from pytest_s1a.core.text import printable
 
@@ -116,6 +114,8 @@ def _decode(path: Path, data: bytes, encoding: str) -> tuple[str, str]:
             return data.decode(encoding), codecs.lookup(encoding).name
         except (LookupError, ValueError) as error:
             raise DataError(f"{place(path)}: {printable(str(error), 200)}. {advice}") from None
+    from charset_normalizer import from_bytes
+
     # Left to its defaults, the library finds "Â£5" more likely than "£5" in some files of valid UTF-8.
     matches = from_bytes(data, cp_isolation=_DETECTED, threshold=0.5)
     if (match := min(matches, key=lambda match: match.encoding != "utf_8", default=None)) is None:

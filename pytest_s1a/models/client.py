@@ -6,20 +6,24 @@ import asyncio
 import json
 import os
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pytest_s1a.core.clock import Clock
 from pytest_s1a.core.episode import Call, Role
 from pytest_s1a.core.errors import ModelError, NotApplicable, SetupError
+from pytest_s1a.core.fallbacks import LATE
 from pytest_s1a.core.model_names import BASELINES, CHAT, EMBED, JEV, OPENAI_DECISIONS, RULE
-from pytest_s1a.core.model_settings import ModelSettings
+from pytest_s1a.core.model_settings import ModelSettings, OnError
 from pytest_s1a.core.questions import QUESTION_TYPES, Answer, Question, Reply
 from pytest_s1a.core.values import merged
+from pytest_s1a.models.fallback import DecisionTurn, Fallback
 from pytest_s1a.models.hosted import chat, jev, openai_decisions, quirks
-from pytest_s1a.models.hosted.app_request import app_request, chat_form
+from pytest_s1a.models.hosted.app_request import AppRequest, app_request, chat_form
 from pytest_s1a.models.hosted.chat_requests import ChatSender
 from pytest_s1a.models.local import forward
 from pytest_s1a.models.local.baselines import free_reply, rule_reply
@@ -43,9 +47,19 @@ if TYPE_CHECKING:
 _DECISION_WIRES = {JEV: jev, OPENAI_DECISIONS: openai_decisions}
 RuleCallback = Callable[[], Awaitable[Mapping[str, Any]]]
 
+_turn: ContextVar[DecisionTurn | None] = ContextVar("turn", default=None)
+
+
+class Stream(Protocol):
+    """It gets each event of a chat reply as it arrives. Once it has begun, the request isn't tried again."""
+
+    def relay(self, event: str) -> None: ...
+
+    def has_begun(self) -> bool: ...
+
 
 class ModelClient:
-    """Without a `selector` every call is live."""
+    """Without a `selector` every call is live. `on_error` holds for a model whose settings name none."""
 
     def __init__(
         self,
@@ -58,10 +72,13 @@ class ModelClient:
         run: RunState | None = None,
         log: CallLog | None = None,
         app_names_model: bool = False,
+        on_error: OnError = "raise",
     ) -> None:
         self.settings = settings = registry.settings(name)
         self.chat_settings = registry.chat_settings(settings)
         self.decides, self.is_rule = settings.kind != CHAT, settings.kind == RULE
+        falls_back = self.decides and settings.kind not in BASELINES and (settings.on_error or on_error) == "chat"
+        self.is_hybrid = falls_back or settings.escalate_below is not None  # any turn may become the chat model's
         self.clock, self.log = Clock(), log or CallLog()
         self.background = Background()
         self.registry, self._seed, self.key_variables = registry, seed, registry.key_variables
@@ -72,7 +89,7 @@ class ModelClient:
         if self._wire is not None:
             endpoints["decision"] = self._wire.endpoint(settings, os.environ).with_headers(settings, os.environ)
         needed = tuple(endpoints)
-        if not self.decides or settings.escalate_below is not None:
+        if not self.decides or self.is_hybrid:
             needed += ("chat",)
         try:
             endpoint = chat.endpoint(self.chat_settings, os.environ, needs_model=not app_names_model)
@@ -86,6 +103,7 @@ class ModelClient:
         self.transport = RecordedTransport(
             self.connection, cache(self._settings_of), self.clock, self.log, cost_limit, run or RunState()
         )
+        self.fallback = Fallback(settings, self.transport) if falls_back else None
 
     def load(self) -> None:
         """Do what is slow, and what can fail, before the clock starts."""
@@ -123,6 +141,19 @@ class ModelClient:
         advice = f"Set {lacks}." if lacks else "Its cassette was recorded without one; run it with --s1a-http=record."
         raise NotApplicable(f'"{self.settings.name}" needs a chat model for this turn ({purpose}). {advice}')
 
+    @contextmanager
+    def turn(self, *, may_fall_back: bool = True) -> Iterator[DecisionTurn]:
+        """Gathers what `ask` does in the block. There, and only there, it raises FellBack under `on_error = "chat"`."""
+        turn = DecisionTurn(self, self.fallback if may_fall_back else None)
+        token, is_whole = _turn.set(turn), False
+        try:
+            yield turn
+            is_whole = True
+        finally:
+            _turn.reset(token)
+            if turn.fallback is not None:
+                turn.fallback.end(turn, is_whole=is_whole)
+
     async def ask(
         self,
         state: Any,
@@ -136,11 +167,36 @@ class ModelClient:
         """Put `questions` to the decision model in one request. `rule` gives the keys if that model is the rule."""
         if not self.decides:
             raise NotApplicable(f'"{self.settings.name}" is a chat model, and this needs a decision model.')
-        state = _as_state(state)
-        if (wire := self._wire) is None:
-            return await self._ask_here(state, questions, purpose, rule, heads)
-        body, read = self._decision_body(state, questions), partial(wire.read_answers, questions)
-        return Reply(*await self.transport.request("decision", body, read, purpose=purpose, retries=retries))
+        state, turn = _as_state(state), _turn.get()
+        if turn is None or turn.owner is not self:
+            turn = DecisionTurn(self, None)
+        try:
+            if self._wire is not None:
+                reply = await self._ask_hosted(turn, state, questions, purpose, retries)
+            elif turn.fallback is None:
+                reply = await self._ask_here(state, questions, purpose, rule, heads, self.log)
+            else:
+                asked = {"state": state, "questions": {name: one.to_wire() for name, one in questions.items()}}
+                send = partial(self._ask_here, state, questions, purpose, rule, heads)
+                reply = await turn.fallback.ask_here(turn, asked, send, forward.busy_seconds(self.backend))
+        except ModelError as error:
+            turn.calls += error.calls
+            raise
+        turn.calls += reply.calls
+        turn.certainty = min([turn.certainty, *(answer.top for answer in reply.answers.values())])
+        return reply
+
+    async def _ask_hosted(
+        self, turn: DecisionTurn, state: Any, questions: Mapping[str, Question], purpose: str, retries: bool
+    ) -> Reply:
+        assert self._wire is not None
+        body, read = self._decision_body(state, questions), partial(self._wire.read_answers, questions)
+        retries = retries and turn.fallback is None
+
+        async def send(transport: RecordedTransport) -> Reply:
+            return Reply(*await transport.request("decision", body, read, purpose=purpose, retries=retries))
+
+        return await (turn.fallback.ask_hosted(turn, body, send) if turn.fallback else send(self.transport))
 
     def has_recorded(self, state: Any, questions: Mapping[str, Question], chat_request: Mapping[str, Any]) -> bool:
         """Whether the cassette holds this question, as it is put to a decision model or to a chat model."""
@@ -167,10 +223,21 @@ class ModelClient:
         return answer.top < (self.settings.escalate_below or 0)
 
     async def chat(
-        self, request: Mapping[str, Any], *, purpose: str, retries: bool = True, forced: bool = False
+        self,
+        request: Mapping[str, Any],
+        *,
+        purpose: str,
+        retries: bool = True,
+        forced: bool = False,
+        stream: Stream | None = None,
     ) -> Answered[dict[str, Any]]:
         """`forced` says that the request's tool_choice is ours, and may be stepped down to what the server takes."""
-        sender = ChatSender(self.transport, self._chat_request(request, purpose), forced=forced, app=app_request.get())
+        app = app_request.get()
+        if stream is not None:
+            request = {**request, "stream": True, "stream_options": {"include_usage": True}}
+            app = AppRequest(relay=stream.relay, has_relayed=stream.has_begun)
+        form = self._chat_request(request, purpose)
+        sender = ChatSender(self.transport, form, forced=forced, app=app, relays_forced=stream is not None)
         return await sender.send(purpose=purpose, retries=retries)
 
     async def _ask_here(
@@ -180,6 +247,7 @@ class ModelClient:
         purpose: str,
         rule: RuleCallback | None,
         heads: SiteHeads | None,
+        log: CallLog,
     ) -> Reply:
         name, backend = self.settings.name, self.backend.with_heads(heads) if heads else self.backend
         if self.is_rule and rule is None:
@@ -188,13 +256,13 @@ class ModelClient:
             if question.type not in getattr(backend, "types", QUESTION_TYPES):
                 raise NotApplicable(f'"{name}" answers no {question.type} questions.')
         wire = {name: question.to_wire() for name, question in questions.items()}
-        start, step = time.perf_counter(), self.log.step
+        start, step = time.perf_counter(), log.step
         reply = free_reply(name, {}) if self.settings.kind in BASELINES else None
 
         def entry(error: str | None = None) -> tuple[Call]:
             seconds = time.perf_counter() - start
             call = Call("decision", purpose, "local", seconds, 0.0 if background_call.get() else seconds, error=error)
-            return (enter(self.log, replace(call, step=step), reply, Price.of(self.settings, decides=True)),)
+            return (enter(log, replace(call, step=step), reply, Price.of(self.settings, decides=True)),)
 
         try:
             if rule is not None and self.is_rule:
@@ -215,6 +283,8 @@ class ModelClient:
     async def settle(self) -> None:
         """Let the calls in the background end, off the clock: they are billed, so they belong in the ledger."""
         await self.background.finish()
+        if any(call.source == "local" and call.error == LATE for call in self.log.calls):
+            await forward.becomes_free(self.settings.fallback_after)
         abandoned = any(call.source == "local" and call.error == CANCELLED for call in self.log.calls)
         if abandoned and not await forward.becomes_free(self.settings.deadline):
             raise SetupError(

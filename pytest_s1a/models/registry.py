@@ -45,6 +45,7 @@ _USED_BY = {
     **dict.fromkeys(("url", "key_env", "retries", "stand_in", "body", "headers", "header_env"), HOSTED),
     **dict.fromkeys(("revision", "subfolder", "window"), tuple(_WITH_WEIGHTS)),
     **dict.fromkeys(("chat", "copy_arguments", "sites", "templates"), _DECIDING),
+    **dict.fromkeys(("on_error", "fallback_after"), (JEV, OPENAI_DECISIONS, *_WITH_WEIGHTS)),
     "heads": (EMBED,),
     "model": (*HOSTED, *_WITH_WEIGHTS),
     "device": (HF, LAYA, CUA),
@@ -137,6 +138,8 @@ class Registry:
             for key in (key for key in own if kind not in _USED_BY.get(key, (kind,))):
                 hint = "; what a request should carry goes into body" if key == "options" and kind in HOSTED else ""
                 yield f"{where}: {key} has no effect on a model of kind {kind}{hint}"
+        if "fallback_after" in own and settings.on_error == "raise":
+            yield f'{where}: fallback_after has no effect with on_error = "raise"'
         plain = self._tables.get(kind, {})
         is_twin = not {"extends", "url", "model"} & own.keys() and plain.get("kind", kind) == kind
         if is_twin and (missed := [key for key in _FOLLOWED if key in plain and key not in own]):
@@ -173,7 +176,7 @@ class Registry:
             raise SetupError(f'"{settings.name}" is no decision model that runs in this process. These are: {able}.')
         # A hybrid shares its weights with the plain model.
         plain = replace(settings, name="", chat="", escalate_below=None, copy_arguments=False)
-        key = factory, repr(replace(plain, sites={}, templates=[], heads=None))
+        key = factory, repr(replace(plain, sites={}, templates=[], heads=None, on_error=None, fallback_after=0.0))
         if key not in _loaded:
             try:
                 _loaded[key] = factory(settings)

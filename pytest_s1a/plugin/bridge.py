@@ -28,7 +28,7 @@ from pytest_s1a.storage import provenance, saved
 _PREFIX = "s1a::"
 _DEPTH = 6  # down to the list of a row's episodes, which then take one line each
 _COMMIT_KEYS = ("id", "time", "author_time", "dirty", "branch")
-_ASKS_FOR_ITS_TABLE = ("compare", "save", "autosave", "json", "histogram", "columns", "verbose", "enable", "time_unit")
+_ASKS_FOR_ITS_TABLE = ("histogram", "columns", "verbose", "enable", "time_unit")
 
 
 def time_limits(config: pytest.Config) -> list[Margin]:
@@ -106,7 +106,8 @@ class BenchmarkAdapter:
         found = [f"{name}: {why}" for name, why in session.performance_regressions]
         session.performance_regressions, session.compare_fail = [], []
         # Its table is twice as wide as a terminal, and ours has the seconds too.
-        if not self.other_benchmarks and not any(self._asked(name) for name in _ASKS_FOR_ITS_TABLE):
+        is_asked = session.group_by != "group" or any(map(self._asked, _ASKS_FOR_ITS_TABLE))
+        if not self.other_benchmarks and not is_asked:
             session.groups = None
         return found
 

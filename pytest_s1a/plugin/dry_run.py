@@ -82,7 +82,7 @@ def _may_chat(planned: Planned, client: ModelClient) -> bool:
     has_other_turns = bool(
         {"browse", "run_agent", "run_app"} & set(planned.benchmark.verbs) or planned.setup.settings.get("rethink")
     )
-    return not client.decides or client.settings.escalate_below is not None or has_other_turns
+    return not client.decides or client.is_hybrid or has_other_turns
 
 
 def _calls_per_episode(planned: Planned) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import signal
@@ -12,6 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import psutil
 import pytest
 
 from pytest_s1a.core.errors import SetupError
@@ -22,19 +24,25 @@ _WATCH_SECONDS = 0.5
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--events-file", type=Path, help="append what happens to this file, a JSON object a line")
+    parser.addoption("--starter-pid", type=int, help="stop when this process has ended")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     if config.option.events_file and not hasattr(config, "workerinput"):
         config.pluginmanager.register(_Events(config), "s1a-events")
-        threading.Thread(target=_stop_when_orphaned, args=[os.getppid()], daemon=True).start()
+        threading.Thread(target=_stop_when_orphaned, args=[config.option.starter_pid], daemon=True).start()
 
 
-def _stop_when_orphaned(parent: int) -> None:
-    """A run whose command was killed mustn't go on paying for calls."""
-    while os.getppid() == parent:
-        time.sleep(_WATCH_SECONDS)
-    os.kill(os.getpid(), signal.SIGINT)
+def _stop_when_orphaned(starter_pid: int) -> None:
+    """A run whose command was killed mustn't go on paying for calls.
+
+    The parent's id says nothing on Windows: it never changes there, and may be that of a launcher.
+    """
+    with contextlib.suppress(psutil.NoSuchProcess):
+        starter = psutil.Process(starter_pid)
+        while starter.is_running() and starter.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(_WATCH_SECONDS)
+    os.kill(os.getpid(), signal.SIGINT)  # on Windows this ends the process at once; the journals keep what was paid for
 
 
 class _Events:

@@ -21,6 +21,8 @@ class RunOptions(NamedTuple):
     cassettes: Path
     prune: bool
     results: Path
+    keep: int | None
+    compact: bool
     json: Path | None
     html: Path | None
     compare_fail: tuple[str, ...]
@@ -70,6 +72,8 @@ def run_options(config: pytest.Config) -> RunOptions:
         cassettes=path(option.s1a_cassettes) or cassettes,
         prune=option.s1a_prune,
         results=results,
+        keep=option.s1a_keep,
+        compact=option.s1a_compact,
         json=path(option.s1a_json),
         html=path(option.s1a_html),
         compare_fail=tuple(option.s1a_compare_fail or ()),

@@ -57,7 +57,8 @@ class Reporting:
         self._config = config
         self._options = options = run_options(config)
         self._gating = gating = Gating(config, options)
-        self._recorder = RunRecorder(options.root, options.results, gating.models)
+        self._recorder = RunRecorder(options, gating.models)
+        config.add_cleanup(self._recorder.close)
         self._benchmarks = BenchmarkAdapter(config, gating.baseline)
         self._output = RunOutput(gating.baseline, gating.against)
         config.pluginmanager.register(self._benchmarks, f"{_NAME}-benchmarks")
@@ -129,6 +130,8 @@ class Reporting:
             return
         self._output.problems += filter(None, [self._recorder.disk_error, *self._benchmarks.problems])
         self._output.write(self._options, tests_passed=session.exitstatus == pytest.ExitCode.OK)
+        if not _stopped_by(session):
+            self._output.remarks += self._recorder.remove_older_runs()
         if self._output.failed and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 

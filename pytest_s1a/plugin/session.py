@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Generator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_s1a.core.episode import episode_text
 from pytest_s1a.core.errors import NotApplicable, S1AError, SetupError
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.plugin.names import SESSION_PLUGIN, STOPPED
@@ -47,6 +47,7 @@ class Session:
     def _registry(self) -> Registry:
         registry = self.selection.registry()
         registry.root = self.options.root
+        registry.settings = cache(registry.settings)  # type: ignore[method-assign]  # every episode asks again
         return registry
 
     def runner(self, item: pytest.Item) -> EpisodeRunner:
@@ -124,9 +125,10 @@ class Session:
         elif episode is None and call.when == "call" and report.passed:
             _fail(report, "the test played no episode. Call play, browse, evaluate, run_agent, run_app or audit in it.")
 
-        if episode is not None:
+        if episode is not None and (call.when == "call" or not report.passed):  # a fixture may have played it
+            item.stash[_runner].episode = None  # the controller makes its own copy, and a large one takes many MB
             # As ASCII text: xdist can't send a subclass of str or float, such as numpy's, nor half of a character.
-            return {"episode": json.dumps(episode.to_json(), default=str)}
+            return {"episode": episode_text(episode)}
         if report.skipped and isinstance(report.longrepr, tuple):
             return {"skipped": report.longrepr[2].removeprefix("Skipped: ")}
         return {} if report.passed else {"failed": str(error or report.longrepr)}

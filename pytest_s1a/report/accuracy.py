@@ -23,7 +23,7 @@ def lines(figures: Mapping[str, Any]) -> list[str]:
 def _accuracy_line(figures: Mapping[str, Any]) -> str:
     line = (
         f"accuracy {figures['accuracy']:.1%} ({figures['correct']}/{figures['decisions']}), "
-        f"constant baseline {figures['constant_baseline']:.1%}"
+        f"against {figures['constant_baseline']:.1%} for a constant answer"
     )
     if figures["unanswered"]:
         line += f"; {figures['unanswered']} without an answer"

@@ -7,7 +7,7 @@ from typing import Any
 
 from pytest_s1a.analysis.answer import Conclusion, conclusions
 from pytest_s1a.analysis.rows import Row, model_name, task_name
-from pytest_s1a.analysis.statistics import ratio
+from pytest_s1a.analysis.statistics import MIN_SAMPLES, ratio
 from pytest_s1a.core.text import printable
 from pytest_s1a.report import escalation, layout
 from pytest_s1a.report.notes import plural
@@ -32,6 +32,9 @@ def _sentence(found: Conclusion) -> str:
         return f"there is no verdict on {own} against {chat}: its decision model was never asked"
     if found.finding == "chat unanswered":
         return f"there is no verdict on {own}: {chat} {silent}, so fix that and run again"
+    fell_back = f"it fell back to the chat model on {found.fell_back:,} of {samples}"
+    if found.finding == "fell back":
+        return f"there is no verdict on {own} against {chat}: {fell_back}, so fix that and run again"
 
     if found.finding == "too early":
         parts = [f"it is too early to tell whether {own} is better or worse than {chat}: {_difference(found)}"]
@@ -41,8 +44,11 @@ def _sentence(found: Conclusion) -> str:
         parts.append(f"that is although {model_name(found.versus.first)} {silent}")
     if found.unanswered:
         parts.append(f"it gave no answer on {found.unanswered:,} of them, which count against it")
+    if found.fell_back:
+        parts.append(fell_back)
     # A failure is quick or slow, and free, for reasons that say nothing about the model.
-    if not (found.unanswered or found.chat_unanswered):
+    # Among a few samples, a framework's slow first call would make whichever model plays second look faster.
+    if not (found.unanswered or found.chat_unanswered or found.row.fallbacks) and found.versus.samples >= MIN_SAMPLES:
         pace = times(found.versus.speedup, "slower", "as fast", "faster") or "of unknown speed"
         parts.append(f"it is {pace}{_price(found)}")
     if not (found.row.finished and found.versus.first.finished):

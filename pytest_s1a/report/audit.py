@@ -40,7 +40,7 @@ def answer(audit: Audit) -> str:
     if audit.model is None:
         dollars = "" if audit.decidable.dollars is None else f", and {gain(audit.decidable.dollars)} of the dollars,"
         share = gain(audit.decidable.calls)
-        return f"{share} of your {calls}{dollars} are decidable: the router could give their answers."
+        return f"{share} of your {calls}{dollars} are decidable: a perfect decision model could answer them."
     start, margin, found = "INCOMPLETE: " * bool(audit.error), f"{100 * audit.margin:g}%", audit.replaceable
     if not audit.switched_on:
         return (
@@ -106,17 +106,18 @@ def _warnings(site: SiteAudit) -> Iterator[str]:
 
 def _method(audit: Audit) -> Iterator[str]:
     if audit.model is None:
-        yield "No model was asked."
+        advice = " Leave out --dry-run to see how many a real one can take." if audit.decidable.calls else ""
+        yield f"No model was asked.{advice}"
         return
     if learned := [site for site in audit.sites if site.is_learned]:
         where = "" if len(learned) == sum(bool(site.asked) for site in audit.sites) else f" for {_names(learned)}"
-        yield f"The figures{where} are learned ones: each call was judged by a head fitted on other conversations."
+        yield f"The model learnt from your data{where}. Each call was judged without learning from its conversation."
     if (count := len(audit.switched_on)) > 1 and not audit.sites[0].is_held:
         yield f"Each of the {count} thresholds holds with 95% confidence on its own, not all of them at once."
     if audit.replaceable.dollars is not None and any(site.kind == "tools" for site in audit.switched_on):
         yield "With prompt caching the saving is smaller: the next chat call pays for what a replaced one had cached."
     if any(site.asked and not site.is_table for site in audit.sites):
-        yield "Agreement with a log isn't accuracy, and says nothing of what follows a changed turn: use run_app."
+        yield "Agreement with a log isn't accuracy. To measure whole tasks, benchmark your agent with run_app."
 
 
 def _names(sites: list[SiteAudit]) -> str:

@@ -146,8 +146,8 @@ def _change_text(change: Change, row: Row) -> str:
         return f"{start}, with the same moves"
     step, old, new = change.departure.step, change.departure.before, change.departure.after
     if old and new and old.key == new.key:
-        return f"{start}, departs at step {step}: the model saw something else"
-    elsewhere = ", having seen something else" if old and new and old.seen != new.seen else ""
+        return f"{start}, departs at step {step}: the same choice, on other input"
+    elsewhere = ", on other input" if old and new and old.seen != new.seen else ""
     return f"{start}, departs at step {step}: {_move_text(old)} -> {_move_text(new)}{elsewhere}"
 
 

@@ -32,8 +32,10 @@ def notes(row: Row) -> list[str]:
             f"{plural(len(errors), 'error')}, counted in every figure; "
             f"seed {errors[0].seed}: {errors[0].error or 'no message'}"
         )
-    if row.unanswered:
-        found.append(f"{len(row.unanswered):,} of {len(row.samples):,} samples unanswered: a failed call decided them")
+    if unanswered := row.unanswered - row.fell_back:
+        found.append(f"{len(unanswered):,} of {len(row.samples):,} samples unanswered: a failed call decided them")
+    if row.fallbacks:
+        found.append(_fallbacks(row))
     if ends := [f"{count} {_ENDS[status]}" for status, count in row.statuses.items() if status in _ENDS]:
         found.append(f"episodes: {', '.join(ends)}")
     if row.cut:
@@ -52,6 +54,17 @@ def notes(row: Row) -> list[str]:
     found += [f"{name} is known for {n} of {row.episodes} episodes" for name, n in reported.items() if n < row.episodes]
     found += dict.fromkeys(note for outcome in row.outcomes for note in outcome.notes)
     return [printable(note) for note in found]
+
+
+def _fallbacks(row: Row) -> str:
+    causes = ", ".join(f"{count:,} {cause.replace('_', ' ')}" for cause, count in row.fallbacks.items())
+    recorded = any(outcome.fallbacks and outcome.cassette for outcome in row.outcomes)
+    return (
+        f"{plural(sum(row.fallbacks.values()), 'turn')} fell back to the chat model ({causes}), so the score of "
+        f"{len(row.fell_back):,} of {len(row.samples):,} samples is not this model's own"
+        + "; the cassettes repeat that until you run --s1a-http=record"
+        * recorded
+    )
 
 
 def shortfalls(row: Row) -> list[str]:

@@ -49,6 +49,8 @@ def summary_json(row: Row) -> dict[str, Any]:
         "finished": row.finished,
         "errors": row.errors,
         "unanswered": len(row.unanswered),
+        "fallbacks": sum(row.fallbacks.values()),
+        "fallback_causes": row.fallbacks,
         "deselected": len(row.deselected),
         "statuses": row.statuses,
         "n": len(row.samples),

@@ -23,8 +23,10 @@ _VERSUS_HEAD = ("against", "score diff", "95% interval", "speed-up", "cost ratio
 _LEGEND = "N: samples. Seconds, steps, dollars: means per episode. ms: the median decision."
 _MORE = "-v adds each row's metrics."
 _IN_ACCURACY_LINES = ("accuracy", "constant_baseline", "brier", "ece", "ece_noise_floor")
-_FAULT_COUNTERS = ("invalid_keys", "invalid_calls", "extra_acts")  # news only when they aren't 0
-_MANY_METRICS = 12
+_FAULTS = {  # metrics that are news when they aren't 0
+    "invalid_keys": "picks of an option that wasn't offered",
+    "invalid_calls": "tool calls that couldn't be carried out",
+}
 _CSV_KEYS = (
     *("scenario", "variant", "model", "answered_by", "source", "answers", "finished", "episodes", "planned"),
     *("n", "data_size", "errors", "score", "score_low", "score_high", "seconds", "steps", "decision_ms_p50"),
@@ -53,7 +55,7 @@ def terminal(rows: Sequence[Row], width: int, against: str | None = None, *, ver
     return [*lines, "", *details] if lines and details else lines + details
 
 
-def markdown(rows: Sequence[Row], against: str | None = None) -> list[str]:
+def markdown(rows: Sequence[Row], against: str | None = None, *, verbose: bool = False) -> list[str]:
     played = [row for row in rows if row.played]
     compared = [versus(row, rows, against) for row in played]
     extra = _VERSUS_HEAD if any(compared) else ()
@@ -66,7 +68,7 @@ def markdown(rows: Sequence[Row], against: str | None = None) -> list[str]:
         lines += layout.markdown_table(table, _text_columns(table[0]))
         lines += ["", " ".join(_footnotes(played)), ""]
     for row in rows:
-        if details := [*notes.notes(row), *filter(None, [_main_metrics(row)])]:
+        if details := [*notes.notes(row), *filter(None, [_metrics(row.metrics) if verbose else _faults(row)])]:
             lines.append(f"- **{layout.markdown_text(row_name(row))}**: {layout.markdown_text('; '.join(details))}")
     return lines
 
@@ -206,9 +208,7 @@ def _detail_lines(row: Row, rows: Sequence[Row], width: int, verbose: bool) -> l
         metrics = _metrics({n: v for n, v in row.metrics.items() if not (figures and n in _IN_ACCURACY_LINES)})
         details += filter(None, ["; ".join(filter(None, [metrics, headline])), *study])
     else:
-        details += filter(
-            None, [_metrics({name: row.metrics[name] for name in _FAULT_COUNTERS if row.metrics.get(name)})]
-        )
+        details += filter(None, [_faults(row)])
         if figures and not is_baseline(row):
             if figures["unanswered"] or figures["escalated"] or figures["accuracy"] <= figures["constant_baseline"] < 1:
                 details.append(headline)
@@ -222,14 +222,9 @@ def _detail_lines(row: Row, rows: Sequence[Row], width: int, verbose: bool) -> l
     return [*layout.wrap(f"{row_name(row)}:", width), *indented]
 
 
-def _main_metrics(row: Row) -> str:
-    """Of many metrics, those that the scenario gives a direction are the ones that matter."""
-    metrics = {name: value for name, value in row.metrics.items() if value or name not in _FAULT_COUNTERS}
-    if len(metrics) <= _MANY_METRICS or not row.conditions.directions:
-        return _metrics(metrics)
-    shown = {name: value for name, value in metrics.items() if name in row.conditions.directions and value is not None}
-    rest = f"and {len(metrics) - len(shown)} more in the JSON" if len(shown) < len(metrics) else ""
-    return ", ".join(filter(None, [_metrics(shown), rest]))
+def _faults(row: Row) -> str:
+    found = [f"{number(count)} {words}" for name, words in _FAULTS.items() if (count := row.metrics.get(name))]
+    return f"in the average episode: {', '.join(found)}" if found else ""
 
 
 def _metrics(metrics: Mapping[str, float | None]) -> str:

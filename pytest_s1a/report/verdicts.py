@@ -136,7 +136,9 @@ def _reference(pair: Pair) -> str:
 def _unanswered(pair: Pair) -> str:
     sides = pair.sides
     counts = {_reference(pair): len(sides.open(sides.before)), "this row": len(sides.open(sides.after))}
-    return " and ".join(f"{who} left {notes.plural(n, 'sample')} unanswered" for who, n in counts.items() if n)
+    gaps = " and ".join(f"{who} left {notes.plural(n, 'sample')} unanswered" for who, n in counts.items() if n)
+    fell_back = sum(len(sides.open(row) & row.fell_back) for row in (sides.before, sides.after))
+    return f"{gaps} ({fell_back:,} by falling back to the chat model)" if fell_back else gaps
 
 
 def _covers_little(pair: Pair) -> str:

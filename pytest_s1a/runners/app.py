@@ -13,7 +13,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from pytest_s1a.core import runtime, skipping
+from pytest_s1a.core import runtime, skipping, wires
 from pytest_s1a.core.errors import HarnessError, SetupError
 from pytest_s1a.core.text import printable, shown
 from pytest_s1a.runners.app_loop import AppLoop
@@ -132,6 +132,23 @@ def _warm_up() -> None:
         if loaded in sys.modules:
             with suppress(ImportError):
                 import_module(module)
+    _warm_up_sdk()
+
+
+@cache
+def _warm_up_sdk() -> None:
+    """OpenAI's SDK loads its HTTP stack with its first client, and builds a reply's classes at its first reply."""
+    import openai
+    from openai.types.chat import ChatCompletion
+    from openai.types.responses import Response
+
+    with suppress(ImportError), openai.OpenAI(api_key="unused") as client:  # a SOCKS proxy needs another package
+        _ = client.chat.completions, client.responses
+    call = {"id": "1", "type": "function", "function": {"name": "tool", "arguments": "{}"}}
+    message = {"role": "assistant", "content": "text", "tool_calls": [call]}
+    completion = {"choices": [{"index": 0, "message": message, "finish_reason": "tool_calls"}]}
+    ChatCompletion.construct(**completion)
+    Response.construct(**wires.to_response(completion, {}))
 
 
 @contextmanager

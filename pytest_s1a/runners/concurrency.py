@@ -7,37 +7,59 @@ import math
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
+from statistics import median
 from typing import TypeVar
 
 from pytest_s1a.core import skipping
-from pytest_s1a.core.episode import Call
+from pytest_s1a.core.episode import Call, Role
 from pytest_s1a.models.client import ModelClient
+from pytest_s1a.runners import progress
 from pytest_s1a.transport.call_log import CallLog
+from pytest_s1a.transport.overlap import Overlap
 
 T = TypeVar("T")
 
 _ROUNDS_BEFORE_GROWING = 10  # after a 429: each further one uses up a request's retries
+_SPREAD = 0.6  # of an even spacing; the rest is room to catch up, and for timers that round up
+_MAX_GAP_SECONDS = 0.005  # well over the CPU time of a call
+_QUEUED_RATIO, _QUEUED_SECONDS = 2, 0.1  # both are beyond what calls of one kind usually differ by
+_ONE_AT_A_TIME = (
+    "calls go one at a time; --s1a-concurrency=32, or --concurrency 32 of an s1a command, keeps several in flight"
+)
 
 
 class _Window:
-    """How many jobs may be in flight. It starts at one, so that a wrong key or a price shows before many calls go."""
+    """How many jobs may be in flight: one until an answer has come, so that a wrong key or a price shows first."""
 
-    def __init__(self, log: CallLog, most: int) -> None:
-        self.size, self._most, self._log = 1, most, log
-        self._read, self._calm, self._was_limited = len(log.calls), 0, False
+    def __init__(self, log: CallLog, most: int, overlap: Overlap) -> None:
+        self.size, self._most, self._log, self._overlap = 1, most, log, overlap
+        self._read, self._ended, self._calm, self._was_limited = len(log.calls), 0, 0, False
+        self._quickest = math.inf  # of the live answers
 
-    def update(self, in_flight: int) -> None:
-        """Call it when a job has ended, with the number that were in flight until then."""
+    @property
+    def gap(self) -> float:
+        """The least time between two starts. Calls that set out together come back together, and the wait for each
+        other's turn on the event loop would count as their latency."""
+        return min(_SPREAD * self._quickest / self._most, _MAX_GAP_SECONDS) if self._quickest < math.inf else 0.0
+
+    def update(self, in_flight: int, ended: int) -> None:
+        """`in_flight` includes the jobs that have `ended` since the last update."""
         new = list(islice(reversed(self._log.calls), len(self._log.calls) - self._read))
-        self._read += len(new)
+        self._read, self._ended = self._read + len(new), self._ended + ended
+        answers = [call for call in new if not call.error]
+        self._quickest = min([self._quickest, *(call.seconds for call in answers if call.source == "live")])
         if any(call.source == "live" and (call.error or "").startswith("HTTP 429") for call in new):
             if in_flight <= self.size:  # else these are from before it was last halved
                 self.size = max(1, self.size // 2)
+            if self._ended < self._most:  # it has only just opened, perhaps far too wide
+                self.size = int(min(self.size, self._overlap.room))
             self._calm, self._was_limited = 0, True
-            return
-        self._calm += 1
-        if not self._was_limited or self._calm >= _ROUNDS_BEFORE_GROWING * self.size:
-            self.size, self._calm = min(self.size + 1, self._most), 0
+        elif self._was_limited:
+            self._calm += ended
+            if self._calm >= _ROUNDS_BEFORE_GROWING * self.size:
+                self.size, self._calm = min(self.size + 1, self._most), 0
+        else:
+            self.size = self._most if answers else min(self.size + ended, self._most)
 
 
 async def run_each(client: ModelClient, jobs: Iterable[T], work: Callable[[T], Awaitable[None]], most: int) -> None:
@@ -46,38 +68,75 @@ async def run_each(client: ModelClient, jobs: Iterable[T], work: Callable[[T], A
         for job in jobs:
             await work(job)
         return
-    window, flying = _Window(client.log, most), set[asyncio.Future[None]]()
+    overlap = client.transport.overlap = Overlap()
+    window, flying = _Window(client.log, most, overlap), set[asyncio.Future[None]]()
     errors: list[BaseException] = []
+    one_ended = asyncio.Event()  # asyncio.wait would subscribe to every task anew, for each one that ends
 
-    async def one_ends() -> None:
-        ended, _ = await asyncio.wait(flying, return_when=asyncio.FIRST_COMPLETED)
-        for task in ended:
-            window.update(len(flying))
-            flying.remove(task)
-            errors.extend([error] if (error := task.exception()) else [])
+    def take_ended() -> None:
+        one_ended.clear()
+        ended = [task for task in flying if task.done()]
+        window.update(len(flying), len(ended))
+        flying.difference_update(ended)
+        errors.extend(error for task in ended if (error := task.exception()))
 
     try:
         for job in jobs:
-            flying.add(asyncio.ensure_future(work(job)))
-            while len(flying) >= window.size:
-                await one_ends()
+            flying.add(started := asyncio.ensure_future(work(job)))
+            started.add_done_callback(lambda _: one_ended.set())
+            if gap := window.gap:
+                await asyncio.sleep(gap)
+                take_ended()
+            while (len(flying) >= window.size or overlap.held_back) and not errors:
+                await one_ended.wait()
+                take_ended()
             if errors:
                 break
         while flying:
-            await one_ends()
+            await one_ended.wait()
+            take_ended()
     finally:
         for task in flying:
             task.cancel()
         await asyncio.gather(*flying, return_exceptions=True)
+        client.transport.overlap = None
     if errors:
         raise errors[0]
     one_by_one = math.fsum(max(call.seconds, call.waited) for call in client.log.calls)
     await skipping.sleep(max(one_by_one - client.clock.now(), 0.0))
 
 
-def in_flight(client: ModelClient, wanted: int) -> int:
+def in_flight(client: ModelClient, wanted: int, role: Role = "decision") -> int:
     """A model in this process answers one request at a time, and its queue would count as its latency."""
-    return 1 if client.is_rule or client.backend is not None else wanted
+    return 1 if role == "decision" and (client.is_rule or client.backend is not None) else wanted
+
+
+def advice_on(client: ModelClient, wanted: int, role: Role = "decision") -> str | None:
+    """For a run that could have several calls in flight, and wasn't asked to."""
+    return _ONE_AT_A_TIME if wanted == 1 and in_flight(client, 2, role) > 1 else None
+
+
+def advice_after(client: ModelClient, wanted: int, role: Role = "decision") -> list[str]:
+    if in_flight(client, wanted, role) > 1:
+        return _signs_of_a_queue(client.log.calls)
+    live_seconds = math.fsum(call.seconds for call in client.log.calls if call.source == "live")
+    return [advice] if (advice := advice_on(client, wanted, role)) and live_seconds >= progress.LONG_SECONDS else []
+
+
+def _signs_of_a_queue(calls: Sequence[Call]) -> list[str]:
+    """A server that takes one call at a time, as local ones do, makes each seem as slow as all in flight together.
+
+    The first two calls met no queue, and one of them may have met a cold server.
+    """
+    notes = []
+    for role in sorted({call.role for call in calls}):
+        seconds = [call.seconds for call in calls if call.role == role and call.source != "local" and not call.error]
+        if seconds and (usual := median(seconds)) > _QUEUED_RATIO * (first := min(seconds[:2])) + _QUEUED_SECONDS:
+            notes.append(
+                f"a {role} call took {usual * 1000:,.0f} ms, and {first * 1000:,.0f} ms at first: if the server "
+                "queues calls, its seconds and any speed-up over it are too high; time it with one call in flight"
+            )
+    return notes
 
 
 def number_steps(log: CallLog, steps: Iterable[Sequence[Call]]) -> None:

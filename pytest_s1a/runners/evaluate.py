@@ -24,7 +24,7 @@ from pytest_s1a.data.formats import CaseFile
 from pytest_s1a.runners import case_metrics as metrics
 from pytest_s1a.runners.case_metrics import Result
 from pytest_s1a.runners.case_protocol import FAILURES_IN_A_ROW, PASSES, Request, is_full, plan
-from pytest_s1a.runners.concurrency import in_flight, number_steps, run_each
+from pytest_s1a.runners.concurrency import advice_after, advice_on, in_flight, number_steps, run_each
 from pytest_s1a.runners.progress import progress
 from pytest_s1a.turns.asking import Decision, decide, is_recorded
 from pytest_s1a.turns.screening import pieces
@@ -38,9 +38,17 @@ _PURPOSES = {"warm-up": "warm-up", "measured": "decision", "order": "order"}
 
 
 async def evaluate(
-    builder: EpisodeBuilder, cases: Iterable[Case], *, rail: DecisionRail | None = None, concurrency: int = 1
+    builder: EpisodeBuilder,
+    cases: Iterable[Case],
+    *,
+    rail: DecisionRail | None = None,
+    concurrency: int = 1,
+    note: str | None = None,
 ) -> None:
-    """With `rail`, each state goes through that rail's question, thresholds and pieces, and "yes" means blocked."""
+    """With `rail`, each state goes through that rail's question, thresholds and pieces, and "yes" means blocked.
+
+    `note` is a caveat that stands beside the scores.
+    """
     builder.require_rule()
     screen = rail.screen if rail else None
     listed = _checked(cases, screen)
@@ -55,8 +63,12 @@ async def evaluate(
 
     # The full protocol measures the latency of one request at a time.
     most = 1 if full else in_flight(builder.client, concurrency)
+    title, advice = (
+        f"{builder.row.scenario} {builder.row.model}",
+        None if full else advice_on(builder.client, concurrency),
+    )
     try:
-        with progress(builder.terminal, f"{builder.row.scenario} {builder.row.model}", len(requests)) as advance:
+        with progress(builder.terminal, title, len(requests), advice) as advance:
             async with builder.playing("scenario" if full else None):
                 jobs = takewhile(lambda _: not run.has_given_up, enumerate(requests))
                 await run_each(builder.client, jobs, partial(run.ask, advance), most)
@@ -71,6 +83,8 @@ async def evaluate(
             builder.notes.append(f"up to {most} calls were in flight; the seconds are those of one after another")
         _conclude(builder, run.results, of_rail=screen is not None)
         builder.notes += cases.notes if isinstance(cases, CaseFile) else []
+        builder.notes += [str(note)] if note else []
+        builder.notes += [] if full else advice_after(builder.client, concurrency)
 
 
 class _Run:
@@ -80,6 +94,7 @@ class _Run:
         self._builder, self._screen, self._retries = builder, screen, retries
         self._sample_sizes = Counter(case.sample for case in cases)
         self._score = 0.0
+        self._shown_options: dict[int, dict[str, str | None]] = {}  # by the question's id: cases often share one
         self.results: list[Result] = []
         self.early: dict[int, Result] = {}  # by place: those that wait for an earlier request to end
         self.has_given_up, self._failures_in_a_row = False, 0
@@ -113,9 +128,12 @@ class _Run:
             return
         case, decision = result.request.case, result.decision
         self._score += result.right / (self._sample_sizes[case.sample] * len(self._sample_sizes))
+        if (options := self._shown_options.get(id(case.question))) is None:
+            options = {key: None if text is None else stringify(text) for key, text in case.question.options.items()}
+            self._shown_options[id(case.question)] = options
         step = Step(
             case.state,
-            {key: None if text is None else stringify(text) for key, text in case.question.options.items()},
+            options,
             decision.key,
             round(self._score, 10),
             by=decision.by,

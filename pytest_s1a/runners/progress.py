@@ -12,11 +12,17 @@ from pytest_s1a.core.text import printable
 # A replay is over sooner, and a bar that flashes by is only noise.
 QUIET_SECONDS = 2.0
 _REDRAW_SECONDS = 0.2
+LONG_SECONDS = 30.0  # of a run that is worth starting over in a faster way
 
 
 @contextmanager
-def progress(terminal: TextIO | None, title: str, total: int) -> Iterator[Callable[[], None]]:
-    """Yields the function to call after each request. It draws only then, so no thread runs beside a timed call."""
+def progress(
+    terminal: TextIO | None, title: str, total: int, advice: str | None = None
+) -> Iterator[Callable[[], None]]:
+    """Yields the function to call after each request. It draws only then, so no thread runs beside a timed call.
+
+    `advice` is shown above the bar if the run looks like a long one.
+    """
     if terminal is None:
         yield lambda: None
         return
@@ -36,7 +42,8 @@ def progress(terminal: TextIO | None, title: str, total: int) -> Iterator[Callab
         redirect_stderr=False,
     )
     task = bar.add_task(printable(title, 40), total=total)
-    next_draw = time.monotonic() + QUIET_SECONDS
+    started = time.monotonic()
+    next_draw = started + QUIET_SECONDS
 
     with ExitStack() as stack:
 
@@ -48,6 +55,8 @@ def progress(terminal: TextIO | None, title: str, total: int) -> Iterator[Callab
             next_draw = time.monotonic() + _REDRAW_SECONDS
             if not bar.live.is_started:
                 terminal.write("\n")  # the bar would wipe out pytest's unfinished line
+                if advice and (time.monotonic() - started) * total / bar.tasks[0].completed >= LONG_SECONDS:
+                    terminal.write(f"{advice}\n")
                 stack.enter_context(bar)
             bar.refresh()
 

@@ -13,9 +13,11 @@ from pytest_s1a.core.errors import HarnessError
 from pytest_s1a.core.scenario import turn_budget
 from pytest_s1a.core.text import printable, shown
 from pytest_s1a.core.values import is_number
+from pytest_s1a.models.client import Stream
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.turns.mapping import ANSWER, Mapper, conversation, options_of
 from pytest_s1a.turns.messages import read_message, read_turn
+from pytest_s1a.turns.record import TurnRecord
 from pytest_s1a.turns.router import Router
 from pytest_s1a.turns.turn import Delegate, Move, Plan, Turn
 
@@ -32,6 +34,7 @@ class SupervisedRouter(Router):
     def __init__(self, builder: EpisodeBuilder, mapper: Mapper) -> None:
         super().__init__(builder.client, mapper)
         self._builder = builder
+        self._may_fall_back = True  # `plan` checks for the chat model where the mapper doesn't
         self._task: asyncio.Task[Any] | None = None
         self.stopped = False
         self._decided = self._escalated = 0
@@ -66,9 +69,11 @@ class SupervisedRouter(Router):
             await self._stop(error)
         return plan
 
-    async def answer(self, plan: Plan, request: Mapping[str, Any]) -> dict[str, Any]:
+    async def reply(
+        self, plan: Plan, request: Mapping[str, Any], stream: Stream | None = None
+    ) -> tuple[dict[str, Any], TurnRecord]:
         try:
-            completion = await super().answer(plan, request)
+            completion, record = await super().reply(plan, request, stream)
         except Exception as error:
             await self._stop(error)
         self._decided += plan.choice is not None and not _is_escalation(plan)
@@ -85,7 +90,7 @@ class SupervisedRouter(Router):
         builder.steps += len(moves)
         if request.get("tools") or moves or self._user_turn or plan.choice or request.get("response_format"):
             self._record(read_turn(request), plan, moves or [Move(text=reply.text if self._user_turn else "")])
-        return completion
+        return completion, record
 
     def metrics(self) -> dict[str, float | None]:
         counts = {"decided_share": self._decided, "escalated_share": self._escalated, "chat_share": self.chat_turns}
@@ -108,6 +113,7 @@ class SupervisedRouter(Router):
         news = [replace(message, text=self._storable(message.text)) for message in turn.messages[last + 1 :]]
         choice, escalated = plan.choice, _is_escalation(plan)
         decided = None if escalated else choice
+        remark = f"fell back: {plan.cause}" if isinstance(plan, Delegate) and plan.cause else "escalated" * escalated
         for move in moves:
             arguments = self._storable(json.dumps(move.arguments, ensure_ascii=False)) if move.arguments else ""
             said = printable(arguments, _NOTE_LENGTH) or printable(self._storable(move.text), _REPLY_LENGTH)
@@ -118,7 +124,7 @@ class SupervisedRouter(Router):
                 self._builder.score,
                 by="decision" if decided else "chat",
                 probabilities=choice.probabilities if choice else None,
-                note="; ".join(filter(None, ["escalated" * escalated, said])) or None,
+                note="; ".join(filter(None, [remark, said])) or None,
             )
             self._builder.add_step(step)
 

@@ -5,15 +5,19 @@ from __future__ import annotations
 import asyncio
 import json
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from itertools import dropwhile
-from typing import Any, NamedTuple
+from typing import Any
 
 from pytest_s1a.core import wires
 from pytest_s1a.core.text import digest
+from pytest_s1a.core.wires import ids
 from pytest_s1a.models.hosted.app_request import AppRequest, app_request
+from pytest_s1a.servers.response_store import Item, ResponseStore
 from pytest_s1a.turns.router import Router
-from pytest_s1a.turns.turn import Move
+from pytest_s1a.turns.streaming import Piece, TextStream
+from pytest_s1a.turns.turn import Move, Plan
 
 # From here on a stream is held back: a client acts on it, and the router may yet refuse it.
 _CONSEQUENTIAL = re.compile(
@@ -21,34 +25,130 @@ _CONSEQUENTIAL = re.compile(
     r'|"finish_reason": ?"\w|"error": ?[{"]|^data: ?\[DONE\]',
     re.MULTILINE,
 )
+_HAS_TEXT = re.compile(r'"(content|delta|reasoning|reasoning_content|refusal)": ?"(?!(\s|\\[nrt])*")')
 _ONLY_USAGE = re.compile(r'"choices": ?\[\].*"usage": ?\{|"usage": ?\{.*"choices": ?\[\]')
-
-
-class _Stored(NamedTuple):
-    items: list[dict[str, Any]]  # all that its id stands for
-    is_providers: bool  # the chat model's server knows it too
+_KEPT_BY_PROVIDER = {"previous_response_id", "conversation"}
+_EPISODE_BYTES = 2**30  # an episode ends, and its score mustn't depend on what was forgotten
+_TEXTLESS: dict[str, Any] = {"messages": []}  # the router leaves it to the chat model
 
 
 class AppTurn:
-    """One request, and its reply as far as it has come. Any number of readers can follow it."""
+    """One request, and its reply as far as it has come. Any number of readers can follow it.
 
-    def __init__(self, body: dict[str, Any]) -> None:
-        self.body = body
+    Raises Refusal for a body that rests on what `store` has lost, and WireError for one that it can't read. One that
+    `is_served` by the proxy is then left for the provider to judge.
+    """
+
+    def __init__(self, body: dict[str, Any], store: ResponseStore, *, responses: bool, is_served: bool = False) -> None:
+        self.body, self._store = body, store
         self.task: asyncio.Task[dict[str, Any]]  # gives the whole reply
         self.was_delivered = False
-        self.sent: list[str] = []
+        sent: list[str] = []
+        self.sent, self.app = (
+            sent,
+            AppRequest(body if responses else None, is_served=is_served, has_relayed=lambda: bool(sent)),
+        )
         self.held: list[str] = []
+        self._holds_the_rest = False
+        self.history: list[Item] | None = None  # all of a Responses conversation before the reply, if that is known
+        try:
+            self.request = self._translate() if responses else _checked(body)  # on Chat Completions
+        except wires.WireError:
+            if not is_served:
+                raise
+            self.request, self.app.is_translated_whole = body, False
         self._news = asyncio.Event()
 
-    def relay(self, event: str) -> None:
-        if self.held or _CONSEQUENTIAL.search(event):
-            self.held.append(event)
-        elif self.sent or "data:" in event:  # a comment that keeps the line open mustn't rule out a retry
-            self.sent.append(event)
-            self._news.set()
+    @property
+    def to_decide(self) -> dict[str, Any]:
+        """What didn't survive the translation is more than a decision model could be shown."""
+        return self.request if self.app.is_translated_whole else _TEXTLESS
 
-    def wake(self, _: object) -> None:
-        self._news.set()
+    def _translate(self) -> dict[str, Any]:
+        body, app, previous = self.body, self.app, self.body.get("previous_response_id")
+        before = self._store.conversation(previous)
+        items = list(map(self._store.resolved, wires.input_items(body)))
+        translation = wires.chat_request({**body, "input": items}, before)
+        history = [*(before or ()), *items]
+        self.history = None if _KEPT_BY_PROVIDER.intersection(translation.lost) else history
+        app.is_translated_whole = not translation.lost
+        if ids.is_own(previous):
+            app.responses = {key: value for key, value in body.items() if key != "previous_response_id"}
+            items = history
+        if app.responses is not body or any(ids.is_own(item.get("id")) for item in items):
+            app.responses = {**(app.responses or {}), "input": list(map(_for_provider, items))}
+        return translation.request
+
+    def start(self, answer: Callable[[], Awaitable[dict[str, Any]]]) -> None:
+        """Run `answer` as the turn's task, with the chat model's stream coming here."""
+
+        async def run() -> dict[str, Any]:
+            self.app.relay = self.relay
+            try:
+                return await answer()
+            finally:
+                self.app.relay = None  # a cycle, which would keep the body until the next collection
+
+        self.task = asyncio.create_task(run())
+        self.task.add_done_callback(lambda _: self._news.set())
+
+    def reply_with(self, plan: Plan, completion: dict[str, Any], number: int) -> dict[str, Any]:
+        """The router's completion on the app's wire. `number` tells turns apart, since some servers repeat an id."""
+        was_decided = isinstance(plan, Move) or plan.tool is not None or plan.text_only
+        given = None if isinstance(plan, Move) else self.app.reply
+        if self.app.responses is None:
+            own_id = "chatcmpl-" + ids.DECIDED + digest(f"{completion.get('id')} {number}")[:24]
+            reply = {**completion, "id": own_id} if was_decided and not self.sent else completion
+        elif given is not None and _calls(wires.to_completion(given)) == _calls(completion):
+            reply = given
+        else:
+            reply = wires.to_response(
+                {**completion, "turn": number}, self.body, ids.DECIDED if was_decided else ids.OWN
+            )
+        self.keep(reply)
+        if self.body.get("stream"):
+            self.sent += self._rest_of_stream(reply)
+        return reply
+
+    def keep(self, response: dict[str, Any]) -> None:
+        if self.history is not None and self.body.get("store") is not False:
+            self._store.keep(response, self.history)
+
+    def rest_as_sent(self) -> list[str]:
+        """What has been held back of the provider's stream, without the usage that only we have asked for."""
+        return [event for event in self.held if self._wants_usage or not _ONLY_USAGE.search(event)]
+
+    @property
+    def _wants_usage(self) -> bool:
+        return self.app.responses is not None or bool((self.body.get("stream_options") or {}).get("include_usage"))
+
+    def _rest_of_stream(self, reply: dict[str, Any]) -> list[str]:
+        is_responses = self.app.responses is not None
+        if self.sent and _is_unchanged("".join(self.sent + self.held), reply, is_responses=is_responses):
+            return self.rest_as_sent()
+        if is_responses:
+            events = wires.response_events(reply)
+            return list(dropwhile(lambda event: self.sent and not _CONSEQUENTIAL.search(event), events))
+        if self.sent:
+            first, so_far = reply["choices"][0], TextStream()
+            so_far.relay("".join(self.sent))
+            text = so_far.rest_of(Piece(first["message"].get("content") or "", "")).content
+            rest = {"tool_calls": first["message"].get("tool_calls"), **({"content": text} if text else {})}
+            reply = {**reply, "choices": [{**first, "message": rest}]}
+        return wires.completion_events(reply, usage=self._wants_usage)
+
+    def relay(self, event: str) -> None:
+        if not (
+            self.sent or self.held or "data:" in event
+        ):  # a comment that keeps the line open mustn't rule out a retry
+            return
+        self.held.append(event)
+        self._holds_the_rest |= bool(_CONSEQUENTIAL.search(event))
+        # Until a stream has text, the proxy can still drop it and send the request as it came.
+        if not self._holds_the_rest and (self.sent or not self.app.is_served or _HAS_TEXT.search(event)):
+            self.sent += self.held
+            self.held.clear()
+            self._news.set()
 
     async def has_begun(self) -> None:
         while not (self.sent or self.task.done()):
@@ -67,28 +167,24 @@ class AppTurn:
 
 
 class AppTurns:
-    """The turns of one app. It keeps what `previous_response_id` refers to, since no provider saw a decided turn."""
+    """The turns of one episode of an app."""
 
     def __init__(self, router: Router) -> None:
-        self._router = router
-        self._responses: dict[str, _Stored] = {}
-        self._own_items: dict[str, dict[str, Any]] = {}
-        self._latest: dict[str, AppTurn] = {}  # by the digest of the request
+        self._router, self._store = router, ResponseStore(_EPISODE_BYTES)
+        self._undelivered: dict[str, AppTurn] = {}  # by the digest of the request
         self._tasks: set[asyncio.Task[Any]] = set()
         self._count = 0
 
     def start(self, body: dict[str, Any], *, responses: bool, is_retry: bool) -> AppTurn:
-        """An app that has given up waiting and tries again gets the turn that is under way. Raises WireError."""
+        """An app that has given up waiting and tries again gets the turn that is under way. Raises as AppTurn does."""
         key = digest(json.dumps(body))
-        if is_retry and (earlier := self._latest.get(key)) and not earlier.was_delivered:
-            return earlier
-        turn = AppTurn(body)
-        app = AppRequest(relay=turn.relay, has_relayed=lambda: bool(turn.sent))
-        request, history = self._translate(body, app) if responses else (_checked(body), [])
-        turn.task = asyncio.create_task(self._take(turn, app, request, history))
-        turn.task.add_done_callback(turn.wake)
+        self._undelivered = {key: turn for key, turn in self._undelivered.items() if not turn.was_delivered}
+        if is_retry and key in self._undelivered:
+            return self._undelivered[key]
+        turn = self._undelivered[key] = AppTurn(body, self._store, responses=responses)
+        turn.start(partial(self._take, turn))
         self._tasks.add(turn.task)
-        self._latest[key] = turn
+        turn.task.add_done_callback(self._tasks.discard)
         return turn
 
     async def close(self) -> None:
@@ -99,62 +195,12 @@ class AppTurns:
     async def finish(self) -> None:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _translate(self, body: dict[str, Any], app: AppRequest) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-        """The chat request, and the conversation's items up to this reply."""
-        before = self._responses.get(str(body.get("previous_response_id")))
-        given = wires.input_items(body)
-        items = [self._own_items.get(str(item.get("id")), item) if _is_reference(item) else item for item in given]
-        translation = wires.chat_request({**body, "input": items}, before.items if before else None)
-        history = [*(before.items if before else ()), *items]
-        app.responses, app.is_translated_whole = body, not translation.lost
-        if before and not before.is_providers:
-            app.responses = {key: value for key, value in body.items() if key != "previous_response_id"}
-            items = history
-        if app.responses is not body or any(str(item.get("id")) in self._own_items for item in items):
-            app.responses = {**app.responses, "input": [self._for_provider(item) for item in items]}
-        return translation.request, history
-
-    def _for_provider(self, item: dict[str, Any]) -> dict[str, Any]:
-        """It would look an id up, and not find one of ours."""
-        return {key: value for key, value in item.items() if key != "id" or str(value) not in self._own_items}
-
-    async def _take(
-        self, turn: AppTurn, app: AppRequest, request: dict[str, Any], history: list[dict[str, Any]]
-    ) -> dict[str, Any]:
-        # What didn't survive the translation is more than a decision model could be shown.
-        plan = await self._router.plan(request if app.is_translated_whole else {"messages": []})
-        app_request.set(app)
-        completion = await self._router.answer(plan, request)
+    async def _take(self, turn: AppTurn) -> dict[str, Any]:
+        plan = await self._router.plan(turn.to_decide)
+        app_request.set(turn.app)
+        completion = await self._router.answer(plan, turn.request)
         self._count += 1
-        reply = completion
-        if app.responses is not None:
-            reply = self._response(turn.body, completion, None if isinstance(plan, Move) else app.reply, history)
-        if turn.body.get("stream"):
-            turn.sent += self._rest_of_stream(turn, reply, is_responses=app.responses is not None)
-        return reply
-
-    def _response(
-        self, body: dict[str, Any], completion: dict[str, Any], given: Any, history: list[dict[str, Any]]
-    ) -> dict[str, Any]:
-        is_providers = given is not None and _calls(wires.to_completion(given)) == _calls(completion)
-        # Some servers give every reply the same id.
-        reply: dict[str, Any] = given if is_providers else wires.to_response({**completion, "turn": self._count}, body)
-        if not is_providers:
-            self._own_items |= {item["id"]: item for item in reply["output"]}
-        self._responses[str(reply.get("id"))] = _Stored([*history, *reply["output"]], is_providers)
-        return reply
-
-    def _rest_of_stream(self, turn: AppTurn, reply: dict[str, Any], *, is_responses: bool) -> list[str]:
-        wants_usage = is_responses or bool((turn.body.get("stream_options") or {}).get("include_usage"))
-        if turn.sent and _is_unchanged("".join(turn.sent + turn.held), reply, is_responses=is_responses):
-            return [event for event in turn.held if wants_usage or not _ONLY_USAGE.search(event)]
-        if is_responses:
-            events = wires.response_events(reply)
-            return list(dropwhile(lambda event: turn.sent and not _CONSEQUENTIAL.search(event), events))
-        if turn.sent:  # its text has gone out already
-            first = reply["choices"][0]
-            reply = {**reply, "choices": [{**first, "message": {"tool_calls": first["message"].get("tool_calls")}}]}
-        return wires.completion_events(reply, usage=wants_usage)
+        return turn.reply_with(plan, completion, self._count)
 
 
 def _is_unchanged(stream: str, reply: dict[str, Any], *, is_responses: bool) -> bool:
@@ -168,8 +214,9 @@ def _calls(completion: dict[str, Any]) -> list[Any]:
     return [(call.get("id"), call.get("function", {}).get("arguments") or "") for call in calls]
 
 
-def _is_reference(item: dict[str, Any]) -> bool:
-    return item.get("type") == "item_reference" or set(item) == {"id"}
+def _for_provider(item: Item) -> Item:
+    """It would look an id up, and not find one of ours."""
+    return {key: value for key, value in item.items() if key != "id" or not ids.is_own(value)}
 
 
 def _checked(body: dict[str, Any]) -> dict[str, Any]:

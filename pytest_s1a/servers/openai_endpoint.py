@@ -18,20 +18,14 @@ from starlette.routing import Route
 
 from pytest_s1a.core import wires
 from pytest_s1a.core.text import printable
-from pytest_s1a.core.values import MAX_DEPTH, is_json
+from pytest_s1a.servers import openai_http
 from pytest_s1a.servers.app_turns import AppTurn, AppTurns
+from pytest_s1a.servers.openai_http import RESPONSES_ROUTE, TURN_ROUTES, Refusal
 
-MAX_BODY_BYTES = 64 * 2**20  # OpenAI itself takes 50 MB, pictures included
-_ROUTES = {"/v1/chat/completions": False, "/v1/responses": True}
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 _ENDED = "the episode has ended: its budget or its time is spent, or a model has failed. The test's report says which."
 # A pooled connection belongs to one event loop, and an app that keeps its client may start a new loop each episode.
 _HEADERS = [("connection", "close")]
-
-
-class _Refusal(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        self.status, self.message = status, message
 
 
 class OpenAIEndpoint:
@@ -65,9 +59,9 @@ class OpenAIEndpoint:
     async def _respond(self, request: Request) -> Response:
         try:
             turn = await self._start_turn(request)
-        except _Refusal as refusal:
+        except Refusal as refusal:
             self.refusals.append(refusal.message)
-            return _error(refusal.status, refusal.message)
+            return _error(refusal.status, refusal.message, refusal.code)
         await turn.has_begun()
         if turn.sent:
             return StreamingResponse(_stream(turn), media_type="text/event-stream")
@@ -77,24 +71,23 @@ class OpenAIEndpoint:
         return Response(json.dumps(turn.task.result()), media_type="application/json")
 
     async def _start_turn(self, request: Request) -> AppTurn:
-        given = request.headers.get("authorization", "").removeprefix("Bearer ") or request.headers.get("api-key", "")
-        if not secrets.compare_digest(given.encode(), self.api_key.encode()):
-            raise _Refusal(401, "this endpoint takes only its own key: endpoint.api_key, which is in OPENAI_API_KEY")
+        if not openai_http.has_key(request.headers, self.api_key):
+            raise Refusal(401, "this endpoint takes only its own key: endpoint.api_key, which is in OPENAI_API_KEY")
         path = request.url.path.rstrip("/")
-        if request.method != "POST" or path not in _ROUTES:
-            raise _Refusal(
+        if request.method != "POST" or path not in TURN_ROUTES:
+            raise Refusal(
                 404,
-                f"{request.method} {printable(path, 80)} isn't served: this endpoint has POST {' and '.join(_ROUTES)}. "
-                "Give the client for that route a base URL and a key of its own",
+                f"{request.method} {printable(path, 80)} isn't served: this endpoint has POST "
+                f"{' and '.join(TURN_ROUTES)}. Give the client for that route a base URL and a key of its own",
             )
         body = await _read_json(request)
         if self.turns is None:
-            raise _Refusal(401, "no episode is being played")
+            raise Refusal(401, "no episode is being played")
         is_retry = request.headers.get("x-stainless-retry-count", "0") != "0"
         try:
-            return self.turns.start(body, responses=_ROUTES[path], is_retry=is_retry)
+            return self.turns.start(body, responses=path == RESPONSES_ROUTE, is_retry=is_retry)
         except wires.WireError as error:
-            raise _Refusal(400, str(error)) from None
+            raise Refusal(400, str(error)) from None
 
 
 async def _read_json(request: Request) -> dict[str, Any]:
@@ -102,21 +95,17 @@ async def _read_json(request: Request) -> dict[str, Any]:
     try:
         async for chunk in request.stream():
             data += chunk
-            if max(len(data), declared) > MAX_BODY_BYTES:
-                raise _Refusal(413, f"the body is over the limit of {MAX_BODY_BYTES // 2**20} MB")
-        body = json.loads(data)
-    except (ValueError, RecursionError, ClientDisconnect):
-        body = None
-    if not isinstance(body, dict) or not is_json(body):
-        raise _Refusal(400, f"the body must be a JSON object, nested at most {MAX_DEPTH} deep")
-    return body
+            openai_http.check_size(max(len(data), declared))
+    except ClientDisconnect:
+        data.clear()
+    return openai_http.parse_body(data)
 
 
 async def _stream(turn: AppTurn) -> AsyncIterator[str]:
     async for event in turn.events():
         yield event.encode(errors="replace").decode()
     if problem := _problem(turn):
-        yield f"event: error\ndata: {json.dumps({'type': 'error', 'message': problem, **_error_json(problem)})}\n\n"
+        yield openai_http.error_event(problem)
     turn.was_delivered = True
 
 
@@ -126,13 +115,7 @@ def _problem(turn: AppTurn) -> str | None:
     return None if (error := turn.task.exception()) is None else printable(str(error), 300)
 
 
-def _error(status: int, message: str) -> Response:
+def _error(status: int, message: str, code: str | None = None) -> Response:
     """No status that an SDK retries: the chat model's own retries have been made."""
     headers = {"x-should-retry": "false"}
-    return Response(json.dumps(_error_json(message)), status, headers, media_type="application/json")
-
-
-def _error_json(message: str) -> dict[str, Any]:
-    return {
-        "error": {"message": f"pytest-s1a: {message}", "type": "invalid_request_error", "param": None, "code": None}
-    }
+    return Response(json.dumps(openai_http.error_json(message, code)), status, headers, media_type="application/json")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import Any
 
 from pytest_s1a import __version__
@@ -16,6 +17,7 @@ from pytest_s1a.core.text import digest, slug
 
 AGENT = "s1a"
 _ERROR_TYPES = {"model": "ModelError", "harness": "HarnessError"}
+_slug = cache(slug)
 
 
 def now() -> str:
@@ -92,24 +94,32 @@ def trial_result(episode: Episode, config: dict[str, Any], trial_id: str, uri: s
 
 
 def trajectory(episode: Episode, trial_id: str) -> dict[str, Any]:
-    """The rules, then for each step what the model saw and what was chosen."""
-    calls: dict[int, list[Call]] = defaultdict(list)
-    for call in episode.calls:
-        calls[call.step].append(call)
-    steps: list[dict[str, Any]] = [{"source": "system", "message": str(episode.conditions.settings.get("rules", ""))}]
-    for index, step in enumerate(episode.trajectory):
-        seen = json.dumps({"state": step.state, "options": step.options}, ensure_ascii=False, default=str)
-        steps += [{"source": "user", "message": seen}, _agent_step(index, step, calls.pop(index, []))]
-    if later := [call for made in calls.values() for call in made]:
-        steps.append({"source": "agent", "message": episode.error or "", "metrics": _usage(later)})
+    """All but its `steps`."""
     return {
         "schema_version": "ATIF-v1.8",
         "session_id": trial_id,
         "agent": {"name": AGENT, "version": __version__, "model_name": _model(episode)},
-        "steps": [{"step_id": number, **step} for number, step in enumerate(steps, start=1)],
         "final_metrics": {f"total_{name}": value for name, value in _usage(episode.calls).items()},
         "extra": _about(episode),
     }
+
+
+def trajectory_steps(episode: Episode) -> Iterator[dict[str, Any]]:
+    """The rules, then for each step what the model saw and what was chosen."""
+    return ({"step_id": number, **step} for number, step in enumerate(_steps(episode), start=1))
+
+
+def _steps(episode: Episode) -> Iterator[dict[str, Any]]:
+    calls: dict[int, list[Call]] = defaultdict(list)
+    for call in episode.calls:
+        calls[call.step].append(call)
+    yield {"source": "system", "message": str(episode.conditions.settings.get("rules", ""))}
+    for index, step in enumerate(episode.trajectory):
+        seen = json.dumps({"state": step.state, "options": step.options}, ensure_ascii=False, default=str)
+        yield {"source": "user", "message": seen}
+        yield _agent_step(index, step, calls.pop(index, []))
+    if later := [call for made in calls.values() for call in made]:
+        yield {"source": "agent", "message": episode.error or "", "metrics": _usage(later)}
 
 
 def _agent_step(index: int, step: Step, calls: Sequence[Call]) -> dict[str, Any]:
@@ -148,4 +158,4 @@ def _model(episode: Episode) -> str:
 
 
 def _dataset(episode: Episode) -> str:
-    return slug(f"{episode.scenario}-{episode.variant}" if episode.variant else episode.scenario)
+    return _slug(f"{episode.scenario}-{episode.variant}" if episode.variant else episode.scenario)

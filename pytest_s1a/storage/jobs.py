@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import json
+import os
+import re
 import secrets
 import uuid
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from pytest_s1a.analysis.rows import Row
-from pytest_s1a.core.episode import Episode, RowKey
-from pytest_s1a.core.files import make_ignored_folder, write_atomically
+from pytest_s1a.core.episode import Episode, RowKey, episode_text
+from pytest_s1a.core.files import make_ignored_folder, write_atomically, write_in_folder
 from pytest_s1a.core.text import slug
 from pytest_s1a.storage import harbor
 from pytest_s1a.storage.saved import planned_entry
@@ -21,11 +24,22 @@ from pytest_s1a.storage.stored import FORMAT, dumps
 
 MANIFEST = "s1a.json"
 EPISODE = "agent/episode.json"
+COMPACT_FORMAT = 2  # each trial is one file, Harbor's result, with the episode inside it
+_TRIAL = r"seed--?\d+__[0-9a-f]{7}"
+_WRITTEN = re.compile(
+    rf"\.gitignore|s1a\.json|({_TRIAL}/)?(config|result)\.json"
+    rf"|{_TRIAL}(/trial\.log|/agent(/(episode|trajectory)\.json)?)?"
+    r"|(.*/)?(\.[0-9a-f]{12}\.tmp|\.DS_Store)"  # a draft of ours, and what looking at a folder leaves on macOS
+)
 _NAME_PART = 40  # keeps whole paths well under Windows' 260 characters
+_CHARACTERS_A_PIECE, _STEPS_A_PIECE = 2**20, 1000  # whole, the files of 30,000 cases would take 100 MB to write
+_for_harbor = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 class Job:
-    def __init__(self, results: Path, first: Episode, provenance: Mapping[str, Any], run_id: str = "") -> None:
+    def __init__(
+        self, results: Path, first: Episode, provenance: Mapping[str, Any], run_id: str = "", *, compact: bool = False
+    ) -> None:
         parts = [slug(part, _NAME_PART) for part in first.row if part]
         if first.source == "stand-in":
             parts.append("stand-in")
@@ -38,6 +52,7 @@ class Job:
         self._run_id = run_id or self._id
         self._first = first
         self._provenance = provenance
+        self._compact = compact
 
     def begin(self, plan: Mapping[RowKey, Collection[int]]) -> None:
         """Marks the job unfinished before anything else is written. `plan` is the whole run's."""
@@ -47,21 +62,32 @@ class Job:
         seeds = sorted(plan.get(key, ()))
         rows = [{**other._asdict(), "planned": len(planned)} for other, planned in plan.items()]
         self._write_manifest({"finished": False, "seeds": seeds, "run": rows})
-        _write(self.path / "config.json", harbor.job_config(self.path.name, self._first))
-        _write(self.path / "result.json", harbor.job_result(self._id, self._started_at, self._first, len(seeds), None))
+        _write(self.path, "config.json", harbor.job_config(self.path.name, self._first))
+        _write(self.path, "result.json", harbor.job_result(self._id, self._started_at, self._first, len(seeds), None))
 
-    def add(self, episode: Episode, trial_id: uuid.UUID) -> None:
-        """Writing the same trial twice does no harm. Harbor counts it once its result, the last file, is there."""
+    def add(self, episode: Episode, trial_id: uuid.UUID, text: str | None = None) -> None:
+        """Writing the same trial twice does no harm. Harbor counts it once its result, the last file, is there.
+
+        `text` is the episode as JSON, if the caller has that already.
+        """
         name = f"seed-{episode.seed}__{trial_id.hex[:7]}"
-        trial = self.path / name
-        stored = json.dumps({"format": FORMAT, **episode.to_json()}, default=str)
-        write_atomically(trial / EPISODE, stored)
-        _write(trial / "agent/trajectory.json", harbor.trajectory(episode, str(trial_id)))
-        if episode.log:
-            write_atomically(trial / "trial.log", episode.log.encode(errors="replace"))
+        trial = f"{self.path}/{name}"
         config = harbor.trial_config(episode, name, self._id)
-        _write(trial / "config.json", config)
-        _write(trial / "result.json", harbor.trial_result(episode, config, str(trial_id), f"{self._uri}/{name}"))
+        result = harbor.trial_result(episode, config, str(trial_id), f"{self._uri}/{name}")
+        _make_folder(trial)
+        if self._compact:
+            stored = result["agent_result"]["metadata"] = episode.to_json()
+            if episode.conditions == self._first.conditions:
+                del stored["conditions"]  # the manifest has them
+        else:
+            text = text or episode_text(episode)
+            _make_folder(agent := f"{trial}/agent")
+            write_in_folder(agent, "episode.json", _episode_pieces(text))
+            write_in_folder(agent, "trajectory.json", _trajectory_pieces(episode, str(trial_id)))
+            if episode.log:
+                write_in_folder(trial, "trial.log", [episode.log.encode(errors="replace")])
+            _write(trial, "config.json", config)
+        _write(trial, "result.json", result)
 
     def end(self, row: Row, run: Sequence[Row], summary: Mapping[str, Any]) -> None:
         self._write_manifest(
@@ -75,11 +101,11 @@ class Job:
                 "run": [planned_entry(other) for other in run],
             }
         )
-        _write(self.path / "result.json", harbor.job_result(self._id, self._started_at, self._first, 0, row))
+        _write(self.path, "result.json", harbor.job_result(self._id, self._started_at, self._first, 0, row))
 
     def _write_manifest(self, state: Mapping[str, Any]) -> None:
         manifest = {
-            "format": FORMAT,
+            "format": COMPACT_FORMAT if self._compact else FORMAT,
             **self._first.row._asdict(),
             "run_id": self._run_id,
             "started_at": self._started_at,
@@ -89,6 +115,33 @@ class Job:
         write_atomically(self.path / MANIFEST, dumps(manifest, depth=2) + "\n")
 
 
-def _write(path: Path, value: Any) -> None:
+def is_as_written(job: Path) -> bool:
+    """Whether the folder holds nothing that someone else has put there, such as notes or a report."""
+    return all(_WRITTEN.fullmatch(path.relative_to(job).as_posix()) for path in job.rglob("*"))
+
+
+def _episode_pieces(text: str) -> Iterator[bytes]:
+    yield f'{{"format": {FORMAT}, {text[1:_CHARACTERS_A_PIECE]}'.encode()
+    for start in range(_CHARACTERS_A_PIECE, len(text), _CHARACTERS_A_PIECE):
+        yield text[start : start + _CHARACTERS_A_PIECE].encode()
+
+
+def _trajectory_pieces(episode: Episode, trial_id: str) -> Iterator[bytes]:
+    steps = harbor.trajectory_steps(episode)
+    text = _for_harbor({**harbor.trajectory(episode, trial_id), "steps": list(islice(steps, _STEPS_A_PIECE))})
+    while more := list(islice(steps, _STEPS_A_PIECE)):
+        yield text.removesuffix("]}").encode(errors="replace")
+        text = f", {_for_harbor(more)[1:]}}}"
+    yield text.encode(errors="replace")
+
+
+def _make_folder(path: str) -> None:
+    try:
+        os.mkdir(path)  # noqa: PTH102  # a third of the time that pathlib takes
+    except (FileExistsError, FileNotFoundError):
+        Path(path).mkdir(parents=True, exist_ok=True)
+
+
+def _write(folder: Path | str, name: str, value: Any) -> None:
     # Harbor refuses half of a surrogate pair, even an escaped one.
-    write_atomically(path, json.dumps(value, ensure_ascii=False, default=str).encode(errors="replace"))
+    write_in_folder(str(folder), name, [_for_harbor(value).encode(errors="replace")])

@@ -64,15 +64,24 @@ def find_jobs(path: Path | str) -> list[Path]:
 def read_manifest(job: Path) -> dict[str, Any]:
     """The row, its plan, whether it finished, and the provenance."""
     manifest = read_result(job / jobs.MANIFEST)
-    check_format(manifest.get("format"), job / jobs.MANIFEST)
+    check_format(manifest.get("format"), job / jobs.MANIFEST, newest=jobs.COMPACT_FORMAT)
     with naming(job / jobs.MANIFEST):
         msgspec.convert(manifest, _Manifest)
     return manifest
 
 
-def job_episodes(job: Path) -> Iterator[Episode]:
-    """One at a time, in no particular order."""
-    return map(read_episode, sorted(job.glob(f"*/{jobs.EPISODE}")))
+def job_episodes(job: Path, seed: int | None = None) -> Iterator[Episode]:
+    """All of them, or those of one seed. One at a time, in no particular order."""
+    trials = "*" if seed is None else f"seed-{seed}__*"
+    if (job / jobs.MANIFEST).exists() and (manifest := read_manifest(job))["format"] == jobs.COMPACT_FORMAT:
+        return (_read_compact(file, manifest) for file in sorted(job.glob(f"{trials}/result.json")))
+    return map(read_episode, sorted(job.glob(f"{trials}/{jobs.EPISODE}")))
+
+
+def _read_compact(file: Path, manifest: Mapping[str, Any]) -> Episode:
+    result = read_result(file)
+    with naming(file):
+        return Episode.from_json({"conditions": manifest["provenance"], **result["agent_result"]["metadata"]})
 
 
 def read_episode(file: Path) -> Episode:

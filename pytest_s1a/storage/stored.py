@@ -33,12 +33,12 @@ def read_result(file: Path) -> dict[str, Any]:
     return data
 
 
-def check_format(found: object, where: str | Path) -> None:
+def check_format(found: object, where: str | Path, newest: int = FORMAT) -> None:
     if type(found) is not int or found < 1:
         raise DataError(f"{where} is damaged (its format is {shown(found)}). Restore it, or run again.")
-    if found != FORMAT:
+    if found > newest:
         raise DataError(
-            f"{where} has format {shown(found)}, and this release reads format {FORMAT}. Upgrade pytest-s1a."
+            f"{where} has format {shown(found)}, and this release reads format {newest}. Upgrade pytest-s1a."
         )
 
 

@@ -47,7 +47,7 @@ class Endpoint:
 
     def mask(self, text: str, *, thoroughly: bool = True) -> str:
         for key in self.keys:
-            if _REAL_KEY.fullmatch(key):
+            if is_real_key(key):
                 text = text.replace(key, "[key]").replace(key.replace("/", "\\/"), "[key]")
             elif thoroughly:
                 text = re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", "[key]", text)
@@ -65,6 +65,10 @@ class Endpoint:
             key_name=self.key_name if self.key else next(iter(settings.header_env.values()), self.key_name),
             lacks=", and ".join(filter(None, [self.lacks, *unset])) or None,
         )
+
+
+def is_real_key(key: str) -> bool:
+    return _REAL_KEY.fullmatch(key) is not None
 
 
 def origin_of(url: str) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import json
-import logging
 import re
 import time
 import zlib
@@ -12,18 +11,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from pytest_s1a.core import wires
-from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import is_number
-from pytest_s1a.transport.endpoints import Endpoint, is_loopback
+from pytest_s1a.transport.endpoints import Endpoint
+from pytest_s1a.transport.http_clients import borrowed
+from pytest_s1a.transport.http_clients import client_for as client_for
 
 if TYPE_CHECKING:
-    import ssl
-
     import httpx
 
 MAX_REPLY_BYTES = 8 * 2**20  # the largest real reply, 255 options for each of many questions, is far under 1 MB
@@ -35,7 +32,6 @@ Relay = Callable[[str], None]
 _EVENTS = "text/event-stream"
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 _FIRST_PAUSE_SECONDS = 0.5
-_KEEP_ALIVE_SECONDS = 60.0
 _KEPT_HEADERS = (
     "content-type",
     "retry-after",
@@ -44,7 +40,6 @@ _KEPT_HEADERS = (
     "x-envoy-upstream-service-time",
 )
 
-_clients: dict[tuple[asyncio.AbstractEventLoop, bool], httpx.AsyncClient] = {}
 _answered: set[str] = set()  # origins
 
 
@@ -109,27 +104,17 @@ class Response:
         return max(asked, 0.0) if asked <= MAX_PAUSE_SECONDS else None
 
 
-def client_for(url: str) -> httpx.AsyncClient:
-    """The running loop's client. Making one takes a tenth of a second, so callers do it before the clock starts."""
-    import httpx
-
-    place = asyncio.get_running_loop(), is_loopback(url)
-    if place not in _clients:
-        for closed in [other for other in _clients if other[0].is_closed()]:
-            del _clients[closed]
-        logging.getLogger("httpx").addFilter(_without_query)
-        # With a cap, the wait for a connection would count as the model's latency.
-        limits = httpx.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS)
-        # A proxy from the environment can't reach this machine's loopback.
-        _clients[place] = httpx.AsyncClient(timeout=None, limits=limits, verify=_tls(), trust_env=not place[1])
-    return _clients[place]
-
-
 async def post(endpoint: Endpoint, body: str, deadline: float, relay: Relay | None = None) -> Response:
     """`relay` gets each event of a stream as it arrives."""
+    async with borrowed(endpoint.url) as client:
+        return await _post(client, endpoint, body, deadline, relay)
+
+
+async def _post(
+    client: httpx.AsyncClient, endpoint: Endpoint, body: str, deadline: float, relay: Relay | None
+) -> Response:
     import httpx
 
-    client = client_for(endpoint.url)
     headers = {"content-type": "application/json", "accept-encoding": "gzip"}
     if endpoint.key:
         headers["authorization"] = f"Bearer {endpoint.key}"
@@ -148,8 +133,6 @@ async def post(endpoint: Endpoint, body: str, deadline: float, relay: Relay | No
     except (httpx.HTTPError, httpx.InvalidURL, zlib.error, OverflowError) as error:
         cause = printable(endpoint.mask(f"{type(error).__name__}: {error}".removesuffix(": ")), 200)
         return Response(time.perf_counter() - start, failure=cause)
-    finally:
-        client.cookies.clear()
     kept = {name: endpoint.mask(r.headers[name], thoroughly=False) for name in _KEPT_HEADERS if name in r.headers}
     if "retry-after" in kept and (wait := _retry_after({"retry-after": kept["retry-after"]})) is not None:
         kept["retry-after"] = f"{wait:g}"  # a date would mean another wait on the day of the replay
@@ -206,22 +189,3 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
         return (parsedate_to_datetime(headers["retry-after"]) - datetime.now(UTC)).total_seconds()
     except (KeyError, ValueError, TypeError, OverflowError):
         return None
-
-
-@cache
-def _tls() -> ssl.SSLContext:
-    import httpx
-
-    try:
-        return httpx.create_ssl_context()
-    except OSError as error:
-        raise SetupError(f"the certificates can't be loaded: {error}. Check SSL_CERT_FILE and SSL_CERT_DIR.") from None
-
-
-def _without_query(record: logging.LogRecord) -> bool:
-    """httpx logs each URL, and some gateways take their key in the query."""
-    record.msg, record.args = (
-        re.sub(r"(?<=/systemone|ompletions|/decisions|/responses)\?\S+", "", record.getMessage()),
-        (),
-    )
-    return True

@@ -7,6 +7,7 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from http import HTTPStatus
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -25,6 +26,7 @@ from pytest_s1a.transport.cost_limit import CostLimit
 from pytest_s1a.transport.endpoints import OPENROUTER, origin_of, responses_url
 from pytest_s1a.transport.http import CANCELLED, Response
 from pytest_s1a.transport.ledger_entry import enter
+from pytest_s1a.transport.overlap import Overlap
 from pytest_s1a.transport.prices import Price, Usage
 from pytest_s1a.transport.run_state import RunState
 
@@ -64,6 +66,7 @@ class RecordedTransport:
     log: CallLog
     cost_limit: CostLimit | None
     run: RunState
+    overlap: Overlap | None = None  # while independent calls are in flight, which the ledger shows one by one
     _episode: str = field(default_factory=lambda: uuid4().hex)
     _may_have_streak: bool = True
 
@@ -103,8 +106,13 @@ class RecordedTransport:
         blank = Call(role, purpose, "live", 0.0, 0.0, step=self.log.step)
         pause: float | None = 0.0
         calls: list[Call] = []
+        was_refused = False
         while pause is not None:
-            exchange, response, call, number = await self._exchange(body, blank, pause, via, outlast_hang=retries > 0)
+            exchange, response, call, number = await self._exchange(
+                body, blank, pause, via, outlast_hang=retries > 0, was_refused=was_refused
+            )
+            if (was_refused := response.status == HTTPStatus.TOO_MANY_REQUESTS) and self.overlap:
+                self.overlap.note_refusal()
             reply = response.json() if response.ok else None
             try:
                 if reply is None or (isinstance(reply, dict) and reply.get("error")):
@@ -151,7 +159,7 @@ class RecordedTransport:
                 self.run.note(self.settings(call.role).name, failure)
 
     async def _exchange(
-        self, body: str, blank: Call, pause: float, via: Delivery, *, outlast_hang: bool
+        self, body: str, blank: Call, pause: float, via: Delivery, *, outlast_hang: bool, was_refused: bool
     ) -> tuple[Exchange, Response, Call, int | None]:
         """One try, and its reservation if it has one. The time that a failing server takes counts in the episode's
         seconds, but not against its limit."""
@@ -167,15 +175,18 @@ class RecordedTransport:
         start = skipping.now()
 
         def entry(seconds: float) -> Call:
-            return replace(blank, seconds=seconds, waited=0.0 if background else clock.now() - before)
+            # The clock stands still for the other calls' bookkeeping, which would hide a part of this one's wait.
+            waited = pause + seconds if self.overlap else clock.now() - before
+            return replace(blank, seconds=seconds, waited=0.0 if background else waited)
 
         try:
             if not background:
                 clock.allow(pause)
             if recorded is None:
                 with skipping.real_time():
-                    await asyncio.sleep(pause)
-                    response = replace(await self._post(role, body, via, outlast_hang and not background), pause=pause)
+                    async with (self.overlap or Overlap()).sending(pause, was_refused=was_refused):
+                        response = await self._post(role, body, via, outlast_hang and not background)
+                response = replace(response, pause=pause)
             else:
                 response = await self._replay(exchange, recorded)
                 if via.relay is not None:

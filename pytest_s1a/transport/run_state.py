@@ -39,7 +39,7 @@ class RunState:
                 )
 
     def quirks(self, model: str) -> list[str]:
-        return sorted(self._quirks[model])
+        return sorted(self._quirks.get(model, ()))
 
     def learn(self, model: str, quirk: str) -> None:
         self._quirks[model].add(quirk)

@@ -10,9 +10,9 @@ from pytest_s1a.core.values import is_too_deep
 from pytest_s1a.turns.arguments import LEFT_OUT
 from pytest_s1a.turns.candidates import Candidates
 from pytest_s1a.turns.fields import GIVEN, NONE_OF_THESE, Field, answer_fields, tool_fields
-from pytest_s1a.turns.mapping import options_of
 from pytest_s1a.turns.messages import parse_arguments, text_of
 from pytest_s1a.turns.requests import read_request, takes_a_label
+from pytest_s1a.turns.turn import options_of
 
 
 def decidable(

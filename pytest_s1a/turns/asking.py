@@ -9,10 +9,12 @@ from typing import Any
 
 from pytest_s1a.core.episode import Call, Role
 from pytest_s1a.core.errors import ModelError, WrongAnswer
+from pytest_s1a.core.fallbacks import FALLBACK
 from pytest_s1a.core.questions import Question
 from pytest_s1a.core.text import printable
 from pytest_s1a.data.case import find_key
 from pytest_s1a.models.client import ModelClient
+from pytest_s1a.models.fallback import FellBack
 from pytest_s1a.turns.messages import forcing, parse_arguments, read_message
 from pytest_s1a.turns.turn import Move, Tool
 
@@ -51,9 +53,13 @@ async def decide(
         return {_QUESTION: find_key(label, question.options) or label}
 
     try:
-        reply = await client.ask(
-            state, {_QUESTION: question}, purpose=purpose, rule=rule_keys if rule else None, retries=retries
-        )
+        with client.turn():
+            reply = await client.ask(
+                state, {_QUESTION: question}, purpose=purpose, rule=rule_keys if rule else None, retries=retries
+            )
+    except FellBack as failure:
+        chat = await ask_chat(client, state, question, FALLBACK, retries)
+        return replace(chat, note=f"fell back: {failure.cause}", calls=failure.calls + chat.calls)
     except ModelError as error:
         return Decision(None, error=error, calls=error.calls)
     answer = reply.answers[_QUESTION]

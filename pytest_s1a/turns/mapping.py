@@ -12,26 +12,28 @@ from typing import TYPE_CHECKING, Any
 from pytest_s1a.core import runtime
 from pytest_s1a.core.episode import Call
 from pytest_s1a.core.errors import HarnessError, ModelError
+from pytest_s1a.core.fallbacks import FALLBACK
 from pytest_s1a.core.questions import MAX_OPTIONS, Answer, Question
 from pytest_s1a.core.text import printable, shown, suggest
 from pytest_s1a.core.values import as_json
-from pytest_s1a.models.client import ModelClient
+from pytest_s1a.models.fallback import FellBack
 from pytest_s1a.turns.arguments import LEFT_OUT, arguments_of, takes_any_argument, with_fixed
 from pytest_s1a.turns.candidates import Candidates
 from pytest_s1a.turns.fields import NONE_OF_THESE, Field, answer_fields, compose, flatten, tool_fields
 from pytest_s1a.turns.messages import parse_arguments
 from pytest_s1a.turns.requests import takes_a_label
 from pytest_s1a.turns.sites import ConfiguredSites
+from pytest_s1a.turns.turn import ANSWER as ANSWER
 from pytest_s1a.turns.turn import Choice, Delegate, Message, Move, Plan, SiteSettings, Tool, Turn
+from pytest_s1a.turns.turn import options_of as options_of
 
 if TYPE_CHECKING:
+    from pytest_s1a.models.client import ModelClient
     from pytest_s1a.models.local.heads import SiteHeads
 
 # Takes the default state and options. Returns the two to use, or None to give the turn to the chat model.
 UserMapping = Callable[[dict[str, Any], dict[str, Any]], Any]
 
-ANSWER = "answer now"  # no provider allows a space in a tool's name
-_ANSWER_DESCRIPTION = "Call no more tools, and reply to the user."
 _TABLE_PROMPT = re.compile(r"Give the .+ of the text\.")  # the audit writes it, and it names no label
 _NEXT = "next"
 WHAT_NEXT = "An agent follows these instructions, and this is its conversation so far. What should it do next?"
@@ -152,7 +154,10 @@ class _Planner:
 
     async def label(self, labels: Sequence[str] | Mapping[str, str | None]) -> Plan:
         menu = dict(labels) if isinstance(labels, Mapping) else dict.fromkeys(labels)
-        choice = await self._choose(_LABEL, WHICH_LABEL, menu)
+        try:
+            choice = await self._choose(_LABEL, WHICH_LABEL, menu)
+        except FellBack as failure:  # here and not in the router, since the chat model may need the labels
+            return Delegate(FALLBACK, cause=failure.cause)
         return self._finish(Move(text=choice.key, choice=choice))
 
     async def move(self, options: Mapping[str, _Option]) -> Plan:
@@ -275,11 +280,6 @@ def conversation(messages: Sequence[Message]) -> list[dict[str, Any]]:
             entries.append({"role": message.role, "text": message.text})
         entries += [{"role": message.role, "tool": m.tool, "arguments": dict(m.arguments)} for m in message.moves]
     return entries
-
-
-def options_of(turn: Turn) -> dict[str, Any]:
-    tools = {tool.name: tool.description or None for tool in turn.tools}
-    return tools if turn.must_call else {**tools, ANSWER: _ANSWER_DESCRIPTION}
 
 
 def given(arguments: Mapping[str, Any]) -> dict[str, Any]:

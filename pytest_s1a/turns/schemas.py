@@ -11,8 +11,6 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
-from pydantic_core import SchemaError, SchemaValidator, core_schema
-
 from pytest_s1a.core.values import is_number
 
 MAX_DEPTH = 16  # a schema may refer to itself
@@ -150,6 +148,8 @@ def _has_format(text: str, name: Any) -> bool:
 @lru_cache(maxsize=256)
 def _matcher(pattern: str) -> Callable[[str], bool]:
     """Rust's engine takes linear time, whatever a user types. A pattern that it refuses matches nothing."""
+    from pydantic_core import SchemaError, SchemaValidator, core_schema
+
     try:
         return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex")).isinstance_python
     except (SchemaError, ValueError):

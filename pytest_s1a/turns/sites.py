@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_s1a.data.logs.sites import site_key
-from pytest_s1a.models.client import ModelClient
 from pytest_s1a.turns.turn import SiteSettings
+
+if TYPE_CHECKING:
+    from pytest_s1a.models.client import ModelClient
 
 
 class ConfiguredSites:

@@ -7,9 +7,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from pytest_s1a.core.episode import Call
+from pytest_s1a.core.fallbacks import Cause
 
 if TYPE_CHECKING:
     from pytest_s1a.models.local.heads import SiteHeads
+
+ANSWER = "answer now"  # no provider allows a space in a tool's name
+_ANSWER_DESCRIPTION = "Call no more tools, and reply to the user."
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class _Planned:
 
     certainty: float | None = None
     calls: tuple[Call, ...] = ()
+    seconds: float = field(default=0.0, compare=False)  # that the planning took
 
 
 @dataclass(frozen=True)
@@ -91,7 +96,18 @@ class Delegate(_Planned):
     text_only: bool = False
     hint: str = ""  # for the end of the system prompt
     choice: Choice | None = None
+    cause: Cause | None = None  # of a fallback
+
+    @property
+    def is_unchanged(self) -> bool:
+        """Whether the chat model gets the request as it came."""
+        return self.tool is None and not self.text_only and not self.hint
 
 
 Plan = Move | Delegate
 Policy = Callable[[Turn], Awaitable[Plan]]
+
+
+def options_of(turn: Turn) -> dict[str, Any]:
+    tools = {tool.name: tool.description or None for tool in turn.tools}
+    return tools if turn.must_call else {**tools, ANSWER: _ANSWER_DESCRIPTION}

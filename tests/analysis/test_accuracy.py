@@ -81,7 +81,7 @@ def test_a_step_without_a_key_is_wrong_and_the_chat_arm_has_no_calibration():
     found = figures([step("a", "a", by="chat"), step(None, "a", by="chat")])
     assert (found["accuracy"], found["unanswered"], found["recall"]) == (0.5, 1, {"a": 0.5})
     assert found["calibration"] is found["threshold"] is found["escalated"] is None
-    assert lines(found)[0] == "accuracy 50.0% (1/2), constant baseline 100.0%; 1 without an answer"
+    assert lines(found)[0] == "accuracy 50.0% (1/2), against 100.0% for a constant answer; 1 without an answer"
 
 
 def test_calibration_gives_no_credit_for_the_chat_models_answer():

@@ -1,4 +1,4 @@
-"""The figures of docs/results.md. `pytest -s` on this file prints them."""
+"""The figures of docs/statistics.md. `pytest -s` on this file prints them."""
 
 from functools import cache
 

@@ -44,7 +44,8 @@ def test_a_dry_run_needs_no_model_and_writes_nothing(project, s1a):
     log = write_log(project, routing(30) + summaries(10))
     found = s1a("audit", log, "--dry-run", *JEV).json
     assert (found["decidable"], found["replaceable"]) == ({"calls": 0.75, "dollars": None}, None)
-    assert s1a("audit", log, "--dry-run").out.startswith("75% of your 40 chat calls are decidable")
+    text = s1a("audit", log, "--dry-run").out
+    assert text.startswith("75% of your 40 chat calls are decidable") and "Leave out --dry-run" in text
     assert list(project.path.iterdir()) == [log]
 
 

@@ -28,7 +28,7 @@ def only_site(s1a, path):
 def test_a_table_is_learnt_with_no_key_and_nothing_sent(project, s1a, chat_server):
     project.use_chat(chat_server)
     text = s1a("audit", write_table(project, tickets(200))).out
-    assert text.startswith("100% of your 200 rows") and "learned" in text
+    assert text.startswith("100% of your 200 rows") and "learnt from your data" in text
     assert chat_server.requests == [] and not (project.path / "results").exists()
 
 
@@ -89,7 +89,7 @@ def test_the_order_and_the_ids_of_the_calls_dont_count(project, s1a):
 
 def test_the_encoders_time_counts_although_it_ran_while_learning(project, s1a, monkeypatch):
     remember = Embed.remember
-    monkeypatch.setattr(Embed, "remember", lambda self, state: (remember(self, state)[0], 50.0))
+    monkeypatch.setattr(Embed, "remember", lambda *given: [(vector, 50.0) for vector, _ in remember(*given)])
     found = s1a("audit", write_log(project, routing(200, seconds=100)), "--format", "json").json
     assert found["replaceable"]["seconds"] == pytest.approx(0.5, abs=0.01)
     project.write("test_it.py", BENCHMARK)

@@ -89,6 +89,18 @@ def test_the_gate_passes_and_fails_for_a_worse_model(project, gate, jev_server):
     assert project.run("gate").outcomes == {"failed": 1}
 
 
+def test_the_gate_does_not_stop_the_tests_of_the_project_around_it(project, gate):
+    project.write("test_mine.py", "def test_mine():\n    assert True\n")
+    run = project.run()
+    assert (run.ret, run.outcomes) == (0, {"passed": 1, "skipped": 2}), run.text
+    assert "run it alone" in " ".join(run.text.split())
+
+    # Moved among the project's own tests, with its settings, it runs.
+    (gate / "pyproject.toml").replace(project.path / "pyproject.toml")
+    (gate / "heads.json").replace(project.path / "heads.json")
+    assert project.run().outcomes == {"passed": 2}
+
+
 def test_the_saved_heads_judge_no_call_that_they_saw(project, s1a, gate, monkeypatch):
     monkeypatch.chdir(gate)
     found = s1a("audit", "../calls.jsonl", "--model", "audited", "--format", "json").json

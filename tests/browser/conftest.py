@@ -8,6 +8,7 @@ from pytest_s1a.browser.chromium import Launch, shared_chromium
 from pytest_s1a.browser.driver import PageDriver
 from pytest_s1a.browser.screen import Reader
 from pytest_s1a.core import runtime
+from pytest_s1a.core.errors import NotApplicable
 from tests.browser.browsing import pages
 
 
@@ -68,3 +69,12 @@ def open_tab(site):
     yield open_tab
     for context in contexts:
         runtime.run(context.close())
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Without Playwright or Chromium, these tests skip as the benchmarks do."""
+    try:
+        return (yield)
+    except NotApplicable as reason:
+        pytest.skip(str(reason))

@@ -7,6 +7,7 @@ import zipfile
 import tomli_w
 
 from pytest_s1a.cli import starter
+from tests import manual
 from tests.project import REPOSITORY
 
 
@@ -22,10 +23,7 @@ def use_the_starters_benchmarks(project, monkeypatch):
 
 
 def examples(page):
-    text = (REPOSITORY / "docs" / page).read_text(encoding="utf-8").replace("\\\n", "")
-    return [
-        shlex.split(line) for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL) for line in block.splitlines()
-    ]
+    return [shlex.split(line) for line in manual.commands(f"docs/{page}")]
 
 
 def test_the_starter_runs_offline_as_its_workflow_says(project, s1a, monkeypatch):
@@ -83,6 +81,14 @@ def test_the_archive_leaves_out_what_a_run_left_behind(project):
         assert tomllib.loads(packed.read("pyproject.toml").decode())["tool"]["s1a"] == tables
 
 
+def test_a_wheel_brings_the_tutorials_sample(project, s1a, monkeypatch, tmp_path):
+    starter.pack(REPOSITORY, tmp_path / starter.TUTORIAL)
+    monkeypatch.setattr(starter, "__file__", str(tmp_path / "starter.py"))
+    assert s1a("init", "new", "--tutorial").json["next"] == "cd new && s1a audit log.jsonl"
+    sample = REPOSITORY / "examples/tutorial"
+    assert contents(project.path / "new") == {file.name: file.read_bytes() for file in sample.glob("[a-zA-Z]*.*")}
+
+
 def test_the_examples_of_the_commands(project, s1a):
     """Their pytest command is the one that `init` suggests, which the check of the installed package runs."""
     commands = examples("commands.md")
@@ -100,7 +106,7 @@ def test_the_examples_of_the_commands(project, s1a):
 def test_the_examples_of_the_report(project, s1a, monkeypatch):
     s1a("init")
     use_the_starters_benchmarks(project, monkeypatch)
-    run, *commands = examples("report.md")
+    run, *commands = examples("results.md")
     assert project.run(*run[1:], "--s1a-episodes=4").ret == 0
     said = [s1a(*words[1:]).json for words in commands if words[0] == "s1a"]
-    assert [one["episodes"] for one in said[:-1]] == [8, 8] and said[-1]["models"] == ["jev (stand-in)", "rule"]
+    assert said[0]["episodes"] == 8 and said[1]["models"] == ["jev (stand-in)", "rule"]

@@ -1,6 +1,9 @@
 """An interruption must reach pytest and stop it, or a cancelled run goes on paying for calls."""
 
 import signal
+import subprocess
+import sys
+import time
 
 import anyio
 import pytest
@@ -35,3 +38,38 @@ def test_an_interruption_that_is_swallowed_still_ends_the_run(project):
     project.write("test_two.py", SWALLOWING)
     followed = anyio.run(follow_pytest, [])
     assert (followed.status, followed.facts["done"]) == (pytest.ExitCode.INTERRUPTED, 1)
+
+
+# As on Windows, where a process keeps its parent's id for life.
+WAITING = """
+import os, pathlib, time
+
+os.getppid = lambda parent=os.getppid(): parent
+
+def test_waits():
+    pathlib.Path("started").touch()
+    try:
+        time.sleep(120)
+    except KeyboardInterrupt:
+        pathlib.Path("interrupted").touch()
+        raise
+"""
+STARTER = "import anyio; from pytest_s1a.cli.pytest_process import follow_pytest; anyio.run(follow_pytest, [])"
+
+
+def appears(path):
+    deadline = time.monotonic() + 60
+    while not path.exists() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return path.exists()
+
+
+@pytest.mark.parametrize("is_reaped", [True, False])
+def test_pytest_stops_when_its_starter_is_killed(project, is_reaped):
+    project.write("test_waiting.py", WAITING)
+    with subprocess.Popen([sys.executable, "-c", STARTER], cwd=project.path) as starter:
+        assert appears(project.path / "started")
+        starter.kill()
+        if is_reaped:
+            starter.wait()
+        assert appears(project.path / "interrupted")

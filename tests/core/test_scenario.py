@@ -78,6 +78,11 @@ def test_any_overrides_give_a_setup_or_one_line(overrides):
     [
         ("[tool.s1a.model.x]", 'Did you mean "models"'),
         ("[tool.s1a.models]\nx = 1", "as a table"),
+        ("[tool.s1a]\nresults = 5", "must be a table"),
+        ("[tool.s1a.results]\nkep = 5", 'Did you mean "keep"'),
+        ("[tool.s1a.results]\nkeep = 0", "from 1, not 0"),
+        ("[tool.s1a.results]\nkeep = true", "whole number"),
+        ("[tool.s1a.results]\ncompact = 'no'", "true or false"),
         ("[tool", "can't be read"),
     ],
 )

@@ -83,7 +83,8 @@ def test_each_row_is_a_benchmark_with_a_round_for_each_episode(project):
     assert [bench["name"] for bench in written["benchmarks"]] == ["parity[rule]", "parity[random]"]
     assert written["benchmarks"][0]["stats"]["data"] == [episode.seconds for episode in run.episodes[:3]]
     assert written["benchmarks"][1]["extra_info"]["score"] == run.row("random")["score"]
-    assert "parity[rule] (0001_main)" in project.run(FEW, "--benchmark-compare").text
+    assert "parity[rule] (0001_main)" in project.run(FEW, "--benchmark-compare", "--benchmark-columns=mean").text
+    assert "parity[rule]" not in run.text + project.run(FEW, "--benchmark-compare").text
     listing = subprocess.check_output(
         [sys.executable, "-m", "pytest_benchmark", "compare"], cwd=project.path, text=True
     )
@@ -135,3 +136,11 @@ def test_a_file_that_cannot_be_written_fails_the_run_and_keeps_the_table(project
     for flag in ("--s1a-json", "--benchmark-json"):
         run = project.run("--model=rule", FEW, f"{flag}=test_parity.py/out.json")
         assert run.ret == 1 and "Can't" in run.text and "95% interval" in run.text
+
+
+def test_an_episode_that_a_fixture_plays_counts_once(project):
+    fixture = "@pytest.fixture\ndef episode(play, slot_model, environment):\n    return play(slot_model, environment)\n"
+    test = "@pytest.mark.s1a(PARITY)\ndef test_parity(episode, seed):\n    assert episode.finished\n"
+    project.write("test_parity.py", PARITY.partition("@pytest.mark.s1a")[0] + fixture + test)
+    run = project.run(FEW, "--model=rule")
+    assert (run.ret, run.row("rule")["episodes"], len(run.episodes)) == (0, 3, 3), run.text

@@ -35,6 +35,11 @@ def test_better_worse_and_too_early():
     assert "too early" in few and "too few for an interval" in few
 
 
+def test_too_few_samples_for_an_interval_are_too_few_for_speed_and_price():
+    (few,), (enough,) = (sentences([llm([1] * count), row([1] * count)]) for count in (9, 10))
+    assert few.endswith("too few for an interval.") and enough.endswith("it is 12x faster and 40x cheaper.")
+
+
 def test_only_shared_samples_count():
     (said,) = sentences([llm([1] * 20 + [0] * 80), row([1] * 20)])
     assert "too early" in said and "the same on 20 samples" in said

@@ -100,13 +100,14 @@ def test_csv_keeps_numbers_as_numbers():
 
 def test_metrics_need_v_unless_they_count_faults():
     rows = [row([1], metrics={"correct": 12, "invalid_calls": 0, "invalid_keys": 2})]
-    assert table.terminal(rows, 120)[-1] == "game jev: invalid_keys=2"
+    assert table.terminal(rows, 120)[-1] == "game jev: in the average episode: 2 picks of an option that wasn't offered"
     assert table.terminal(rows, 120, verbose=True)[-1] == "game jev: correct=12, invalid_calls=0, invalid_keys=2"
 
 
-def test_of_many_metrics_markdown_shows_those_with_a_direction():
-    many = row([1], metrics={f"m{n}": n for n in range(20)}, conditions=replace(CONDITIONS, directions={"m7": "lower"}))
-    assert table.markdown([many])[-1] == "- **game jev**: m7=7, and 19 more in the JSON"
+def test_markdown_has_the_metrics_only_with_v():
+    rows = [row([1], metrics={"correct": 12, "failures": 0})]
+    assert "correct" not in "".join(table.markdown(rows))
+    assert table.markdown(rows, verbose=True)[-1] == "- **game jev**: correct=12, failures=0"
 
 
 @given(st.floats(allow_nan=False, allow_infinity=False, min_value=-1e300, max_value=1e300))

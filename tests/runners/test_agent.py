@@ -1,5 +1,7 @@
 """run_agent, with a real DeepAgent and both models on loopback."""
 
+import re
+
 import pytest
 
 from tests.runners.own_agents import deciding, ledger, write_notes, writing
@@ -145,6 +147,10 @@ def test_a_changing_prompt_is_diagnosed_and_can_be_masked(notes, jev_server):
     notes.write("conftest.py", hook)
     run = notes.run("--model=jev")
     assert (run.ret, run.rows[0]["source"], run.rows[0]["score"], len(jev_server.requests)) == (0, "replay", 3, asked)
+
+    write_notes(notes, "prompt = f'It is {datetime.datetime.now().isoformat()}.' + ' Be exact.' * 20 + ' Be brief.'")
+    run = notes.run("--model=jev")
+    assert run.ret == 1 and re.search(r"\+ .*Be exact", run.text) and not re.search(r"[-+] .*\d\d:\d\d:\d\d", run.text)
 
 
 REACT = """

@@ -67,7 +67,7 @@ def test_no_real_key_reaches_the_app_and_the_environment_comes_back(play, chat_s
 
 
 def test_what_is_no_chat_request_with_its_key_is_refused_and_named(play, monkeypatch, chat_server):
-    monkeypatch.setattr("pytest_s1a.servers.openai_endpoint.MAX_BODY_BYTES", 5000)
+    monkeypatch.setattr("pytest_s1a.servers.openai_http.MAX_BODY_BYTES", 5000)
     app = """
 def app(endpoint):
     def status(path, key=endpoint.api_key, **body):
@@ -247,3 +247,12 @@ score = lambda arguments: json.loads(arguments) == {"order": "A-17"}
     project.add_model("copying", extends="jev", copy_arguments=True)
     jev_server.respond = picking(lambda state, question: "A-17" if "A-17" in question["criteria"] else "switch")
     assert (play(app, model="copying").score, len(chat_server.requests)) == (1, 1)
+
+
+def test_the_first_model_doesnt_pay_for_loading_the_sdk(play, project):
+    app = "import sys\ndef app(endpoint):\n    before = set(sys.modules)\n    say(tools=TOOLS)\n"
+    app += (
+        "    print('loaded:', [name for name in set(sys.modules) - before if name.startswith(('openai', 'httpcore'))])"
+    )
+    project.write("test_app.py", APP.format(app=app))
+    assert "loaded: []" in project.run_subprocess("--model=llm", "-s").text

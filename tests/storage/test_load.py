@@ -21,8 +21,8 @@ from tests.analysis.made import CONDITIONS, call, episode, row, tickets, with_ou
 from tests.project import read_episodes
 
 
-def store(folder, episodes, *, plan=None, end=True):
-    job = Job(folder, episodes[0], {"git": None})
+def store(folder, episodes, *, plan=None, end=True, **options):
+    job = Job(folder, episodes[0], {"git": None}, **options)
     job.begin(plan or {episodes[0].row: [one.seed for one in episodes]})
     for one in episodes:
         job.add(one, uuid.uuid4())

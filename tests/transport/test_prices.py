@@ -115,8 +115,18 @@ def test_decisions_have_prices_of_their_own():
     usage = used({"input_tokens": 252, "output_tokens": 20, **details}, at=None, model="gpt-6-luna")
     assert price(OPENAI, "gpt-6-luna", decides=True).cost(usage) == dollars(252 * 0.1 / 1e6)
     assert price(OPENAI, "gpt-6-luna").cost(usage) == dollars((252 * 0.1 + 20 * 0.5) / 1e6)
-    for origin, model in [(TYPESAFE, "jev-1.13.0"), (TYPESAFE, "jev-latest"), (OPENROUTER, "~typesafe/jev-latest")]:
+    for origin, model in [(TYPESAFE, "jev-1.13.0"), (OPENROUTER, "typesafe/jev-1.13")]:
         assert price(origin, model, decides=True).cost(Usage(1_000_000)) == 0.042
+
+
+@pytest.mark.parametrize(
+    ("origin", "alias", "version"),
+    [(TYPESAFE, "jev-latest", "jev-1.13.0"), (OPENROUTER, "~typesafe/jev-latest", "typesafe/jev-1.13")],
+)
+def test_an_alias_is_priced_as_the_version_that_answered(origin, alias, version):
+    """The price list moves an alias to each new version, which may have another price."""
+    cost = price(origin, alias, decides=True).cost
+    assert cost(Usage(1_000_000)) > 0 and cost(Usage(1_000_000, model=version)) == 0.042
 
 
 @pytest.mark.parametrize(

@@ -96,6 +96,14 @@ def test_a_strict_tool_stays_strict_for_the_chat_model(routing):
     assert "strict" not in routing.chat.requests[1]["tools"][0]["function"]
 
 
+def test_an_answer_that_a_mapping_leaves_to_the_chat_model_gets_no_tool_choice_without_tools(routing):
+    options = {"stop": {"text": '{"why": ""}'}, "answer now": None}
+    request, routing.picks = asking(response_format=typed(record(why=TEXT))), {"next": "answer now"}
+    plan, _ = routing.take(request, routing.router(structured=True, mapping=lambda state, _: (state, options)))
+    assert plan.purpose == "answer" and len(routing.jev.requests) == 1
+    assert routing.chat.requests == [{**request, "model": "loopback-chat", "stream": False}]
+
+
 PICTURE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]
 WIDE = {"$defs": {str(n): {"anyOf": [{"$ref": f"#/$defs/{n + 1}"}] * 30} for n in range(6)} | {"6": FLAG}}
 LEFT_ALONE = {

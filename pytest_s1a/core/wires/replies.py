@@ -53,16 +53,17 @@ def to_completion(response: dict[str, Any]) -> dict[str, Any]:
         return completion
 
 
-def to_response(completion: dict[str, Any], request: dict[str, Any] | None = None) -> dict[str, Any]:
+def to_response(completion: dict[str, Any], request: dict[str, Any] | None = None, mark: str = "") -> dict[str, Any]:
     """The first choice as a Responses reply, which repeats the settings of the Responses `request`, as OpenAI's does.
 
     Its ids are a digest of the completion, so a replay gives the same ones. Two completions that must be told apart,
     as for `previous_response_id`, have to differ, if only in their "id". Unknown usage stays unknown.
+    `mark` goes before the digest.
     """
     with laid_out_as("a chat completion"):
         if completion.get("error"):
             raise ReplyFailed(completion["error"])
-        choice, stem = completion["choices"][0], digest(json.dumps(completion, sort_keys=True))[:32]
+        choice, stem = completion["choices"][0], mark + digest(json.dumps(completion, sort_keys=True))[:32]
         reason = _INCOMPLETE.get(choice.get("finish_reason"))
         status = "incomplete" if reason else "completed"
         return {

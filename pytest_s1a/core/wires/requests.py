@@ -88,6 +88,8 @@ class _Translator:
             chat["max_completion_tokens"] = given["max_output_tokens"]
         if given.get("top_logprobs"):
             chat |= {"logprobs": True, "top_logprobs": given["top_logprobs"]}
+        if "message.output_text.logprobs" in (given.get("include") or ()):
+            chat["logprobs"] = True
         if chat.get("stream"):
             chat["stream_options"] = {"include_usage": True}
         return chat | self._text(given.get("text") or {}) | self._reasoning(given.get("reasoning") or {})

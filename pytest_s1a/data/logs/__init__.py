@@ -1,4 +1,4 @@
-"""Logs of chat calls in, plain records out. docs/logs.md has the formats and the limits.
+"""Logs of chat calls in, plain records out. docs/formats.md has the formats.
 
 log = read_logs(["calls.jsonl.gz"])               # reader.py; log.calls and log.left_out are known at once
 sites = find_sites(log, is_decidable=...)         # sites.py

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-# docs/logs.md says what each means.
+# docs/formats.md says what each means.
 Reason = Literal[
     "failed",
     "redacted",
@@ -18,6 +18,9 @@ Reason = Literal[
     "unlabelled",
     "unsupported",
     "not_chat",
+    "unsampled",
+    "unchecked",
+    "decided",
 ]
 
 

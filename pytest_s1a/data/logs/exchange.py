@@ -9,6 +9,7 @@ from typing import Any
 
 from pytest_s1a.core import wires
 from pytest_s1a.core.values import is_number
+from pytest_s1a.core.wires.ids import is_decided
 from pytest_s1a.data.logs import messages
 from pytest_s1a.data.logs.call import LeftOut, Usage
 from pytest_s1a.data.logs.joins import Joins
@@ -58,6 +59,8 @@ def exchange(sent: Any, got: Any, facts: Facts, joins: Joins, settings: dict[str
         dollars=facts.dollars or amount(reply.get("usage"), "cost") or None,
         ids=(*facts.ids, name(reply, "id")),
     )
+    if any(map(is_decided, facts.ids)):  # a decision model would be judged against its own answer
+        raise LeftOut("decided")
     lost: tuple[str, ...] = ()
     if "messages" not in body:
         translation = wires.chat_request(body, joins.history(body, reply))

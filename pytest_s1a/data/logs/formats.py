@@ -68,6 +68,8 @@ def _reader(value: Any) -> _Reader | None:
     if not isinstance(value, dict):
         return None
     keys = value.keys()
+    if isinstance(value.get("s1a"), dict) and "sampled" in value["s1a"]:
+        return _proxy
     if "custom_id" in keys and keys & {"body", "response", "error"} and "request" not in keys:
         return _batch_request if "body" in keys else _batch_result
     if "call_type" in keys and keys & {"messages", "response"}:
@@ -122,6 +124,16 @@ def _pair(entry: dict[str, Any], context: Context) -> Iterator[Exchange]:
         ids=(name(entry, "request_id"),),
     )
     yield exchange(sent, got, facts, context.joins)
+
+
+def _proxy(entry: dict[str, Any], context: Context) -> Iterator[Exchange]:
+    """The chat model answers the hard turns, so all of its answers beside a few checks of the decided ones would
+    drown those checks' disagreements. Only the turns that were drawn before anyone answered are a fair sample."""
+    if entry["s1a"]["sampled"] is not True:
+        raise LeftOut("unsampled")
+    if "response" not in entry:
+        raise LeftOut("failed" if entry.get("error") else "unchecked")
+    yield from _pair(entry, context)
 
 
 def _has_failed(holder: dict[str, Any]) -> bool:

@@ -30,6 +30,15 @@ _ADVICE = {
     "redacted": "Export the log with the messages' content.",
     "unpaired": "A call needs its request and its reply: give both files of a batch.",
     "not_chat": "Give a log of chat calls.",
+    "unsampled": "Let s1a proxy run longer, or raise its --check.",
+    "decided": "A decision model gave these answers. Give the log of s1a proxy --log, which checks some of them.",
+}
+_NOTES = {
+    "unsampled": "Of the turns that s1a proxy served, only its random sample has the chat model's answers to judge by.",
+    "unchecked": "Some checks of decided turns failed. The sample is short of those turns, so more answers may have "
+    "changed than it shows.",
+    "decided": "This log was made behind a decision model, and has only the turns that it passed on, so these figures "
+    "can't show that it has drifted. Audit the log of s1a proxy --log.",
 }
 
 
@@ -75,6 +84,7 @@ class Log:
             raise self._no_calls(paths)
         if self._tools_path and not self._context.used_tools:
             self.notes.append(f"{place(self._tools_path)} wasn't used: only conversations without tools take them.")
+        self.notes += [note for reason, note in _NOTES.items() if reason in self.left_out]
         if self._index.has_stock_opening():
             self.notes.append(
                 "Most conversations open with the same messages, and each assistant message counts as a call. "

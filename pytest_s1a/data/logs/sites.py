@@ -299,9 +299,9 @@ class _Tally:
         if sum(labels.values()) >= (1 - MAX_UNLABELLED_SHARE) * calls:
             return None if len(labels) > 1 else "its answer is always the same"
         if self.seen["tool calls"]:
-            return "it calls tools that the log doesn't define"
+            return "it calls tools that the log doesn't define; add a JSON file with the list of tools"
         if 2 * self.seen["json"] > calls:
-            return "it answers in JSON, and the log has no schema for it"
+            return "it answers in JSON, and the log has no schema for it; log whole requests, as s1a proxy --log does"
         return "too few of its answers recur, as with free text" if calls >= 10 else "it has too few calls to tell"
 
     def _name(self) -> str:

@@ -104,11 +104,12 @@ with patch.dict(os.environ, PYTHON_DOTENV_DISABLED="1"), warnings.catch_warnings
     from openjiuwen.core.session.checkpointer import CheckpointerFactory
     from openjiuwen.core.session.stream import BaseStreamMode, StreamEmitter, StreamWriterManager
     from openjiuwen.core.single_agent import ReActAgent
-    from openjiuwen.core.single_agent.rail.base import AgentRail
+    from openjiuwen.core.single_agent.rail.base import AgentCallbackEvent, AgentRail
     from openjiuwen.harness import create_deep_agent
     from openjiuwen.harness.image_modality_probe import probe_cache_key, set_cached_image_support
 
 __all__ = [
+    "AgentCallbackEvent",
     "AgentRail",
     "AssistantMessage",
     "AssistantMessageChunk",
@@ -206,25 +207,6 @@ def skip_image_probe(model: Any) -> None:
     """A DeepAgent asks its model about a picture, in the background and once a process. That request would land in
     whichever episode came first, and in its cassette."""
     set_cached_image_support(probe_cache_key(model), False)
-
-
-def drop_telemetry(agent: Any) -> None:
-    """For a DeepAgent without rails of the user's. On every turn it copies its transcript for rails to look at, and
-    measures its context for a front end's gauge. Nobody reads either, and no model's request depends on them."""
-    react = agent.react_agent
-    make_context = react._init_context
-
-    async def init_context(session: Any) -> Any:
-        context = await make_context(session)
-        context.build_context_usage_report = None
-        return context
-
-    async def nothing(*args: Any, **kwargs: Any) -> None:
-        pass
-
-    react._init_context, react._emit_context_usage = init_context, nothing
-    react._build_preview_messages = lambda context: []
-    agent._build_online_training_rail_from_env = lambda: None  # an import that it would try again in every episode
 
 
 async def untraced_session(agent: Any, conversation: str) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import functools
 import json
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 from uuid import uuid4
 
 from pytest_s1a.core.errors import HarnessError, ModelError
-from pytest_s1a.integrations.openjiuwen import jiuwen, registries
+from pytest_s1a.integrations.openjiuwen import bookkeeping, jiuwen, registries
 from pytest_s1a.integrations.openjiuwen.slot import SlotModel
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.turns.messages import parse_arguments, text_of
@@ -75,8 +76,6 @@ class _Agent:
             enable_tool_resilience_rail=False,
             parallel_tool_calls=False,
         )
-        if not rails:
-            jiuwen.drop_telemetry(self.deep)
 
     async def _use(self, name: str, arguments: Any) -> str:
         run = self.run
@@ -99,6 +98,7 @@ class _Relay(jiuwen.ClientlessModel):
         self._agent = agent
 
     async def invoke(self, messages: Any, **options: Any) -> Any:
+        await asyncio.sleep(0)  # an instant model and environment would give a timeout or Ctrl-C no turn
         run = self._agent.run
         if run.error is not None or run.is_over():
             return jiuwen.AssistantMessage(content="")
@@ -142,8 +142,8 @@ async def run_loop(
     global _idle
     client = router.client
     specs = json.dumps([(tool.name, tool.description, tool.parameters) for tool in tools])
-    # A rail may read the transcript or add to it, and an escalation sends all of it.
-    shape = _Shape(system, specs, turns, not rails and client.decides and client.settings.escalate_below is None)
+    # A rail may read the transcript or add to it, and an escalation or a fallback sends all of it.
+    shape = _Shape(system, specs, turns, not rails and client.decides and not client.is_hybrid)
     run = _Run(SlotModel(router), {tool.name: tool for tool in tools}, is_over)
     conversation = uuid4().hex
 
@@ -157,6 +157,8 @@ async def run_loop(
                 with nullcontext() if rails else registries.lasting():  # only one without rails is used again
                     agent = _Agent(shape, rails)
                     await agent.deep.ensure_initialized()
+                    if not rails:
+                        bookkeeping.drop(agent.deep)
             agent.run = run
         reusable = False
         try:
@@ -202,6 +204,8 @@ async def warm_up(client: ModelClient) -> None:
             return jiuwen.AssistantMessage(content="", tool_calls=[call])
 
     agent = _Agent(_Shape("warm", json.dumps([("use", "", {"type": "object", "properties": {}})]), 2, capped=True))
+    await agent.deep.ensure_initialized()
+    bookkeeping.drop(agent.deep)
     agent.run = _Run(Caller(), {"use": Tool("use", "", {}, use)}, lambda: bool(used))
     await agent.deep.invoke({"query": "warm", "conversation_id": "warm"})
     await jiuwen.forget(agent.deep, "warm")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import logging
+import asyncio
 import os
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -11,16 +11,19 @@ from typing import Any
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.model_names import JEV
 from pytest_s1a.integrations.openjiuwen import jiuwen
-from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.transport.call_log import CallLog
-from pytest_s1a.turns.mapping import Mapper, UserMapping
+from pytest_s1a.turns.mapping import UserMapping
+from pytest_s1a.turns.record import TurnRecord
 from pytest_s1a.turns.router import Router
+from pytest_s1a.turns.serving import serving_router
+from pytest_s1a.turns.streaming import Piece, TextStream
 from pytest_s1a.turns.turn import Move
 
 _OPAQUE = "s1a_opaque"  # in a message's metadata, so that it lasts as long as the conversation does
 _OPAQUE_FIELDS = ("reasoning_content", "reasoning_details", "extra_content")
-_LEDGER_IN_PRODUCTION = 10_000  # calls; a long-lived process mustn't grow without bound
+# In a reply's metadata. A decided turn's usage stands there and not in usage_metadata, which openJiuwen takes for the
+# size of the chat model's context: it would compress the transcript at other times.
+_RECORD = "s1a"
 
 
 class SlotModel(jiuwen.ClientlessModel):
@@ -28,6 +31,7 @@ class SlotModel(jiuwen.ClientlessModel):
 
     `model` is a name as `--model` takes it, with its settings in the pyproject.toml at or above `project`. `mapping`
     is the function that `run_agent` takes. One SlotModel can serve any number of agents and conversations at once.
+    Each reply's `metadata["s1a"]` says who answered and why, with the probability, the seconds and the dollars.
     """
 
     def __init__(
@@ -35,43 +39,79 @@ class SlotModel(jiuwen.ClientlessModel):
     ) -> None:
         super().__init__()
         if isinstance(model, str):
-            client = ModelClient(Registry.load(Path(project).resolve()), model, log=CallLog(_LEDGER_IN_PRODUCTION))
-            client.load()
-            for note in dict.fromkeys((*client.settings.notes, *client.chat_settings.notes)):
-                logging.getLogger("pytest_s1a").warning("%s", note)
-            model = Router(client, Mapper(client, mapping), random_ids=True)
+            model = serving_router(Registry.load(Path(project).resolve()), model, mapping=mapping)
         if not isinstance(model, Router):
             raise SetupError(f'SlotModel takes a name, such as "jev", not {type(model).__name__}.')
         self.router = model
 
-    async def invoke(self, messages: Any, *, tools: Any = None, **options: Any) -> Any:
+    async def invoke(self, messages: Any, **options: Any) -> Any:
+        return await self._take_turn(messages, None, **options)
+
+    async def stream(self, messages: Any, **options: Any) -> AsyncIterator[Any]:
+        """The chat model's text as it arrives, and then one chunk with the rest: tool calls, usage and metadata.
+
+        In a benchmark that is the only chunk, since a cassette holds the request as it is without a stream.
+        """
+        stream = TextStream()
+        turn = asyncio.create_task(self._take_turn(messages, stream if self.router.is_serving else None, **options))
+        turn.add_done_callback(lambda _: stream.end())
+        try:
+            async for piece in stream:
+                yield jiuwen.AssistantMessageChunk(content=piece.content, reasoning_content=piece.reasoning or None)
+            answer = await turn
+        finally:
+            turn.cancel()
+            await asyncio.gather(turn, return_exceptions=True)
+        last = dict(vars(answer))
+        if stream.has_begun():
+            last["content"], last["reasoning_content"] = stream.rest_of(
+                Piece(answer.content, answer.reasoning_content or "")
+            )
+        yield jiuwen.AssistantMessageChunk(**last)
+
+    async def _take_turn(
+        self, messages: Any, stream: TextStream | None, /, *, tools: Any = None, **options: Any
+    ) -> Any:
         options.pop("model", None)  # the slot's own name
-        listed = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
+        if isinstance(messages, str):
+            listed = [{"role": "user", "content": messages}]
+        else:
+            listed = messages = list(map(_without_record, messages))
         request = {**options, "messages": list(map(_message, listed)), "tools": list(map(_tool, tools or ()))}
         plan = await self.router.plan(request)
         if isinstance(plan, Move):
-            choice = (await self.router.answer(plan, request))["choices"][0]
-            return jiuwen.AssistantMessage(**choice["message"], finish_reason=choice["finish_reason"])
+            return _decided(*await self.router.reply(plan, request))
         # By way of openJiuwen's client, so that the request, the callbacks and the parsers are those of a stock agent.
-        opaque: dict[str, Any] = {}
+        metadata: dict[str, Any] = {}
 
         async def send(request: dict[str, Any]) -> dict[str, Any]:
             restored = [_with_opaque(*pair) for pair in zip(request["messages"], listed, strict=True)]
-            completion = await self.router.answer(plan, {**request, "messages": restored})
-            opaque.update(_opaque_of(completion["choices"][0]["message"]))
+            completion, record = await self.router.reply(plan, {**request, "messages": restored}, stream)
+            metadata[_RECORD] = record.to_json()
+            if opaque := _opaque_of(completion["choices"][0]["message"]):
+                metadata[_OPAQUE] = opaque
             return completion
 
         model = self.router.client.chat_model(plan.purpose)
         answer = await jiuwen.through_chat_client(model, send, messages, {**options, "tools": tools})
-        if opaque:
-            answer.metadata[_OPAQUE] = opaque
+        answer.metadata.update(metadata)
         return answer
 
-    async def stream(self, messages: Any, **options: Any) -> AsyncIterator[Any]:
-        """The whole answer as one chunk."""
-        answer = await self.invoke(messages, **options)
-        parts = ("content", "tool_calls", "usage_metadata", "finish_reason", "reasoning_content", "metadata")
-        yield jiuwen.AssistantMessageChunk(**{name: getattr(answer, name) for name in parts})
+
+def _decided(completion: dict[str, Any], record: TurnRecord) -> Any:
+    choice, metadata = completion["choices"][0], {_RECORD: record.to_json()}
+    return jiuwen.AssistantMessage(**choice["message"], finish_reason=choice["finish_reason"], metadata=metadata)
+
+
+def _without_record(message: Any) -> Any:
+    """openJiuwen sends a message that is a dict as it is, such as a reply's `model_dump()`."""
+    if not (
+        isinstance(message, dict) and isinstance(metadata := message.get("metadata"), dict) and _RECORD in metadata
+    ):
+        return message
+    if others := {name: value for name, value in metadata.items() if name != _RECORD}:
+        return {**message, "metadata": others}
+    return {name: value for name, value in message.items() if name != "metadata"}
 
 
 def _opaque_of(message: dict[str, Any]) -> dict[str, Any]:

@@ -75,7 +75,7 @@ def restore(snapshot: Snapshot) -> None:
     for name, table in _tables():
         if isinstance(table, list):
             table[:] = snapshot[name]
-        elif name in snapshot:
+        elif name in snapshot and (table or snapshot[name]):
             for key in _shared(name, table).keys() - snapshot[name].keys():
                 del table[key]
             table.update(_copy(snapshot[name]))
@@ -109,8 +109,9 @@ def _copy(value: Any) -> Any:
     """New containers around the same objects."""
     if not isinstance(value, dict):
         return value.copy() if isinstance(value, list | set) else value
-    copied = _emptied(value)
-    copied.update({key: _copy(item) for key, item in value.items()})
+    copied = value.copy()
+    for key, item in value.items():
+        copied[key] = _copy(item)
     return copied
 
 

@@ -17,6 +17,8 @@ class AppRequest:
 
     responses: dict[str, Any] | None = None  # the request itself, if it came on the Responses wire
     is_translated_whole: bool = True
+    # At the proxy, retries are the client's, and an answer that the decision model asks for is streamed.
+    is_served: bool = False
     relay: Callable[[str], None] | None = None
     has_relayed: Callable[[], bool] = lambda: False
     reply: dict[str, Any] | None = None  # the provider's own, if it answered on the Responses wire
@@ -33,13 +35,7 @@ def chat_form(given: Mapping[str, Any], model: str, settings: ModelSettings) -> 
 
 def responses_form(app: AppRequest, chat: Mapping[str, Any], model: str, settings: ModelSettings, forced: bool) -> Any:
     """The app's request with the settings' changes, and if `forced`, with the tools and the choice of `chat`."""
-    overrides = _overrides(model, settings)
-    if "reasoning_effort" in overrides:
-        overrides = merged(overrides, {"reasoning": {"effort": overrides.pop("reasoning_effort")}})
-    for name in {"max_tokens", "max_completion_tokens"} & overrides.keys():
-        overrides["max_output_tokens"] = overrides.pop(name)
-    overrides.pop("reasoning_effort", None)
-    request = merged(app.responses or {}, overrides)
+    request = dict(with_overrides(app.responses or {}, model, settings, responses=True))
     if not forced:
         return request
     choice = chat.get("tool_choice")
@@ -48,6 +44,18 @@ def responses_form(app: AppRequest, chat: Mapping[str, Any], model: str, setting
     if choice != "none":
         request["tools"] = [{"type": "function", "strict": False, **tool["function"]} for tool in chat["tools"]]
     return request | {"tool_choice": {"type": "function", **choice["function"]} if isinstance(choice, dict) else choice}
+
+
+def with_overrides(given: dict[str, Any], model: str, settings: ModelSettings, *, responses: bool) -> dict[str, Any]:
+    """`given` itself if the settings change nothing in it."""
+    overrides = _overrides(model, settings)
+    if responses:
+        if "reasoning_effort" in overrides:
+            effort = overrides.pop("reasoning_effort")
+            overrides = merged(overrides, {"reasoning": {"effort": effort}})
+        for name in {"max_tokens", "max_completion_tokens"} & overrides.keys():
+            overrides["max_output_tokens"] = overrides.pop(name)
+    return given if (request := merged(given, overrides)) == given else request
 
 
 def _overrides(model: str, settings: ModelSettings) -> dict[str, Any]:

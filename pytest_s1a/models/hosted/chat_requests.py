@@ -15,27 +15,39 @@ from pytest_s1a.transport.failures import RequestFailed, lacks_route
 from pytest_s1a.transport.recorded import Answered, Delivery, RecordedTransport, encode
 
 
+def server_name(transport: RecordedTransport, model: object) -> str:
+    """What a run keeps a chat model's quirks under."""
+    return f"{transport.connection.traffic.models['chat'].url} {model}"
+
+
 class ChatSender:
     """Sends one request. A server's quirk is learnt once a run, so a cassette may begin at any of the forms."""
 
     def __init__(
-        self, transport: RecordedTransport, request: quirks.Request, *, forced: bool, app: AppRequest | None = None
+        self,
+        transport: RecordedTransport,
+        request: quirks.Request,
+        *,
+        forced: bool,
+        app: AppRequest | None = None,
+        relays_forced: bool = False,
     ) -> None:
         self._transport, self._request, self._forced, self._app = transport, request, forced, app or AppRequest()
+        self._relays_forced = relays_forced or (self._app.is_served and request.get("tool_choice") == "none")
         self._traffic, self._settings = transport.connection.traffic, transport.settings("chat")
-        self._server = f"{self._traffic.models['chat'].url} {request.get('model')}"
+        self._server = server_name(transport, request.get("model"))
         self._tried: list[str] = []
         self._met: set[str] = set()  # the quirks that this request ran into
         self._calls: tuple[Call, ...] = ()
 
     async def send(self, *, purpose: str, retries: bool) -> Answered[dict[str, Any]]:
-        way = self._next_way()
+        way, retries = self._next_way(), retries and not self._app.is_served
         while True:
             assert way is not None
             form, responses = way
             self._tried.append(body := self._body(form, responses))
             # A stream is passed on only on the wire that the app speaks, and where the router won't change it.
-            relays = responses == (self._app.responses is not None) and not self._forced
+            relays = responses == (self._app.responses is not None) and (self._relays_forced or not self._forced)
             via = Delivery(responses, self._app.relay if relays else None, self._app.has_relayed)
             try:
                 completion, calls = await self._transport.request(

@@ -1,5 +1,10 @@
 """Where chat servers differ in what they take. Each quirk is learnt from a refusal, so a request that works stays as
-it is."""
+it is.
+
+A server that refuses a forced `tool_choice` (DeepSeek, some Claude models, LM Studio) is shown the tool alone, with
+"required" and then "auto". One that ignores it (llama.cpp, Ollama) is asked for the arguments as a JSON schema. One
+that wants its reasoning back (DeepSeek, OpenRouter, Gemini) gets it, or a placeholder for turns that it didn't make.
+"""
 
 from __future__ import annotations
 

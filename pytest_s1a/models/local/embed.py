@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import copy
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from pytest_s1a.core.errors import ModelError
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.questions import Question
 from pytest_s1a.models.local import checkpoints
+from pytest_s1a.models.local.batching import encode_all
 from pytest_s1a.models.local.cuts import share, total_cut
 from pytest_s1a.models.local.encoder import DEFAULT_MODEL, Encoder
 from pytest_s1a.models.local.heads import SiteHeads
@@ -53,13 +53,16 @@ class Embed:
         twin._heads = heads
         return twin
 
-    def remember(self, state: Any) -> tuple[NDArray[np.float32], float]:
-        """The state's vector, and the seconds that `decide` now saves on it. Call it while `remembering`."""
-        tokens = self._fit(state)[0]
-        if (key := _key_of(tokens)) not in self._remembered:
-            start = time.perf_counter()
-            self._remembered[key] = self.encoder.encode_tokens([tokens])[0], time.perf_counter() - start
-        return self._remembered[key]
+    def tokens_of(self, state: Any) -> bytes:
+        """What the encoder reads of a state, packed."""
+        return _key_of(self._fit(state)[0])
+
+    def remember(self, texts: Sequence[bytes], advance: Callable[[], None]) -> list[tuple[NDArray[np.float32], float]]:
+        """For each of `tokens_of`, its vector and the seconds that `decide` now saves. Call it while `remembering`."""
+        new = [text for text in dict.fromkeys(texts) if text not in self._remembered]
+        vectors, seconds = encode_all(self.encoder, [np.frombuffer(text, np.int32) for text in new], advance)
+        self._remembered.update(zip(new, zip(vectors, seconds, strict=True), strict=True))
+        return [self._remembered[text] for text in texts]
 
     @contextmanager
     def remembering(self) -> Iterator[None]:

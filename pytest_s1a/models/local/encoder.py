@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import json
 import os
 from collections.abc import Sequence
@@ -50,7 +51,7 @@ class Encoder:
             window = _window(settings, place)
             self.room = window - len(self._opening) - len(self._closing)
             # A graph that can't be fed fails here, and the slow first pass stays off the clock.
-            self.dimensions = len(self._run(self.tokenize("a")))
+            self.dimensions = len(self.encode_together([self.tokenize("a")])[0])
             weights = sorted(graph.parent.glob(f"{graph.name}*"))
             self.identity: dict[str, Any] = {
                 **checkpoints.identify(source, folder, settings.subfolder, root.name, weights),
@@ -72,19 +73,28 @@ class Encoder:
         vectors = np.zeros((len(texts), self.dimensions), np.float32)
         for row, tokens in enumerate(texts):
             if tokens:
-                vectors[row] = self._run(tokens[: self.room])
+                vectors[row] = self.encode_together([tokens[: self.room]])[0]
         return vectors
 
-    def _run(self, tokens: Sequence[int]) -> NDArray[np.float32]:
-        ids = np.array([[*self._opening, *tokens, *self._closing]], np.int64)
+    def encode_together(self, texts: Sequence[Sequence[int]]) -> list[NDArray[np.float32]]:
+        """One pass, for texts of one length that fit the window."""
+        ids = np.array([[*self._opening, *tokens, *self._closing] for tokens in texts], np.int64)
         feed = {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),
             "token_type_ids": np.zeros_like(ids),
-            "position_ids": np.arange(ids.size, dtype=np.int64)[None],
+            "position_ids": np.indices(ids.shape, np.int64)[1],
         }
-        [[states]] = self._session.run([self._output], {name: feed[name] for name in self._inputs & feed.keys()})
-        vector: NDArray[np.float32] = states.astype(np.float32)
+        [states] = self._session.run([self._output], {name: feed[name] for name in self._inputs & feed.keys()})
+        return [self._pooled(one) for one in states.astype(np.float32)]
+
+    def on_one_core(self) -> Encoder:
+        """A copy, with its own weights, whose passes take one thread each."""
+        other = copy.copy(self)
+        other._session = _open_session(self._graph, threads=1)
+        return other
+
+    def _pooled(self, vector: NDArray[np.float32]) -> NDArray[np.float32]:
         if vector.ndim > 1:
             vector = vector.mean(axis=0) if self._pooling == "mean" else vector[0 if self._pooling == "cls" else -1]
         return vector / (np.linalg.norm(vector) or np.float32(1))
@@ -105,20 +115,27 @@ class Encoder:
         self._opening, self._closing = marked[:start], marked[start + len(bare) :]
 
     def _load_graph(self, graph: Path, place: Path) -> None:
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read on import; its builds report to Microsoft otherwise
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4  # its errors are raised as well
-        # Idle threads would spin, and take the cores from the environment and from other workers.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self._session = onnxruntime.InferenceSession(str(graph), options, providers=["CPUExecutionProvider"])
+        self._graph, self._session = graph, _open_session(graph)
         self._inputs = {one.name for one in self._session.get_inputs()}
+        self.takes_batches = not any(one.shape[:1] == [1] for one in self._session.get_inputs())
         outputs = [one.name for one in self._session.get_outputs()]
         if not set(outputs) & set(_OUTPUTS):
             raise ValueError(f"it is no sentence encoder: it gives {', '.join(outputs)}")
         self._output = next(name for name in _OUTPUTS if name in outputs)
         self._pooling = "the graph's" if self._output == _OUTPUTS[0] else _pooling(place)
+
+
+def _open_session(graph: Path, threads: int = 0) -> Any:
+    """With 0, a pass uses every core."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read on import; its builds report to Microsoft otherwise
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # its errors are raised as well
+    options.intra_op_num_threads = threads
+    # Idle threads would spin, and take the cores from the environment and from other workers.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(str(graph), options, providers=["CPUExecutionProvider"])
 
 
 def _download(source: str, subfolder: str | None, revision: str | None) -> Path:

@@ -6,6 +6,7 @@ import asyncio
 import inspect
 import queue
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import cache
@@ -19,6 +20,8 @@ from pytest_s1a.core.text import printable
 
 _Job = tuple[Callable[[], Any], Future[Any]]
 
+_pass_began: float | None = None
+
 
 async def decide(backend: Backend, state: Any, questions: Any) -> Any:
     try:
@@ -29,6 +32,12 @@ async def decide(backend: Backend, state: Any, questions: Any) -> Any:
         raise
     except Exception as error:
         raise ModelError(printable(f"{type(error).__name__}: {error}", 300)) from error
+
+
+def busy_seconds(backend: Backend) -> float:
+    """How long the pass has been running that `backend`'s next one would have to wait for."""
+    began = _pass_began
+    return 0.0 if began is None or inspect.iscoroutinefunction(backend.decide) else time.monotonic() - began
 
 
 async def becomes_free(seconds: float) -> bool:
@@ -52,9 +61,12 @@ def _jobs() -> queue.SimpleQueue[_Job]:
     jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
 
     def serve() -> None:
+        global _pass_began
         while True:
             work, result = jobs.get()
+            _pass_began = time.monotonic()
             fulfil(result, work, BaseException)
+            _pass_began = None
 
     # Unlike an executor's, a daemon thread that hangs lets the process exit.
     threading.Thread(target=serve, name="s1a-model", daemon=True).start()

@@ -1,4 +1,10 @@
-"""Any transformers model as a decision model."""
+"""Any transformers model as a decision model.
+
+A sequence-to-sequence model scores an option by the log-likelihood of its key after the prompt, minus the same without
+the state. The subtraction removes its taste for some keys: in tools/readout/study.py it halves flan-t5-base's log loss
+at the same accuracy. Scoring descriptions, or giving the state as JSON, does no better there and takes more tokens.
+The second term is cached, and `input_tokens` leaves its pass out.
+"""
 
 from __future__ import annotations
 

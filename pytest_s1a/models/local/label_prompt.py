@@ -1,4 +1,8 @@
-"""The prompt and the labels for one question to a sequence-to-sequence model, fitted into its window."""
+"""The prompt and the labels for one question to a sequence-to-sequence model, fitted into its window.
+
+When the prompt is too long, the state, the instructions and the options get equal shares of the window, and a part
+that needs less gives the rest to the others. The longest fields and options lose their ends first.
+"""
 
 from __future__ import annotations
 

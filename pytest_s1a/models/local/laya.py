@@ -1,4 +1,9 @@
-"""Laya in this process, with a count of what its windows cut."""
+"""Laya in this process, with a count of what its windows cut.
+
+Laya cuts each option at 48 tokens, and at 3 in a crowded menu. The instructions get what the options leave of the
+head, down to 8 tokens. A text or an object loses its end, and a list its start. Laya's `confidence` is one minus the
+normalised entropy, and is stored as it is.
+"""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import stringify
 from pytest_s1a.report import layout
 from pytest_s1a.report.html.tasks import StyledRow, Task
-from pytest_s1a.storage import jobs, load
+from pytest_s1a.storage import load
 
 # What a page holds, so that it opens at once however large the run was.
 SEEDS = 10  # the first so many, and as many more on which the models' scores differ
@@ -67,8 +67,8 @@ class Playback:
 def playback_of(row: Row, seed: int, root: Path, max_steps: int | None = None) -> Playback | None:
     """None for a row without job folders, such as one from a saved benchmark run."""
     for folder in reversed(row.job_dirs):  # in pooled results, the newest run of a seed counts
-        for file in (root / folder).glob(f"seed-{seed}__*/{jobs.EPISODE}"):
-            return _playback(load.read_episode(file), max_steps)
+        for episode in load.job_episodes(root / folder, seed):
+            return _playback(episode, max_steps)
     return None
 
 

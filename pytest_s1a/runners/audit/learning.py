@@ -28,12 +28,20 @@ _MIN_EXAMPLES = 10  # of one question, such as a rare tool's argument
 
 
 @dataclass(frozen=True, slots=True)
+class ReadCall:
+    fold: int
+    wording: str
+    tokens: bytes
+    answers: dict[str, str]  # by question
+
+
+@dataclass(frozen=True, slots=True)
 class EncodedCall:
     fold: int
     wording: str
     vector: NDArray[np.float32]
     answers: dict[str, str]  # by question
-    seconds: float  # that the encoder took
+    seconds: float  # that the encoder takes for it alone
 
 
 def folds_of(calls: Sequence[SampledCall]) -> dict[str, int]:
@@ -51,10 +59,17 @@ def wording_of(state: Any) -> str:
     return _words(" ".join(passage.text for passage in passages(state)))
 
 
-def encode(embed: Embed, state: Any, examples: Sequence[Example], fold: int) -> EncodedCall:
-    vector, seconds = embed.remember(state)
+def read(embed: Embed, state: Any, examples: Sequence[Example], fold: int) -> ReadCall:
     answers = {question_key(one.name, one.question): one.key for one in examples}
-    return EncodedCall(fold, wording_of(state), vector, answers, seconds)
+    return ReadCall(fold, wording_of(state), embed.tokens_of(state), answers)
+
+
+def encode(embed: Embed, calls: Sequence[ReadCall], advance: Callable[[], None]) -> list[EncodedCall]:
+    found = embed.remember([call.tokens for call in calls], advance)
+    return [
+        EncodedCall(call.fold, call.wording, vector, call.answers, seconds)
+        for call, (vector, seconds) in zip(calls, found, strict=True)
+    ]
 
 
 def fit_folds(calls: Sequence[EncodedCall], template: str | None, advance: Callable[[], None]) -> list[SiteHeads]:

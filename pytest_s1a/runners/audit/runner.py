@@ -7,13 +7,11 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
-from typing import TextIO
 
 from pytest_s1a.analysis.audit import Audit, JudgedCall
 from pytest_s1a.core import runtime, skipping
-from pytest_s1a.core.episode import total
+from pytest_s1a.core.episode import Role, total
 from pytest_s1a.core.errors import ModelError, NotApplicable, SetupError
-from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.text import printable
 from pytest_s1a.data.logs import prompts
 from pytest_s1a.models.attribution import Attribution, answerers
@@ -25,8 +23,8 @@ from pytest_s1a.runners.audit.episode import fill_episode
 from pytest_s1a.runners.audit.judging import Judgement, add_chat, judge, logged_answer, unasked
 from pytest_s1a.runners.audit.prices import LogPrices
 from pytest_s1a.runners.audit.sample import SampledCall
-from pytest_s1a.runners.audit.survey import Files, Survey, take_survey
-from pytest_s1a.runners.concurrency import in_flight, number_steps, run_each
+from pytest_s1a.runners.audit.survey import Files, Survey, watched_survey
+from pytest_s1a.runners.concurrency import advice_after, advice_on, in_flight, number_steps, run_each
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.progress import progress
 from pytest_s1a.turns.examples import ExampleFinder
@@ -62,24 +60,6 @@ async def audit(builder: EpisodeBuilder, files: Files, *, sites_of: str | None =
     await run_audit(builder, survey, with_chat=settings["chat"], concurrency=concurrency)
 
 
-def watched_survey(
-    files: Files,
-    settings: ModelSettings,
-    prices: LogPrices,
-    terminal: TextIO | None,
-    *,
-    margin: float,
-    limit: int,
-    seed: int,
-) -> Survey:
-    with ExitStack() as stack:
-
-        def watch(steps: int) -> Callable[[], None]:
-            return stack.enter_context(progress(terminal, "finding the sites", steps))
-
-        return take_survey(files, settings, prices, margin=margin, limit=limit, seed=seed, watch=watch)
-
-
 async def run_audit(builder: EpisodeBuilder, survey: Survey, *, with_chat: bool, concurrency: int) -> Audited:
     """A model whose settings have sites is held to them. For any other, the thresholds are searched."""
     client = builder.client
@@ -93,15 +73,15 @@ async def run_audit(builder: EpisodeBuilder, survey: Survey, *, with_chat: bool,
             raise SetupError("A chat model is for a table's rows, and a log holds its answers already. Leave it out.")
         client.chat_model("a table's rows")
 
-    run = _Run(builder, survey)
+    run = _Run(builder, survey, concurrency)
     with ExitStack() as stack:
         if isinstance(embed := client.backend, Embed):
             stack.enter_context(embed.remembering())
             await (run.leave_out_seen() if client.settings.sites else run.learn(embed))
         async with builder.playing(None):
-            await run.ask(in_flight(client, concurrency))
+            await run.ask()
             if with_chat:
-                await run.ask_chat(concurrency)
+                await run.ask_chat()
     return run.conclude()
 
 
@@ -113,7 +93,8 @@ def _check_model(client: ModelClient) -> None:
 class _Run:
     """Calls go by their place in the survey."""
 
-    def __init__(self, builder: EpisodeBuilder, survey: Survey) -> None:
+    def __init__(self, builder: EpisodeBuilder, survey: Survey, concurrency: int) -> None:
+        self._concurrency = concurrency
         self._builder, self._client, self._survey = builder, builder.client, survey
         self._calls = dict(enumerate(survey.calls))
         self._folds = learning.folds_of(survey.calls)
@@ -138,7 +119,7 @@ class _Run:
                 await self._learn_site(embed, key, calls)
 
     async def _learn_site(self, embed: Embed, key: str, calls: Mapping[int, SampledCall]) -> None:
-        site, encoded = self._survey.sites[key], []
+        site, read = self._survey.sites[key], {}
         template = prompts.template_for(prompts.prompt_of(next(iter(calls.values())).request), self._survey.templates)
         template = template if template and template.startswith("system: ") and prompts.TEXT in template else None
         with self._progress(f"reading {site.name}", len(calls)) as advance:
@@ -146,10 +127,12 @@ class _Run:
                 state, examples = await self._finder.find(call.request, logged_answer(call, site), list(site.labels))
                 if state is not None:
                     state = SiteHeads({}, template).state_of(state)
-                    encoded.append(learning.encode(embed, state, examples, self._folds[call.conversation]))
-                    self._encoder_seconds[at] = encoded[-1].seconds
+                    read[at] = learning.read(embed, state, examples, self._folds[call.conversation])
                 advance()
                 await asyncio.sleep(0)  # for Ctrl-C
+        with self._progress(f"encoding {site.name}", len({one.tokens for one in read.values()})) as advance:
+            encoded = await runtime.call(learning.encode, embed, list(read.values()), advance)
+        self._encoder_seconds |= {at: one.seconds for at, one in zip(read, encoded, strict=True)}
         if any(call.answers for call in encoded):
             with self._progress(f"learning {site.name}", learning.FOLDS) as advance:
                 self._heads[key] = await runtime.call(learning.fit_folds, encoded, template, advance)
@@ -173,26 +156,28 @@ class _Run:
             0.0, list(self._survey.sites[call.site].labels), heads
         )
 
-    async def ask(self, most: int) -> None:
+    async def ask(self) -> None:
         async def ask_one(at: int) -> Judgement:
             call = self._calls[at]
             return await judge(self._client, call, self._survey.sites[call.site], self._settings(call))
 
-        await self._each(f"asking {self._client.settings.name}", list(self._to_ask), ask_one, most)
+        await self._each("decision", list(self._to_ask), ask_one)
         await skipping.sleep(sum(map(self._saved_seconds, self._judgements)))
 
-    async def ask_chat(self, most: int) -> None:
+    async def ask_chat(self) -> None:
         async def ask_one(at: int) -> Judgement:
             call = self._calls[at]
             return await add_chat(self._client, call, self._survey.sites[call.site], self._judgements[at])
 
         rows = [at for at, one in self._judgements.items() if self._calls[at].is_label and not one.error]
-        await self._each(f"asking {self._client.chat_settings.name}", sorted(rows), ask_one, most)
+        await self._each("chat", sorted(rows), ask_one)
 
-    async def _each(
-        self, title: str, places: Sequence[int], ask: Callable[[int], Awaitable[Judgement]], most: int
-    ) -> None:
-        with self._progress(title, len(places)) as advance:
+    async def _each(self, role: Role, places: Sequence[int], ask: Callable[[int], Awaitable[Judgement]]) -> None:
+        client, wanted = self._client, self._concurrency
+        name = (client.chat_settings if role == "chat" else client.settings).name
+        with progress(
+            self._builder.terminal, f"asking {name}", len(places), advice_on(client, wanted, role)
+        ) as advance:
 
             async def work(at: int) -> None:
                 self._judgements[at] = judgement = await ask(at)
@@ -200,7 +185,9 @@ class _Run:
                     self._builder.fail(ModelError(f"{printable(self._calls[at].place, 120)}: {judgement.error}"))
                 advance()
 
-            await run_each(self._client, places, work, most)
+            await run_each(client, places, work, in_flight(client, wanted, role))
+        for advice in advice_after(client, wanted, role):
+            self._notes += [] if (note := f"{advice[0].upper()}{advice[1:]}.") in self._notes else [note]
 
     def conclude(self) -> Audited:
         builder, client, survey = self._builder, self._client, self._survey

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TextIO
 
 from pytest_s1a.analysis.audit import Audit, Shares, SiteAudit
 from pytest_s1a.analysis.statistics import ratio
@@ -21,6 +22,7 @@ from pytest_s1a.data.logs.reader import read_logs
 from pytest_s1a.data.logs.sites import Site, Sites, Totals, find_sites
 from pytest_s1a.runners.audit.prices import LogPrices
 from pytest_s1a.runners.audit.sample import MAX_BYTES, MAX_CALLS, Sample, SampledCall
+from pytest_s1a.runners.progress import progress
 from pytest_s1a.turns.agreement import decidable
 
 Files = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
@@ -112,6 +114,24 @@ def take_survey(
         notes.append(f"No call here belongs to these sites of the settings: {printable(', '.join(absent), 200)}.")
     audit = Audit(margin, audits, _shares(in_all, found.totals), len(calls), log.left_out, notes=notes)
     return Survey(sites, found.templates, calls, audit)
+
+
+def watched_survey(
+    files: Files,
+    settings: ModelSettings,
+    prices: LogPrices,
+    terminal: TextIO | None,
+    *,
+    margin: float,
+    limit: int,
+    seed: int,
+) -> Survey:
+    with ExitStack() as stack:
+
+        def watch(steps: int) -> Callable[[], None]:
+            return stack.enter_context(progress(terminal, "finding the sites", steps))
+
+        return take_survey(files, settings, prices, margin=margin, limit=limit, seed=seed, watch=watch)
 
 
 @dataclass

@@ -210,7 +210,8 @@ class Replayer(Passthrough):
             raise self.error("lacks the cases that are new or changed. With the model's key, record only those")
         if not left:
             raise self.error(f"holds no further call to the {role} model: the episode has changed. Record it again")
-        recorded = self.cassette.interactions[min(left)].request
+        # As they were matched: a difference that is masked would hide the one that isn't.
+        recorded, request = map(self.file.normalize, (self.cassette.interactions[min(left)].request, request))
         advice = "If the change is meant, record it again"
         if diff.is_volatile(recorded, request):
             advice = (

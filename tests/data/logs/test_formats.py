@@ -62,7 +62,7 @@ def test_every_library_gives_the_same_calls(name):
     if name in WITHOUT_SCHEMAS:
         assert essence(SAMPLES / name) == essence(SAMPLES / "pairs-chat.jsonl", schemas=False)
         assert [site.reason for site in sites_of(log) if site.reason] == [
-            "it answers in JSON, and the log has no schema for it"
+            "it answers in JSON, and the log has no schema for it; log whole requests, as s1a proxy --log does"
         ]
     else:
         assert_same_traffic(SAMPLES / name)
@@ -106,7 +106,9 @@ def test_conversations_take_their_tools_from_a_file(tmp_path, wrap):
     tools = write(tmp_path / "tools.json", [wrap(lines[0]["tools"])])
     bare = write(tmp_path / "bare", [{"messages": line["messages"]} for line in lines])
     assert essence([tools, bare]) == essence([bare, tools]) == essence(write(tmp_path / "whole", lines))
-    assert [site.reason for site in sites_of(read_logs(bare))] == ["it calls tools that the log doesn't define"]
+    assert [site.reason for site in sites_of(read_logs(bare))] == [
+        "it calls tools that the log doesn't define; add a JSON file with the list of tools"
+    ]
     assert "tools.json wasn't used" in read_logs([tmp_path / "whole", tools]).notes[0]
 
 

@@ -30,14 +30,16 @@ def checkpoint(transformers, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def download(transformers):
-    """Fetches a model from the hub, and gives its id back."""
-    from huggingface_hub import snapshot_download
+    """Fetches a model from the hub, file by file as transformers does, and gives its id back."""
+    from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import LocalEntryNotFoundError
 
     @functools.cache
     def fetch(name):
         try:
-            snapshot_download(name, allow_patterns=["*.json", "model.safetensors", "spiece.model", "merges.txt"])
+            for stem in ("config", "generation_config", "tokenizer", "tokenizer_config", "special_tokens_map"):
+                hf_hub_download(name, f"{stem}.json")
+            hf_hub_download(name, "model.safetensors")
         except LocalEntryNotFoundError:
             pytest.skip(f"needs {name}, which is not in the cache, and the Hugging Face Hub is out of reach")
         return name
