@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks.alfworld.engine import DATA_VARIABLE, Engine
 from benchmarks.alfworld.official import split_folder
-from pytest_s1a import Scenario, View
+from pytest_s1a import DataError, Scenario, View
 
 RULES = (
     "Carry out the household task, one command at a time. Find an object by going to places and opening those that "
@@ -25,6 +25,7 @@ OFFICIAL_NOTE = (
     "of the official games, and the state adds a memory of what is held and searched."
 )
 RECENT_STEPS = 3
+SAME = "same"  # the setting `memory`, for which the state holds every step and a chat model gets no transcript
 
 # The state holds only what the engine has told the player, so it is read from the engine's own sentences.
 _ARRIVED = re.compile(r"^go to (.+)")
@@ -39,16 +40,24 @@ def official_games(settings: Mapping[str, Any]) -> Path | None:
     return split_folder(Path(folder).expanduser()) if folder else None
 
 
+def _data(settings: Mapping[str, Any]) -> Path | None:
+    # Checked here, since this runs before any episode. A misspelt value would play the unequal game under a new name.
+    if settings["memory"] not in ("", SAME):
+        raise DataError(f"alfworld: there is no memory={settings['memory']}. Set memory={SAME}, or leave it out.")
+    return official_games(settings)
+
+
 class Household:
-    def __init__(self, game: Mapping[str, Any], note: str | None = None) -> None:
+    def __init__(self, game: Mapping[str, Any], note: str | None = None, *, every_step: bool = False) -> None:
         self.note = note
+        self._every_step = every_step
         self._engine = Engine(game)
         self._task = self._engine.feedback.rpartition("Your task is to:")[2].strip()
         self._place = "the middle of the room"
         self._held: str | None = None
         self._treatments: dict[str | None, str] = {}
         self._searched: dict[str, None] = {}  # a set that keeps its order
-        self._recent: deque[str] = deque(maxlen=RECENT_STEPS)
+        self._steps: deque[str] = deque(maxlen=None if every_step else RECENT_STEPS)
         self._plan: list[str] = []
 
     def observe(self) -> View:
@@ -57,7 +66,10 @@ class Household:
             "holding": (self._held or "nothing") + self._treatments.get(self._held, ""),
             "searched": list(self._searched),
         }
-        state = {"task": self._task, **progress, "last_steps": list(self._recent)}
+        if self._every_step:  # what only grows comes first, so that a provider's prompt cache can keep it
+            state = {"task": self._task, "steps": list(self._steps), **progress}
+        else:
+            state = {"task": self._task, **progress, "last_steps": list(self._steps)}
         return View(state, dict.fromkeys(self._commands()), float(self._engine.won), progress=progress)
 
     def act(self, key: str) -> None:
@@ -66,7 +78,7 @@ class Household:
         self._engine.step(key)
         self._plan = self._plan[1:] if self._plan[:1] == [key] else []
         feedback = self._engine.feedback
-        self._recent.append(f"{key}: {feedback}")
+        self._steps.append(f"{key}: {feedback}")
         if arrived := _ARRIVED.search(key):
             self._place = arrived[1]
         if looked := _LOOKED_INTO.search(feedback):
@@ -97,11 +109,12 @@ SCENARIO = Scenario(
     "alfworld",
     description="household tasks in the ALFWorld text engine",
     rules=RULES,
-    data=official_games,
+    data=_data,
     episodes=12,
     max_steps=50,
     timeout=300,
     stall_after=8,
     score_range=(0, 1),
     rule=Household.planned_command,
+    settings={"memory": ""},
 )

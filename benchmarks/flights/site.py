@@ -87,6 +87,9 @@ class FlightSite:
         return WebTask(url, self.trip.goal, self.verify, self.trip.values if listed_values else (), wants_answer=False)
 
     async def verify(self, page: Page, answer: str) -> float:
+        return float(self.was_searched())
+
+    def was_searched(self) -> bool:
         wanted = {
             "trip": "One way",
             "adults": "1 adult",
@@ -95,7 +98,7 @@ class FlightSite:
             "to": self.trip.destination,
             "depart": self.trip.day.isoformat(),
         }
-        return float(self.last_search == wanted)
+        return self.last_search == wanted
 
 
 def _flight(dice: random.Random) -> list[str]:

@@ -97,3 +97,20 @@ def test_the_gate_takes_an_edited_ticket_for_a_new_one_and_another_file_for_anot
     edited = route(*own, *gate)
     assert (edited.ret, [(check["verdict"], check["n"]) for check in edited.json["gate"]]) == (0, [("pass", 27)])
     assert route(*own, *gate, "--s1a-strict").ret == 1
+
+
+def test_ticket_router_points_to_ticket_table_which_routes_the_same_tickets_at_once(project, route, jev_server):
+    project.use_jev(jev_server)
+    jev_server.respond = picking(lambda state, question: state["description"][-6:].replace("desk n", "desk a"))
+    project.write("tickets.csv", export([["Subject", "Body", "Group"], *ROWS, ["No label", "yet", ""]]))
+    options = ("--s1a-data=tickets.csv", "--s1a-set=skip_unlabelled=on", "--model=rule,jev", "--s1a-concurrency=8")
+    serial = route(*options)
+    table = project.run("benchmarks", "-m", "ticket_table", *options)
+    assert serial.text.count("-m ticket_table") == 1 and table.ret == 0
+    for model in ("jev", "rule"):
+        assert table.row(model)["score"] == pytest.approx(serial.row(model)["score"])
+    asked = [(str(one["state"]), *one["questions"].values()) for one in jev_server.requests]
+    assert dict(asked[:28]) == dict(asked[28:]) and len(asked) == 56
+    assert set() < set(serial.episodes[0].notes) <= set(table.episodes[0].notes)
+    assert "8 calls were in flight" in " ".join(table.text.split())
+    assert "test_ticket_table" not in project.run("benchmarks", "--collect-only").text
