@@ -6,14 +6,14 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do $$p -c '
 
 # The committed baseline covers every row that needs no system package. A skipped row would fail the gate.
 GATED := --model=jev,rule,random,first --s1a-http=replay \
-	-m "not (context or desktop or flights or allrecipes or miniwob)" \
+	-m "not (context or find_control or desktop or flights or allrecipes or miniwob)" \
 	-k "not (rule-seed and (millionaire or decisions)) and (rule-seed or not support_agent)"
 BASELINE := benchmarks/baseline.json
 # With a key, `jev` and `llm` would be the real models and not their stand-ins, and would cost money.
 NO_KEY := env -u TYPESAFE_API_KEY -u TYPESAFE_BASE_URL -u OPENROUTER_API_KEY \
 	-u OPENAI_API_KEY -u OPENAI_BASE_URL -u S1A_CHAT_MODEL
 
-.PHONY: bench test lint gate baseline cassettes overhead fuzz limits
+.PHONY: bench test lint gate baseline cassettes overhead browser-speed browser-use-agent soak fuzz limits
 
 bench: $(VENV)/has-core
 	$(NO_KEY) $(BIN)/pytest benchmarks -q -m "blackjack or ticket_router" --model=llm,jev,rule --s1a-frames --s1a-html=results/report.html
@@ -38,8 +38,21 @@ baseline: $(VENV)/has-alfworld
 cassettes: $(VENV)/has-local $(VENV)/has-alfworld $(VENV)/has-browser $(VENV)/has-desktop
 	$(BIN)/python tools/record_cassettes.py $(ARGS)
 
+# It also runs version 0.1.0, which needs vcrpy.
 overhead: $(VENV)/has-core
+	$(BIN)/python -m pip install -q "vcrpy>=9.4,<10"
 	$(BIN)/python -m tools.overhead $(ARGS)
+
+# These two give each other driver a .venv-NAME of its own. ARGS="--against browser-use" compares with one.
+browser-speed: $(VENV)/has-browser $(VENV)/has-context $(BIN)/uv
+	$(BIN)/python -m tools.browser_speed $(ARGS)
+
+browser-use-agent: $(VENV)/has-core $(BIN)/uv
+	$(NO_KEY) $(BIN)/python -m tools.browser_use_agent $(ARGS)
+
+# ARGS="--seconds 30" is a short one.
+soak: $(VENV)/has-core
+	$(BIN)/python -m tools.soak $(ARGS)
 
 # ARGS="--seconds 60 data" fuzzes one reader for a minute.
 fuzz: $(VENV)/has-core
@@ -52,6 +65,9 @@ limits: $(VENV)/has-core
 $(BIN)/python:
 	@test -n "$(PYTHON)" || { echo "Python 3.11, 3.12 or 3.13 is needed. Name yours with: make PYTHON=/path/to/python"; exit 1; }
 	$(PYTHON) -m venv $(VENV)
+
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m pip install -q uv
 
 $(VENV)/has-core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .

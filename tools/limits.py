@@ -2,6 +2,8 @@
 
 With the roomy cap, what is within a limit must work and the rest must be refused. With the tight one anything may be
 refused, but with a message. Only the trials whose names hold one of the words are made. It needs Linux.
+
+Where the system kills a process instead of refusing it memory, as a container does, no message is possible.
 """
 
 import gzip

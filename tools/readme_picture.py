@@ -1,4 +1,4 @@
-"""Make the README's picture from a results folder: the top of the report, down to the end of the scores.
+"""Make the picture in docs/results.md from a results folder: the top of the report, down to the end of the scores.
 
 pytest benchmarks -m "blackjack or ticket_router" --model=llm,jev,rule --s1a-results=results/picture
 python tools/readme_picture.py results/picture

@@ -15,7 +15,10 @@ import httpx
 from pytest_s1a.models.registry import Registry
 
 ROOT = Path(__file__).parent.parent
-SCENARIOS = {"jev": "not context", "llm": "ticket_router or blackjack or support_agent"}  # context has no model
+SCENARIOS = {
+    "jev": "not (context or find_control)",  # the one has no model, and the other's windows are too long for it
+    "llm": "ticket_router or blackjack or support_agent or find_control",
+}
 HOLDOUT = ["--s1a-set=suite=holdout"]
 START_SECONDS = 1800  # the first start downloads a gigabyte
 

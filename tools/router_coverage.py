@@ -4,6 +4,9 @@ LOG has a conversation a line, under `messages`, and may be gzipped. TOOLS is a 
 Every assistant message is one turn, and goes through the router with the messages before it. The decision model picks
 the logged answer wherever that is offered, so the figures are a ceiling. `--model` asks a real one instead.
 A turn is saved if the router needs no chat call and its completion has the logged tool and arguments.
+
+A decided turn drops any text that the chat model wrote beside its call, and a changed turn isn't followed to its
+consequences. On the airline log of tau-bench, more than 32 candidates an argument save no further call.
 """
 
 import argparse

@@ -1,6 +1,11 @@
 """How often a recommended threshold misses its margin, and how much it keeps: `python -m tools.simulate_thresholds`.
 
 Each run draws samples from a made-up population, whose true loss at every threshold is known by counting.
+
+"Missed" is the share of runs whose threshold truly loses more than the margin, with a standard error of up to 0.7
+points. "Kept" is the mean share of decisions kept, over the best possible; a run with no threshold keeps none. In the
+grouped populations a sample's decisions tend to fail together, so 200 count as about 115, too few for a margin of
+0.02.
 """
 
 from __future__ import annotations

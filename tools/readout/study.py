@@ -2,6 +2,9 @@
 
 The cases are model-written and model-labelled, and none comes from a benchmark. Every third case of a family is in
 the split "check", which shows how far a lead on the split "choose" is luck.
+
+The readout in use was chosen on these cases, so its figures here are slightly optimistic. A run takes about five CPU
+minutes.
 """
 
 from __future__ import annotations

@@ -4,6 +4,7 @@ import json
 import resource
 import sys
 import time
+from pathlib import Path
 
 
 def report(started, episodes, steps, *, acts, score, **more):
@@ -11,8 +12,14 @@ def report(started, episodes, steps, *, acts, score, **more):
     seconds = time.perf_counter() - started
     if acts != episodes * steps or score != 1:
         sys.exit(f"wrong work: {acts} acts in place of {episodes * steps}, and a score of {score}")
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    print(json.dumps({"seconds": seconds, "peak_mb": peak, **more}))
+    print(json.dumps({"seconds": seconds, "peak_mb": peak_mb(), **more}))
+
+
+def peak_mb():
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    # On Linux, ru_maxrss starts at the peak of the process that started this one.
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 2**10
 
 
 def sizes():

@@ -1,9 +1,13 @@
-"""pydantic-evals over one pydantic-ai agent. It writes no file."""
+"""pydantic-evals over one pydantic-ai agent. It writes no file.
 
+With `one-call` after the sizes, the act is the agent's output, so that it makes no more model calls than ours.
+"""
+
+import sys
 import time
 
 import toy
-from pydantic_ai import Agent
+from pydantic_ai import Agent, ToolOutput
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.usage import RequestUsage, UsageLimits
@@ -24,7 +28,15 @@ async def act(move: int) -> str:
     return "moved"
 
 
-agent = Agent(FunctionModel(instant), tools=[act])
+async def last_act(move: int) -> str:
+    moves.append(move)
+    return "done"
+
+
+if sys.argv[3:] == ["one-call"]:
+    agent = Agent(FunctionModel(instant), output_type=ToolOutput(last_act, name="act"))
+else:
+    agent = Agent(FunctionModel(instant), tools=[act])
 
 
 async def episode(steps):
