@@ -13,6 +13,8 @@ from tests.audit.traffic import tickets, write_log
 from tests.proxy.running import PLAIN, RESPONSES, read_log, ticket
 from tests.proxy.test_turns import FLAT_TOOLS, after_the_tool, follow_up, who
 from tests.servers import Raw, chat_reply, picking
+from tests.turns.test_fallback import CHAT_USD, PRICES
+from tests.turns.test_telemetry import sdk  # noqa: F401
 
 always_billing = picking(lambda state, question: "billing")
 
@@ -78,6 +80,25 @@ def test_a_check_that_the_chat_model_declines_is_a_changed_answer(start, log, ch
     assert who(proxy.post(ticket()))[0] == "decision"
     assert proxy.settle()["reviews"] == {"waiting": 0, "agreed": 1, "differed": 1}
     assert s1a("audit", log, "--model", "hybrid", "--format", "json").json["sites"][0]["agreement"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("reply", "outcome", "counted"),
+    [
+        (chat_reply(text="No."), "differed", {"s1a.check.cost": CHAT_USD}),
+        (chat_reply() | {"choices": []}, "failed", {"s1a.check.cost": CHAT_USD}),
+        (Raw(400), "failed", {"s1a.check.cost": 0}),
+        (Raw(500), "failed", {"s1a.check.cost.unknown": 1}),
+        (chat_reply(text="No.", usage={}), "differed", {"s1a.check.cost.unknown": 1}),
+    ],
+)
+def test_every_check_is_counted_in_dollars_or_as_unknown(project, start, chat_server, sdk, reply, outcome, counted):  # noqa: F811
+    project.add_model("llm", retries=0, **PRICES["llm"])
+    chat_server.respond, proxy = lambda request: reply, start(check=1)
+    proxy.post(ticket())
+    assert proxy.settle()["reviews"] == {"waiting": 0, outcome: 1}
+    found = {name: points[0].value for name, points in sdk.points().items() if name.startswith("s1a.check.")}
+    assert found == pytest.approx(counted)
 
 
 def test_escalations_do_not_drown_the_checks(project, start, log, jev_server, s1a, monkeypatch):

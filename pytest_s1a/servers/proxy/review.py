@@ -7,7 +7,7 @@ import logging
 import random
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -15,7 +15,7 @@ from typing import Any
 from opentelemetry import metrics
 
 from pytest_s1a.core import wires
-from pytest_s1a.core.episode import total
+from pytest_s1a.core.episode import Call, total
 from pytest_s1a.models.hosted.app_request import app_request
 from pytest_s1a.servers.app_turns import AppTurn
 from pytest_s1a.servers.proxy.turn_log import TurnLog
@@ -68,6 +68,7 @@ class Review:
         meter = metrics.get_meter("pytest_s1a")
         self._outcomes = meter.create_counter("s1a.reviews", "{turn}", "Shadow decisions and checks, by outcome")
         self._cost = meter.create_counter("s1a.check.cost", "{USD}", "Dollars for checks, where they are known")
+        self._unpriced = meter.create_counter("s1a.check.cost.unknown", "{turn}", "Checks that this cost leaves out")
 
     @property
     def waiting(self) -> int:
@@ -139,6 +140,7 @@ class Review:
         turn = line.served.turn
         app = replace(turn.app, relay=None, has_relayed=lambda: False, reply=None, is_served=False)
         app_request.set(app)
+        calls: Sequence[Call] = ()
         try:
             completion, calls = await self._router.client.chat(turn.request, purpose="check")
         except RequestFailed as failure:
@@ -146,8 +148,12 @@ class Review:
             said, calls = failure.response, failure.calls
             if not said.ok or is_transient(said) or _message(completion := said.json()) is None:
                 raise
-        dollars = total(call.cost_usd for call in calls)
-        self._cost.add(dollars or 0.0)
+        finally:  # a check that failed or was cancelled may be charged for too
+            dollars = total(call.cost_usd for call in calls) if calls else None
+            if dollars is None:
+                self._unpriced.add(1)
+            else:
+                self._cost.add(dollars)
         line.chat = {"response": app.reply or completion, "dollars": dollars, "seconds": calls[-1].seconds}
         assert line.served.record is not None
         if line.served.record.answered_by == "both":  # written text differs each time; the audit compares the choice
