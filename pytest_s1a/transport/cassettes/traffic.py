@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -38,9 +38,13 @@ class CassetteFile:
         return f"{self.name}.journal"
 
     def remove_calls(self, calls: Sequence[Interaction]) -> None:
-        cassette, gone = Cassette.parse(self.store.read(self.name) or b""), {_line_of(call) for call in calls}
-        kept = [call for call in cassette.interactions if _line_of(call) not in gone]
-        self.store.write(self.name, replace(cassette, interactions=kept).dump())
+        cassette, gone = Cassette.parse(self.store.read(self.name) or b""), Counter(map(_line_of, calls))
+        kept = []
+        for call in reversed(cassette.interactions):  # of several that are alike, a replay uses the first ones
+            gone[_line_of(call)] -= 1
+            if gone[_line_of(call)] < 0:
+                kept.append(call)
+        self.store.write(self.name, replace(cassette, interactions=kept[::-1]).dump())
 
 
 @dataclass
@@ -101,8 +105,11 @@ class Recorder(Passthrough):
         self.grows: Replayer | None = None  # the cassette that only gains calls, and loses none
         self._calls: list[Interaction | None] = []  # in the order in which they began
         self._known: dict[str, deque[Response]] = defaultdict(deque)
+        # An answer may be in both, and then counts once. Two in the journal were both paid for, however alike.
+        unmatched: Counter[tuple[str, float, str]] = Counter()
         for call in earlier:
-            self._known[self._key(call.role, call.request)].append(call.response)
+            self._known[key := self._key(call.role, call.request)].append(call.response)
+            unmatched[key, call.response.seconds, call.response.body] += 1
         self._old = {id(call.response) for call in earlier}
         for line in (file.store.read(file.journal) or b"").splitlines():
             try:
@@ -110,7 +117,9 @@ class Recorder(Passthrough):
                 known, response = self._known[entry["request"]], parse_interaction("", entry["response"]).response
             except (ValueError, KeyError, TypeError, RecursionError):
                 continue  # a line cut short by a crash is asked for again
-            if not any((old.seconds, old.body) == (response.seconds, response.body) for old in known):
+            if unmatched[answer := (entry["request"], response.seconds, response.body)]:
+                unmatched[answer] -= 1
+            else:
                 known.append(response)
         self.holds_answers = bool(self._known)
 
