@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 
 import pytest
 
@@ -24,7 +26,7 @@ def show(session: pytest.Session, options: RunOptions, registry: Registry, plan:
     lines = []
     for row, episodes in by_row(plan).items():
         try:
-            account = _account([EpisodeRunner(session.config, options, registry, episode) for episode in episodes])
+            account = _account(episodes, partial(EpisodeRunner, session.config, options, registry))
         except NotApplicable as reason:
             account = f"would be skipped: {reason}"
         except S1AError as error:
@@ -38,10 +40,10 @@ def show(session: pytest.Session, options: RunOptions, registry: Registry, plan:
             terminal.write_line(printable(line))
 
 
-def _account(runners: list[EpisodeRunner]) -> str:
+def _account(episodes: list[Planned], runner_of: Callable[[Planned], EpisodeRunner]) -> str:
     ways: Counter[str] = Counter()
     live: ModelClient | None = None
-    for runner in runners:
+    for runner in map(runner_of, episodes):  # one at a time, since a row may have 200,000
         traffic = runner.client.connection.traffic
         if isinstance(traffic, Provisional):  # only its first request can tell
             way = f"the stand-in {traffic.stand_in}" if traffic.stand_in else "cassettes"
@@ -55,11 +57,10 @@ def _account(runners: list[EpisodeRunner]) -> str:
             ways["live"] += 1
         else:
             ways["in process"] += 1
-        del runner.client
     account = ", ".join(f"{count} {way}" for way, count in ways.items())
     if live is None:
         return f"{account}; no {'other ' * ('new' in account)}live call"
-    planned = runners[0].planned
+    planned = episodes[0]
     calls = _calls_per_episode(planned)
     parts = []
     for role, model in live.connection.traffic.models.items():

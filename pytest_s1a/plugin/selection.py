@@ -47,7 +47,7 @@ class Entry:
     model: str  # as it was given
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Planned:
     """One item's episode."""
 
