@@ -16,6 +16,7 @@ from pytest_s1a.plugin.gating import Gating
 from pytest_s1a.plugin.options import run_options
 from pytest_s1a.plugin.output import RunOutput
 from pytest_s1a.plugin.recorder import RunRecorder
+from pytest_s1a.plugin.shared import shared_of
 
 _NAME = "s1a-reporting"
 _OTHER_MACHINE = "The baseline was timed on another kind of machine, which moves all but replayed waits."
@@ -147,5 +148,6 @@ def _has_episodes(items: Sequence[pytest.Item]) -> bool:
 def _stopped_by(session: pytest.Session) -> str | None:
     workers = session.config.pluginmanager.get_plugin("dsession")
     if cause := session.shouldfail or session.shouldstop or getattr(workers, "shouldstop", None):
-        return str(cause)
+        # A saved table has nothing else that tells why. The advice after the first sentence has been printed.
+        return (shared_of(session.config).run.stop_reason() or str(cause)).partition(". ")[0]
     return "it was interrupted" if session.exitstatus == pytest.ExitCode.INTERRUPTED else None

@@ -34,7 +34,7 @@ class RunState:
             self._streaks[model] = kind, (count := count + 1 if kind == last else 1)
             if count >= FAILURES_TO_STOP:
                 raise SetupError(
-                    f"{count} requests in a row failed alike, so the run stops: {failure.rstrip('.')}. "
+                    f"{count} requests in a row failed alike: {failure.rstrip('.')}. "
                     "Mend the cause and run the command again; what was answered and recorded is kept."
                 )
 

@@ -40,9 +40,8 @@ class Embed:
     def __init__(self, settings: ModelSettings) -> None:
         self.encoder = Encoder(settings)
         self.identity = self.encoder.identity
-        self.notes = ["an encoder reads no instructions or system prompt: without a head, it takes the nearest option"]
-        if self.identity["id"] == DEFAULT_MODEL:
-            self.notes.append(f"{DEFAULT_MODEL} is for English")
+        english = ", and this one is for English" * (self.identity["id"] == DEFAULT_MODEL)
+        self.notes = [f"an encoder reads no instructions or system prompt{english}"]
         self._option = lru_cache(_CACHED_OPTIONS)(self._encode_option)
         self._heads: SiteHeads | None = None
         self._remembered: dict[bytes, tuple[NDArray[np.float32], float]] = {}

@@ -210,7 +210,7 @@ def test_the_default_model_routes_by_meaning(minilm):
     queues = Question("choice", None, {"billing": None, "shipping": None, "login_problem": None})
     texts = ["I was charged twice.", "My package never arrived.", "I forgot my password."]
     assert [choose(minilm, text, queues)[0].key for text in texts] == list(queues.options)
-    assert len(minilm.identity["revision"]) == 40 and "for English" in minilm.notes[1]
+    assert len(minilm.identity["revision"]) == 40 and "for English" in minilm.notes[0]
 
 
 def test_the_default_model_reads_past_its_tokenizers_own_limit(minilm):
