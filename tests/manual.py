@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tests.project import PLUGINS, REPOSITORY
 
-# What the clock decides: a row's seconds and decide ms, which stand after its interval.
-_TIMES = re.compile(r"(\] )\S+( \S+ )\S+")
+# What the clock decides: a row's seconds and decide ms, which stand after its interval, and a hybrid's seconds.
+_TIMES = re.compile(r"(\] )\S+( \S+ )\S+|[\d.]+(?= s,)")
 
 
 def page(name):
