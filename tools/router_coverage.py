@@ -24,9 +24,9 @@ from pytest_s1a.models.registry import Registry
 from pytest_s1a.turns import candidates
 from pytest_s1a.turns.agreement import decidable, same_answer
 from pytest_s1a.turns.fields import NONE_OF_THESE
-from pytest_s1a.turns.mapping import ANSWER, Mapper
+from pytest_s1a.turns.mapping import Mapper
 from pytest_s1a.turns.router import Router
-from pytest_s1a.turns.turn import Move
+from pytest_s1a.turns.turn import ANSWER, Move
 
 
 class AlwaysRight:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from pytest_s1a.analysis.trials import Trial, trials
-from pytest_s1a.core.episode import Amount, Count, Episode, Metrics, Number, Source, Status, Step, total
+from pytest_s1a.core.episode import Amount, Count, Episode, Metrics, Number, Source, Status, Step, count
 from pytest_s1a.core.fallbacks import FALLBACK, NOT_SENT, cause_of, is_fallback
 from pytest_s1a.core.text import printable
 
@@ -136,12 +136,6 @@ def infer_unanswered(outcome: Outcome) -> tuple[str, ...]:
         return ()
     keyless = tuple(name for name, made in outcome.moves.items() if any(move.key is None for move in made))
     return keyless if keyless and not outcome.is_one_sample else tuple(outcome.samples)
-
-
-def count(amounts: list[int | None]) -> int | None:
-    """A sum of tokens, which is unknown if a part is."""
-    whole = total(amounts)
-    return None if whole is None else int(whole)
 
 
 def _fell_back(episode: Episode) -> tuple[str, ...]:

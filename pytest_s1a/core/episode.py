@@ -169,6 +169,12 @@ def total(amounts: Iterable[float | None]) -> float | None:
     return math.fsum(known) if len(known) == len(parts) else None
 
 
+def count(amounts: list[int | None]) -> int | None:
+    """A sum of tokens, which is unknown if a part is."""
+    whole = total(amounts)
+    return None if whole is None else int(whole)
+
+
 def _plain(value: Any) -> Any:
     """Unlike `dataclasses.asdict`, it copies no state."""
     if isinstance(value, Call | Step | Conditions):

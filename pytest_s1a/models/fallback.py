@@ -26,11 +26,9 @@ from pytest_s1a.models.fallback_log import FallbackLog
 from pytest_s1a.transport.call_log import CallLog
 from pytest_s1a.transport.cassettes.selector import Provisional
 from pytest_s1a.transport.cassettes.traffic import Replayer
-from pytest_s1a.transport.http import Response
+from pytest_s1a.transport.http import TIMED_OUT, Response
 from pytest_s1a.transport.recorded import RecordedTransport, encode
 from pytest_s1a.transport.run_state import RunState
-
-_TIMED_OUT = "no whole reply within"
 
 
 class FellBack(ModelError):
@@ -94,7 +92,7 @@ class Fallback:
                     raise
                 log.faults.clear()
                 call = log.calls.pop()
-                is_late = (call.error or "").startswith(_TIMED_OUT)
+                is_late = (call.error or "").startswith(TIMED_OUT)
                 raise self._failure(turn, replace(call, error=LATE) if is_late else call) from None
             # Also in a replay, where fallback_after may be lower than it was. A stand-in's time is not the model's.
             if reply.calls[-1].seconds > left and not traffic.stand_in:

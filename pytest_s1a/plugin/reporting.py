@@ -16,7 +16,7 @@ from pytest_s1a.plugin.gating import Gating
 from pytest_s1a.plugin.options import run_options
 from pytest_s1a.plugin.output import RunOutput
 from pytest_s1a.plugin.recorder import RunRecorder
-from pytest_s1a.plugin.shared import shared_of
+from pytest_s1a.plugin.shared import stopped_by
 
 _NAME = "s1a-reporting"
 _OTHER_MACHINE = "The baseline was timed on another kind of machine, which moves all but replayed waits."
@@ -99,7 +99,7 @@ class Reporting:
     def pytest_sessionfinish_before_benchmark(self, session: pytest.Session) -> Generator[None, None, None]:
         output, baseline = self._output, self._gating.baseline
         if self._plays(session):
-            output.rows = self._recorder.finish(_stopped_by(session))
+            output.rows = self._recorder.finish(stopped_by(session))
             output.gate = self._gating.judge(output.rows, self._benchmarks.other_benchmarks)
         if output.rows or output.gate:
             self._benchmarks.add_rows(output.rows, self._recorder.parameters)
@@ -131,7 +131,7 @@ class Reporting:
             return
         self._output.problems += filter(None, [self._recorder.disk_error, *self._benchmarks.problems])
         self._output.write(self._options, tests_passed=session.exitstatus == pytest.ExitCode.OK)
-        if not _stopped_by(session):
+        if not stopped_by(session):
             self._output.remarks += self._recorder.remove_older_runs()
         if self._output.failed and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
@@ -143,11 +143,3 @@ class Reporting:
 
 def _has_episodes(items: Sequence[pytest.Item]) -> bool:
     return any(item.get_closest_marker("s1a") for item in items)
-
-
-def _stopped_by(session: pytest.Session) -> str | None:
-    workers = session.config.pluginmanager.get_plugin("dsession")
-    if cause := session.shouldfail or session.shouldstop or getattr(workers, "shouldstop", None):
-        # A saved table has nothing else that tells why. The advice after the first sentence has been printed.
-        return (shared_of(session.config).run.stop_reason() or str(cause)).partition(". ")[0]
-    return "it was interrupted" if session.exitstatus == pytest.ExitCode.INTERRUPTED else None

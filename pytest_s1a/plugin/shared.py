@@ -67,11 +67,18 @@ def _create(config: pytest.Config) -> Shared:
     return Shared(store, CassetteUse(store), limit, RunState(stops=True), notices)
 
 
+def stopped_by(session: pytest.Session) -> str | None:
+    workers = session.config.pluginmanager.get_plugin("dsession")
+    if cause := session.shouldfail or session.shouldstop or getattr(workers, "shouldstop", None):
+        # A saved table has nothing else that tells why. The advice after the first sentence has been printed.
+        return (shared_of(session.config).run.stop_reason() or str(cause)).partition(". ")[0]
+    return "it was interrupted" if session.exitstatus == pytest.ExitCode.INTERRUPTED else None
+
+
 def finish(session: pytest.Session) -> list[str]:
     """Clean up after a run that came to its end. Returns what there is to say."""
-    config, workers = session.config, session.config.pluginmanager.get_plugin("dsession")
-    stopped = session.shouldfail or session.shouldstop or getattr(workers, "shouldstop", None)
-    if hasattr(config, "workerinput") or stopped or session.exitstatus == pytest.ExitCode.INTERRUPTED:
+    config = session.config
+    if hasattr(config, "workerinput") or stopped_by(session) is not None:
         return []
     store, use, *_ = shared_of(config)
     unused, prunes = use.unused(), run_options(config).prune

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from pytest_s1a.analysis import tradeoff
-from pytest_s1a.analysis.outcome import count
 from pytest_s1a.analysis.pairs import versus
 from pytest_s1a.analysis.rows import Row
+from pytest_s1a.core.episode import count
 from pytest_s1a.report import notes
 from pytest_s1a.storage.saved import planned_entry
 from pytest_s1a.storage.stored import FORMAT

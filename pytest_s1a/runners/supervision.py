@@ -15,11 +15,11 @@ from pytest_s1a.core.text import printable, shown
 from pytest_s1a.core.values import is_number
 from pytest_s1a.models.client import Stream
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
-from pytest_s1a.turns.mapping import ANSWER, Mapper, conversation, options_of
+from pytest_s1a.turns.mapping import Mapper, conversation
 from pytest_s1a.turns.messages import read_message, read_turn
 from pytest_s1a.turns.record import TurnRecord
 from pytest_s1a.turns.router import Router
-from pytest_s1a.turns.turn import Delegate, Move, Plan, Turn
+from pytest_s1a.turns.turn import ANSWER, Delegate, Move, Plan, Turn, options_of
 
 _NOTE_LENGTH = 300
 _REPLY_LENGTH = 2000

@@ -94,7 +94,7 @@ class AppTurn:
 
     def reply_with(self, plan: Plan, completion: dict[str, Any], number: int) -> dict[str, Any]:
         """The router's completion on the app's wire. `number` tells turns apart, since some servers repeat an id."""
-        was_decided = isinstance(plan, Move) or plan.tool is not None or plan.text_only
+        was_decided = isinstance(plan, Move) or plan.is_narrowed
         given = None if isinstance(plan, Move) else self.app.reply
         if self.app.responses is None:
             own_id = "chatcmpl-" + ids.DECIDED + digest(f"{completion.get('id')} {number}")[:24]

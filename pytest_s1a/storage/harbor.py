@@ -10,9 +10,8 @@ from functools import cache
 from typing import Any
 
 from pytest_s1a import __version__
-from pytest_s1a.analysis.outcome import count
 from pytest_s1a.analysis.rows import Row
-from pytest_s1a.core.episode import Call, Episode, Step, total
+from pytest_s1a.core.episode import Call, Episode, Step, count, total
 from pytest_s1a.core.text import digest, slug
 
 AGENT = "s1a"

@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_s1a.core.episode import Role
 from pytest_s1a.core.errors import NotApplicable, SetupError
-from pytest_s1a.transport import http
+from pytest_s1a.transport import http_clients
 from pytest_s1a.transport.cassettes.selector import CassetteSelector, Provisional, live_models
 from pytest_s1a.transport.cassettes.subjects import subject_of
 from pytest_s1a.transport.cassettes.traffic import Passthrough, Replayer
@@ -56,7 +56,7 @@ class Connection:
     async def connect(self) -> None:
         if not isinstance(self.traffic, Replayer):
             for role in live_models(self.endpoints):
-                http.client_for(self.endpoints[role].url)
+                http_clients.client_for(self.endpoints[role].url)
 
     async def keep_no_cassette(self, why: str) -> None:
         """For an episode that can't be repeated, or whose text mustn't be stored. Call it before the first request."""

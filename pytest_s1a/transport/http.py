@@ -18,7 +18,6 @@ from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import is_number
 from pytest_s1a.transport.endpoints import Endpoint
 from pytest_s1a.transport.http_clients import borrowed
-from pytest_s1a.transport.http_clients import client_for as client_for
 
 if TYPE_CHECKING:
     import httpx
@@ -29,7 +28,8 @@ MAX_PAUSE_SECONDS = 60.0  # a server that asks for a longer one isn't retried
 CANCELLED = "cancelled before the reply came"
 Relay = Callable[[str], None]
 
-_EVENTS = "text/event-stream"
+EVENTS = "text/event-stream"
+TIMED_OUT = "no whole reply within"
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 _FIRST_PAUSE_SECONDS = 0.5
 _KEPT_HEADERS = (
@@ -60,7 +60,7 @@ class Response:
 
     @property
     def is_stream(self) -> bool:
-        return _EVENTS in self.headers.get("content-type", "")
+        return EVENTS in self.headers.get("content-type", "")
 
     @property
     def asks_to_wait(self) -> bool:
@@ -125,11 +125,11 @@ async def _post(
             asyncio.timeout(deadline),
             client.stream("POST", endpoint.url, content=content, headers={**headers, **endpoint.headers}) as r,
         ):
-            is_relayed = relay is not None and r.is_success and _EVENTS in r.headers.get("content-type", "")
+            is_relayed = relay is not None and r.is_success and EVENTS in r.headers.get("content-type", "")
             data = await _read(r, _whole_events(endpoint, relay) if relay and is_relayed else None)
             seconds = time.perf_counter() - start
     except TimeoutError:
-        return Response(time.perf_counter() - start, failure=f"no whole reply within {deadline:g} s")
+        return Response(time.perf_counter() - start, failure=f"{TIMED_OUT} {deadline:g} s")
     except (httpx.HTTPError, httpx.InvalidURL, zlib.error, OverflowError) as error:
         cause = printable(endpoint.mask(f"{type(error).__name__}: {error}".removesuffix(": ")), 200)
         return Response(time.perf_counter() - start, failure=cause)
@@ -167,7 +167,7 @@ async def _read(response: httpx.Response, on_data: Callable[[bytearray], None] |
     # Unpacked here, since httpx would inflate a small, dense chunk to any size.
     packed = response.headers.get("content-encoding", "").lower() == "gzip"
     unpack = zlib.decompressobj(zlib.MAX_WBITS | 16)
-    most = MAX_STREAM_BYTES if _EVENTS in response.headers.get("content-type", "") else MAX_REPLY_BYTES
+    most = MAX_STREAM_BYTES if EVENTS in response.headers.get("content-type", "") else MAX_REPLY_BYTES
     data = bytearray()
     async for chunk in response.aiter_raw():
         data += unpack.decompress(chunk, most + 1) if packed else chunk

@@ -12,10 +12,10 @@ from pytest_s1a.models.local.baselines import free_reply, sure_answer
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.turns.arguments import LEFT_OUT, key_of
 from pytest_s1a.turns.fields import GIVEN, NONE_OF_THESE
-from pytest_s1a.turns.mapping import ANSWER, WHAT_NEXT, WHICH_LABEL, Mapper
+from pytest_s1a.turns.mapping import WHAT_NEXT, WHICH_LABEL, Mapper
 from pytest_s1a.turns.messages import parse_arguments, read_message
 from pytest_s1a.turns.router import Router
-from pytest_s1a.turns.turn import Message, SiteSettings
+from pytest_s1a.turns.turn import ANSWER, Message, SiteSettings
 
 
 class Example(NamedTuple):

@@ -23,9 +23,7 @@ from pytest_s1a.turns.fields import NONE_OF_THESE, Field, answer_fields, compose
 from pytest_s1a.turns.messages import parse_arguments
 from pytest_s1a.turns.requests import takes_a_label
 from pytest_s1a.turns.sites import ConfiguredSites
-from pytest_s1a.turns.turn import ANSWER as ANSWER
-from pytest_s1a.turns.turn import Choice, Delegate, Message, Move, Plan, SiteSettings, Tool, Turn
-from pytest_s1a.turns.turn import options_of as options_of
+from pytest_s1a.turns.turn import ANSWER, Choice, Delegate, Message, Move, Plan, SiteSettings, Tool, Turn, options_of
 
 if TYPE_CHECKING:
     from pytest_s1a.models.client import ModelClient

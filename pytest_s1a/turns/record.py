@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from pytest_s1a.core.episode import Call, total
+from pytest_s1a.core.episode import Call, count, total
 from pytest_s1a.core.fallbacks import FALLBACK, Cause, cause_of, error_class
 from pytest_s1a.turns.turn import Move, Plan
 
@@ -40,8 +40,8 @@ class ModelUse:
             model,
             last.answered_by,
             math.fsum(call.seconds for call in calls),
-            _count([call.input_tokens for call in calls]),
-            _count([call.output_tokens for call in calls]),
+            count([call.input_tokens for call in calls]),
+            count([call.output_tokens for call in calls]),
             total(call.cost_usd for call in calls),
             last.error and (error_class(last.error) or cause_of(last)),
         )
@@ -88,15 +88,10 @@ def _who_and_why(plan: Plan) -> tuple[Answerer, Reason]:
         return "decision", "decided"
     if plan.purpose == FALLBACK:
         return "chat", "breaker_open" if plan.cause == "breaker_open" else "fallback"
-    if plan.tool is not None or plan.text_only:
+    if plan.is_narrowed:
         return "both", "completed"
     if plan.purpose == RESENT:
         return "chat", "resent"
     if plan.purpose == "shadow":
         return "chat", "shadow"
     return "chat", "escalated" if plan.purpose == "escalation" else "not_decidable"
-
-
-def _count(amounts: list[int | None]) -> int | None:
-    whole = total(amounts)
-    return None if whole is None else int(whole)

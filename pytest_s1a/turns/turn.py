@@ -99,9 +99,14 @@ class Delegate(_Planned):
     cause: Cause | None = None  # of a fallback
 
     @property
+    def is_narrowed(self) -> bool:
+        """Whether the decision model has chosen the move, and the chat model only writes what is left."""
+        return self.tool is not None or self.text_only
+
+    @property
     def is_unchanged(self) -> bool:
         """Whether the chat model gets the request as it came."""
-        return self.tool is None and not self.text_only and not self.hint
+        return not self.is_narrowed and not self.hint
 
 
 Plan = Move | Delegate

@@ -17,10 +17,9 @@ from pytest_s1a.models.local.baselines import First
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.transport.cost_limit import CostLimit
 from pytest_s1a.transport.run_state import FAILURES_TO_STOP, RunState
-from pytest_s1a.turns.mapping import ANSWER
 from pytest_s1a.turns.router import Router
 from pytest_s1a.turns.serving import serving_router
-from pytest_s1a.turns.turn import SiteSettings
+from pytest_s1a.turns.turn import ANSWER, SiteSettings
 from tests.servers import Raw, chat_reply, jev_reply
 from tests.turns.routing import FLAG, TEXT, asking, record, tool, typed
 

@@ -18,10 +18,10 @@ from pytest_s1a.models.client import ModelClient
 from pytest_s1a.runners.audit.sample import SampledCall
 from pytest_s1a.turns.agreement import same_answer
 from pytest_s1a.turns.asking import ask_chat
-from pytest_s1a.turns.mapping import ANSWER, Mapper, given
+from pytest_s1a.turns.mapping import Mapper, given
 from pytest_s1a.turns.messages import parse_arguments, read_message
 from pytest_s1a.turns.router import Router
-from pytest_s1a.turns.turn import Delegate, Move, SiteSettings
+from pytest_s1a.turns.turn import ANSWER, Delegate, Move, SiteSettings
 
 _SHOWN_CHARACTERS = 400
 

@@ -86,16 +86,18 @@ class Review:
         if record is None or not (self._log or self._shadow or served.is_sampled):
             return None
         line = _Line(served, {}, {"error": record.error} if record.error else {})
-        if record.error is None and record.answered_by == "chat":
+        if record.error is not None:
+            return self._write(line)
+        if record.answered_by == "chat":
             assert record.chat is not None
             line.chat = {"response": served.reply, "dollars": record.chat.cost_usd, "seconds": record.chat.seconds}
-        elif record.error is None:
+        else:
             line.about["answer"] = _message(served.reply)
-        if record.error is None and self._shadow:
+        if self._shadow:
             if self._has_room():
                 return self._start(self._decide, line)
             line.about["review"] = "dropped"
-        elif record.error is None and served.is_sampled and record.answered_by != "chat":
+        elif served.is_sampled and record.answered_by != "chat":
             return self._start(self._check, line)
         return self._write(line)
 

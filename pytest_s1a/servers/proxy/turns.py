@@ -31,7 +31,6 @@ from pytest_s1a.turns.record import RESENT, ModelUse, TurnRecord
 from pytest_s1a.turns.router import Router
 from pytest_s1a.turns.turn import Delegate, Move, Plan
 
-_EVENTS = "text/event-stream"
 _PLACEHOLDERS = (quirks.WANTS_SIGNATURES, quirks.WANTS_REASONING)  # for a decided turn earlier in the conversation
 
 log = logging.getLogger("pytest_s1a")
@@ -108,7 +107,7 @@ class ProxyTurns:
             if not turn.sent:
                 return web.json_response(turn.task.result(), headers=_headers(served.record))
             response = web.StreamResponse(headers=_headers(served.record))
-            response.content_type = _EVENTS
+            response.content_type = http.EVENTS
             with suppress(ConnectionError):
                 await response.prepare(exchange.request)
                 async for event in turn.events():
@@ -140,7 +139,7 @@ class ProxyTurns:
                 async with await upstream.send(
                     exchange.request, CHAT_ROUTE if translates else exchange.path, data
                 ) as reply:
-                    if reply.ok and reply.content_type == _EVENTS and not translates:
+                    if reply.ok and reply.content_type == http.EVENTS and not translates:
                         status, headers = reply.status, _headers(self._router.preview(plan))
                         return await upstream.pass_on(exchange.request, reply, headers, streamed)
                     data = await upstream.read(reply)
@@ -157,7 +156,7 @@ class ProxyTurns:
             raise
         finally:
             if status:  # also after a client has left, which it may do as soon as it has the last event
-                text, kind = streamed.decode(errors="replace"), {"content-type": _EVENTS}
+                text, kind = streamed.decode(errors="replace"), {"content-type": http.EVENTS}
                 self._note(exchange, plan, http.Response(time.perf_counter() - start, status, text, kind))
         response = web.Response(status=reply.status, body=data, headers=upstream.headers_of(reply))
         response.headers.update(_headers(self._note(exchange, plan, said)))
@@ -180,7 +179,7 @@ class ProxyTurns:
             raise Refusal(502, "the chat provider's reply is no whole chat completion") from None
         response.body = ("".join(turn.sent) or json.dumps(served.reply)).encode(errors="replace")
         if turn.sent:
-            response.content_type = _EVENTS
+            response.content_type = http.EVENTS
 
     def _note(self, exchange: _Exchange, plan: Delegate, said: http.Response) -> TurnRecord:
         reply, error = said.json() if said.ok else None, None

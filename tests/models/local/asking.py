@@ -10,7 +10,7 @@ import uvicorn
 from pytest_s1a.core.questions import Question
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.transport import http
+from pytest_s1a.transport import http_clients
 
 TICKET = "I was charged twice."
 QUEUE = Question("choice", "Which queue?", {"Billing": "payments", "Tech": "bugs", "Sales": None})
@@ -35,7 +35,7 @@ def ask(client, state, questions, **options):
             return (await client.ask(state, questions, **options)).answers
         finally:
             if client.settings.url:
-                await http.client_for(client.settings.url).aclose()
+                await http_clients.client_for(client.settings.url).aclose()
 
     return asyncio.run(once())
 
