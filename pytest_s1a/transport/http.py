@@ -54,6 +54,11 @@ class Response:
     failure: str | None = None
     pause: float = 0.0  # the wait before it, if it was a retry
 
+    def __post_init__(self) -> None:
+        # To the microsecond, as a cassette keeps them, so that a recording and its replay report the same times.
+        object.__setattr__(self, "seconds", round(self.seconds, 6))
+        object.__setattr__(self, "pause", round(self.pause, 6))
+
     @property
     def ok(self) -> bool:
         return 200 <= self.status < 300

@@ -25,7 +25,7 @@ def project(project, jev_server, chat_server):
 
 def story(episode):
     """All that a replay has to repeat."""
-    calls = [(call.role, call.purpose, call.error, call.cost_usd, round(call.seconds, 4)) for call in episode.calls]
+    calls = [(call.role, call.purpose, call.error, call.cost_usd, call.seconds) for call in episode.calls]
     return episode.status, episode.samples, episode.trajectory, sorted(calls, key=str)
 
 
@@ -137,7 +137,7 @@ def test_a_model_in_this_process_is_late_in_a_replay_where_it_was_late_when_reco
 
     assert [step.note for step in recorded.trajectory] == [None, "fell back: late"]
     assert (replayed.status, replayed.trajectory) == ("done", recorded.trajectory)
-    assert replayed.calls[1].seconds == pytest.approx(recorded.calls[1].seconds, abs=1e-5)
+    assert replayed.calls[1].seconds == recorded.calls[1].seconds
 
 
 def test_an_agents_turn_falls_back_with_the_request_that_the_chat_arm_sends(project, jev_server, chat_server):

@@ -10,15 +10,15 @@ from pytest_s1a.transport.http import Response
 from tests.strategies import json_values, with_one_value_replaced
 
 MODELS = {"decision": RecordedModel("http://127.0.0.1:1/v1/systemone", "http://127.0.0.1:1", "asked", "answered")}
-milliseconds = st.integers(0, 10**6).map(lambda ms: ms / 1000)
+seconds = st.floats(0, 1000)
 responses = st.builds(
     Response,
-    milliseconds,
+    seconds,
     st.sampled_from([0, 200, 429, 529]),
     st.text(),
     st.dictionaries(st.just("retry-after"), st.text()),
     st.none() | st.text(min_size=1),
-    milliseconds,
+    seconds,
 )
 interactions = st.lists(st.builds(Interaction, st.just("decision"), st.text(), responses, st.booleans()), max_size=3)
 

@@ -119,12 +119,12 @@ def dump_response(call: Interaction) -> dict[str, Any]:
     data = {
         "role": call.role,
         "answered": call.answered,
-        "latency_s": round(response.seconds, 6),
+        "latency_s": response.seconds,
         "status": {"code": response.status, "message": _PHRASES.get(response.status, "")},
         "headers": {name: [value] for name, value in response.headers.items()},
         "body": {"string": response.body},
     }
-    extras = {"pause_s": round(response.pause, 6), "failure": response.failure, "overlaps": call.overlaps}
+    extras = {"pause_s": response.pause, "failure": response.failure, "overlaps": call.overlaps}
     return data | {name: value for name, value in extras.items() if value}
 
 
