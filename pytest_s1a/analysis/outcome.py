@@ -78,18 +78,15 @@ class Outcome:
     @classmethod
     def of(cls, episode: Episode) -> Outcome:
         calls, fell_back = [call for call in episode.calls if call.error != NOT_SENT], _fell_back(episode)
-        moves: dict[str, list[StepDigest]] = {}
-        hits: dict[str, list[bool]] = {}
+        independent = trials(episode)  # first, so that what follows can use the memory that this frees
+        moves = _moves(episode)
         labelled = []
         menus: dict[tuple[str, ...], dict[str, None]] = {}  # most steps share theirs
         for step in episode.trajectory:
-            sample = step.sample or str(episode.seed)
-            moves.setdefault(sample, []).append(StepDigest(_checksum(step), step.key, step.expected))
             if step.expected is not None:
-                hits.setdefault(sample, []).append(step.key == step.expected)
                 menu = menus.setdefault(tuple(step.options), dict.fromkeys(step.options))
                 bare = replace(step, state=None, options=menu, note=None)
-                labelled.append(Labelled(sample, bare))
+                labelled.append(Labelled(step.sample or str(episode.seed), bare))
         cut: Counter[str] = Counter()
         for call in calls:
             cut.update(call.cut)
@@ -117,15 +114,15 @@ class Outcome:
             notes=episode.notes,
             metrics=episode.metrics,
             rounds=episode.rounds,
-            moves={sample: tuple(made) for sample, made in moves.items()},
-            accuracy={sample: sum(right) / len(right) for sample, right in hits.items()},
+            moves=moves,
+            accuracy=_accuracy(moves),
             identities=episode.identities,
             unanswered=episode.unanswered + fell_back,
             fallbacks=dict(Counter(cause_of(call) for call in episode.calls if is_fallback(call))),
             fell_back=fell_back,
             decision_seconds=episode.rounds or _decision_seconds(episode),
             labelled=tuple(labelled),
-            trials=trials(episode),
+            trials=independent,
         )
 
 
@@ -136,6 +133,22 @@ def infer_unanswered(outcome: Outcome) -> tuple[str, ...]:
         return ()
     keyless = tuple(name for name, made in outcome.moves.items() if any(move.key is None for move in made))
     return keyless if keyless and not outcome.is_one_sample else tuple(outcome.samples)
+
+
+def _moves(episode: Episode) -> dict[str, tuple[StepDigest, ...]]:
+    moves: dict[str, list[StepDigest]] = {}
+    for step in episode.trajectory:
+        digest = StepDigest(_checksum(step), step.key, step.expected)
+        moves.setdefault(step.sample or str(episode.seed), []).append(digest)
+    return {sample: tuple(made) for sample, made in moves.items()}
+
+
+def _accuracy(moves: Mapping[str, tuple[StepDigest, ...]]) -> dict[str, float]:
+    found = {}
+    for sample, made in moves.items():
+        if hits := [move.key == move.expected for move in made if move.expected is not None]:
+            found[sample] = sum(hits) / len(hits)
+    return found
 
 
 def _fell_back(episode: Episode) -> tuple[str, ...]:

@@ -146,7 +146,7 @@ class Episode:
 
 def episode_text(episode: Episode) -> str:
     """`to_json` as ASCII text. Neither this nor its inverse holds all the dicts: 85 MB for 30,000 cases."""
-    return json.dumps(episode, default=_fields_or_text)
+    return json.dumps(episode, default=_fields_or_text, separators=(",", ":"))
 
 
 def episode_from_text(text: str) -> Episode:

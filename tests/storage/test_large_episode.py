@@ -22,5 +22,5 @@ def test_the_text_is_that_of_to_json_whatever_a_state_holds():
     empty = Episode("toy", "", "first", "first", "local", 0, "done", 1, {"0": 1.0}, 1, 0.5)
     for state in ("plain", "half \ud83d", {"n": math.inf}, [2**70], {"set": {1}}):
         episode = replace(empty, trajectory=(Step(state, {"a": None}, "a", 1),))
-        assert (text := episode_text(episode)) == json.dumps(episode.to_json(), default=str)
+        assert (text := episode_text(episode)) == json.dumps(episode.to_json(), default=str, separators=(",", ":"))
         assert episode_from_text(text) == Episode.from_json(json.loads(text))
