@@ -64,6 +64,7 @@ class Registry:
         self._tables = tables
         self.root = Path()  # at or below the folder of the pyproject.toml that the tables are from
         self._added = dict(added or {})
+        self._resolved: dict[str, ModelSettings] = {}  # every episode asks again
         self._kinds: tuple[str, ...] = (*HOSTED, *BASELINES, *_WITH_WEIGHTS)
         # A name that a hook had before it was built in stays the hook's.
         self._kinds = tuple(kind for kind in self._kinds if kind not in self._added or kind not in _LATER_KINDS)
@@ -96,6 +97,11 @@ class Registry:
 
     def settings(self, name: str) -> ModelSettings:
         """`name` is a kind or a table in pyproject.toml, and may end in `:ID` to set its `model`."""
+        if name not in self._resolved:
+            self._resolved[name] = self._resolve(name)
+        return self._resolved[name]
+
+    def _resolve(self, name: str) -> ModelSettings:
         base, colon, model = (name, "", "") if name in self._tables else name.partition(":")
         if base not in self.names:
             raise SetupError(f'unknown model "{printable(name, 80)}". {suggest(base, self.names)}')

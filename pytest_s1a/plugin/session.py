@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -47,7 +47,6 @@ class Session:
     def _registry(self) -> Registry:
         registry = self.selection.registry()
         registry.root = self.options.root
-        registry.settings = cache(registry.settings)  # type: ignore[method-assign]  # every episode asks again
         return registry
 
     def runner(self, item: pytest.Item) -> EpisodeRunner:

@@ -67,12 +67,16 @@ class RecordedTransport:
     cost_limit: CostLimit | None
     run: RunState
     overlap: Overlap | None = None  # while independent calls are in flight, which the ledger shows one by one
+    least_chat_deadline: float = 0.0  # seconds, whatever the settings say
     _episode: str = field(default_factory=lambda: uuid4().hex)
     _may_have_streak: bool = True
 
     def price(self, role: Role) -> Price:
         model = self.connection.traffic.models[role]
         return Price.of(self.settings(role), decides=role == "decision", origin=model.origin, model=model.asked)
+
+    def _deadline(self, role: Role) -> float:
+        return max(self.settings(role).deadline, self.least_chat_deadline if role == "chat" else 0.0)
 
     def _has_price(self, role: Role) -> bool:
         """Where an app names the model, only the reply tells whether the provider's list has it."""
@@ -200,7 +204,7 @@ class RecordedTransport:
 
     async def _post(self, role: Role, body: str, via: Delivery, outlast_hang: bool) -> Response:
         """A request that hangs is given up just as the episode would end, so that it can be tried again."""
-        endpoint, deadline, clock = self.connection.endpoints[role], self.settings(role).deadline, self.clock
+        endpoint, deadline, clock = self.connection.endpoints[role], self._deadline(role), self.clock
         endpoint = replace(endpoint, url=responses_url(endpoint.url)) if via.responses else endpoint
         left = clock.left()
         takes_the_rest = outlast_hang and left <= deadline + _SLACK_SECONDS
@@ -242,7 +246,7 @@ class RecordedTransport:
                     return None
                 price = self.price(role)
                 estimate = price.cost(Usage(input_tokens=len(body) // _CHARACTERS_PER_TOKEN, output_tokens=0))
-                seconds = pause + settings.deadline + _SLACK_SECONDS
+                seconds = pause + self._deadline(role) + _SLACK_SECONDS
                 if number := self.cost_limit.reserve(self._episode, settings.name, estimate or 0.0, seconds):
                     if not self._has_price(role) and self.connection.endpoints[role].origin != origin_of(OPENROUTER):
                         self.cost_limit.warn_unpriced(settings.name)

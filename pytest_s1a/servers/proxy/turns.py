@@ -54,10 +54,7 @@ class ProxyTurns:
         self._model, self._run = router.client.chat_model("the proxy"), router.client.transport.run
         self.counts: Counter[str] = Counter()  # by reason
         # The client says how long it waits. A benchmark's deadline would cut off a long answer that it had before.
-        transport = router.client.transport
-        decision, chat = transport.settings("decision"), transport.settings("chat")
-        chat = replace(chat, deadline=max(chat.deadline, PATIENCE_SECONDS))
-        transport.settings = lambda role: chat if role == "chat" else decision
+        router.client.transport.least_chat_deadline = PATIENCE_SECONDS
 
     async def serve(self, request: web.Request, path: str, data: bytes) -> web.StreamResponse:
         turn = AppTurn(parse_body(data), self._store, responses=path == RESPONSES_ROUTE, is_served=True)
