@@ -89,8 +89,7 @@ class Router:
                 plan = Delegate(FALLBACK, cause=failure.cause)
             except (Exception, asyncio.CancelledError) as error:
                 if not self.is_serving or asked.fallback is None or isinstance(error, asyncio.CancelledError):
-                    failed = Move(calls=asked.calls, seconds=skipping.now() - start)
-                    self.observe(replace(self.preview(failed), cost_usd=None, error=_class_of(error)))
+                    self.observe(self._failed_decision(asked.calls, skipping.now() - start, error))
                     raise
                 # Such as a fault in the mapping, which fails a benchmark and mustn't fail a user's request.
                 asked.fallback.log.fell_back(f"exception ({type(error).__name__})")
@@ -99,6 +98,13 @@ class Router:
         if certainty is None and asked.calls and (isinstance(plan, Move) or plan.cause is None):
             certainty = asked.certainty  # a runner's own policy doesn't say
         return replace(plan, certainty=certainty, calls=asked.calls, seconds=skipping.now() - start)
+
+    def _failed_decision(self, calls: tuple[Call, ...], seconds: float, error: BaseException) -> TurnRecord:
+        record = replace(self.preview(Move(calls=calls, seconds=seconds)), cost_usd=None, error=_class_of(error))
+        if not isinstance(error, asyncio.CancelledError):
+            return record
+        # The request that was under way isn't among `calls`, and may be charged for.
+        return replace(record, decision=ModelUse(self.client.settings.name, None, seconds, error=record.error))
 
     async def answer(self, plan: Plan, request: Mapping[str, Any]) -> dict[str, Any]:
         return (await self.reply(plan, request))[0]

@@ -152,6 +152,7 @@ def test_a_turn_that_ends_at_the_decision_model_is_counted_and_logged(project, s
     proxy.settle(), released.set()
     assert proxy.post(ticket()).status_code == 502 and proxy.settle()["turns"] == {"failed": 2}
     assert [line["error"] for line in read_log(log)] == [record.error for record in records] == ["cancelled", "503"]
+    assert records[0].decision.cost_usd is None  # the server had the request, so it may be charged for
 
 
 def test_a_failed_shadow_decision_is_not_counted_as_a_failed_turn(project, start, jev_server, chat_server, records):
