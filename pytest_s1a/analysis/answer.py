@@ -60,7 +60,7 @@ def _conclude(row: Row, compared: Versus) -> Conclusion:
     chat = compared.first
     matched = match(chat, row).before
     shared = row.samples.keys() & matched.samples.keys()
-    unanswered, chat_unanswered = (len(_unanswered(side) & shared) for side in (row, matched))
+    unanswered, chat_unanswered = (len(side.without_answer & shared) for side in (row, matched))
     fell_back = len(row.fell_back & shared)
     low, high = compared.score_difference_ci95 or (0.0, 0.0)
     finding: Finding
@@ -81,14 +81,3 @@ def _conclude(row: Row, compared: Versus) -> Conclusion:
 def _is_better_at_worst(chat: Row, row: Row) -> bool:
     paired = Sides(chat, row).paired("score", lean=-1)
     return bool(paired and paired.interval and paired.interval[0] > 0)
-
-
-def _unanswered(row: Row) -> set[str]:
-    """Also the samples that an error cut short or left unreached, since no answer decided their score either."""
-    found = set(row.unanswered)
-    for outcome in row.outcomes:
-        if outcome.failed and outcome.is_one_sample:
-            found |= outcome.samples.keys()
-        elif outcome.failed or outcome.partial:
-            found |= outcome.samples.keys() - outcome.moves.keys()
-    return found

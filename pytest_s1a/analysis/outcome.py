@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from pytest_s1a.analysis.statistics import latencies
 from pytest_s1a.analysis.trials import Trial, trials
 from pytest_s1a.core.episode import Amount, Count, Episode, Metrics, Number, Source, Status, Step, count
 from pytest_s1a.core.fallbacks import FALLBACK, NOT_SENT, cause_of, is_fallback
@@ -61,6 +62,7 @@ class Outcome:
     unanswered: tuple[str, ...] = ()
     fallbacks: Mapping[str, Count] = field(default_factory=dict)  # turns, by cause
     fell_back: tuple[str, ...] = ()  # those of `unanswered` that have a score all the same: the chat model's
+    queued: bool = False
     # A saved run holds the row's figures in place of these three.
     decision_seconds: tuple[float, ...] = ()
     labelled: tuple[Labelled, ...] = ()
@@ -120,6 +122,7 @@ class Outcome:
             unanswered=episode.unanswered + fell_back,
             fallbacks=dict(Counter(cause_of(call) for call in episode.calls if is_fallback(call))),
             fell_back=fell_back,
+            queued=episode.queued,
             decision_seconds=episode.rounds or _decision_seconds(episode),
             labelled=tuple(labelled),
             trials=independent,
@@ -164,13 +167,13 @@ def _fell_back(episode: Episode) -> tuple[str, ...]:
 
 def _decision_seconds(episode: Episode) -> tuple[float, ...]:
     """A decision that was escalated, or fell back, took both of its calls."""
-    seconds: list[float] = []
+    decisions: list[tuple[float, bool]] = []
     for call in episode.calls:
         if call.purpose == "decision" or is_fallback(call):
-            seconds.append(call.seconds)
-        elif call.purpose in ("escalation", FALLBACK) and seconds:
-            seconds[-1] += call.seconds
-    return tuple(seconds)
+            decisions.append((call.seconds, call.error is None))
+        elif call.purpose in ("escalation", FALLBACK) and decisions:
+            decisions[-1] = decisions[-1][0] + call.seconds, call.error is None
+    return tuple(latencies(decisions))
 
 
 def _checksum(step: Step) -> str:

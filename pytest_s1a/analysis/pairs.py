@@ -129,6 +129,7 @@ class Versus:
     score_difference_ci95: statistics.Interval | None
     speedup: float | None
     cost_ratio: float | None
+    all_answered: bool = True  # without that, neither ratio is given
 
 
 def versus(row: Row, rows: Sequence[Row], against: str | None = None) -> Versus | None:
@@ -141,13 +142,17 @@ def versus(row: Row, rows: Sequence[Row], against: str | None = None) -> Versus 
     score, seconds, cost = (Paired.of(shared, row, metric) for metric in ("score", "seconds", "cost"))
     if not score:
         return None
-    priced = cost and first.cost_usd is not None and row.cost_usd is not None
+    # A failure is quick or slow, and free, for reasons that say nothing about the model.
+    answered = not any(side.fallbacks or side.without_answer & score.before.keys() for side in (shared, row))
+    timed = answered and seconds and not (first.queued or row.queued)
+    priced = answered and cost and first.cost_usd is not None and row.cost_usd is not None
     return Versus(
         first=first,
         samples=len(score),
         score_difference=score.difference,
         score_difference_ci95=score.interval,
-        speedup=statistics.ratio(seconds.mean_before, seconds.mean_after) if seconds else None,
+        speedup=statistics.ratio(seconds.mean_before, seconds.mean_after) if timed else None,
+        all_answered=answered,
         cost_ratio=statistics.ratio(cost.mean_after, cost.mean_before) if priced else None,
     )
 

@@ -65,6 +65,21 @@ class Row:
         return frozenset(name for outcome in self.outcomes for name in outcome.unanswered if name in outcome.samples)
 
     @cached_property
+    def without_answer(self) -> frozenset[str]:
+        """Also the samples that an error cut short or left unreached, since no answer decided their score either."""
+        found = set(self.unanswered)
+        for outcome in self.outcomes:
+            if outcome.failed and outcome.is_one_sample:
+                found |= outcome.samples.keys()
+            elif outcome.failed or outcome.partial:
+                found |= outcome.samples.keys() - outcome.moves.keys()
+        return frozenset(found)
+
+    @property
+    def queued(self) -> bool:
+        return any(outcome.queued for outcome in self.outcomes)
+
+    @cached_property
     def fell_back(self) -> frozenset[str]:
         """Those of `unanswered` in which the chat model took over from the call that failed."""
         return self.unanswered.intersection(name for outcome in self.outcomes for name in outcome.fell_back)

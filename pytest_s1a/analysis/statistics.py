@@ -29,6 +29,14 @@ def percentile(values: Iterable[float], percent: int) -> float | None:
     return ordered[math.ceil(percent * len(ordered) / 100) - 1] if ordered else None
 
 
+def latencies(timed: Iterable[tuple[float, bool]]) -> list[float]:
+    """Of seconds, each with whether an answer came. A failure shows only that an answer would have taken longer, so
+    one that is quicker than the median answer is left out: it would make a model that fails look fast."""
+    timed = list(timed)
+    usual = percentile((seconds for seconds, answered in timed if answered), 50) or 0.0
+    return [seconds for seconds, answered in timed if answered or seconds >= usual]
+
+
 def ratio(part: float, whole: float) -> float | None:
     return part / whole if whole and is_number(part / whole) else None
 

@@ -110,6 +110,7 @@ class Episode:
     # By the names in `samples`: what each sample is wherever it stands in the data. Empty if only its seed says that.
     identities: Mapping[str, str] = field(default_factory=dict)
     unanswered: tuple[str, ...] = ()  # the samples whose score a failed call decided, and no answer of the model
+    queued: bool = False  # its calls seem to have waited for each other at a server, which its seconds then include
 
     @property
     def row(self) -> RowKey:

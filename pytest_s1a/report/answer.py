@@ -46,16 +46,16 @@ def _sentence(found: Conclusion) -> str:
         parts.append(f"it gave no answer on {found.unanswered:,} of them, which count against it")
     if found.fell_back:
         parts.append(fell_back)
-    # A failure is quick or slow, and free, for reasons that say nothing about the model.
     # Among a few samples, a framework's slow first call would make whichever model plays second look faster.
-    if not (found.unanswered or found.chat_unanswered or found.row.fallbacks) and found.versus.samples >= MIN_SAMPLES:
+    if found.versus.all_answered and found.versus.samples >= MIN_SAMPLES:
         pace = times(found.versus.speedup, "slower", "as fast", "faster") or "of unknown speed"
         parts.append(f"it is {pace}{_price(found)}")
     if not (found.row.finished and found.versus.first.finished):
         parts.append("the run is unfinished")
     if found.curve:
         recommendation = escalation.recommendation(found.curve, model_name(found.versus.first))
-        parts.append(recommendation + ("" if found.unanswered else _hybrid_pace(found.curve)))
+        is_timed = not (found.unanswered or found.row.queued or found.versus.first.queued)
+        parts.append(recommendation + (_hybrid_pace(found.curve) if is_timed else ""))
     return "; ".join(parts)
 
 

@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import TypeVar
 
 from pytest_s1a.analysis.accuracy import step_figures
-from pytest_s1a.analysis.statistics import percentile, ratio
+from pytest_s1a.analysis.statistics import latencies, percentile, ratio
 from pytest_s1a.core.episode import Call, Step, total
 from pytest_s1a.core.errors import WrongAnswer
 from pytest_s1a.core.scenario import Direction
@@ -45,6 +45,10 @@ class Result:
         return self.decision is not UNREACHED
 
     @property
+    def answered(self) -> bool:
+        return self.reached and isinstance(self.decision.error, WrongAnswer | None)
+
+    @property
     def right(self) -> bool:
         return self.decision.key == self.request.case.key
 
@@ -60,12 +64,11 @@ def samples(results: Iterable[Result]) -> dict[str, float]:
 
 def unanswered(results: Iterable[Result]) -> list[str]:
     graded = (result for result in results if result.request.is_graded)
-    failed = (r for r in graded if not r.reached or not isinstance(r.decision.error, WrongAnswer | None))
-    return list(dict.fromkeys(result.request.case.sample for result in failed))
+    return list(dict.fromkeys(result.request.case.sample for result in graded if not result.answered))
 
 
 def rounds(results: Iterable[Result]) -> list[float]:
-    return [result.seconds for result in results if result.request.phase == "measured" and result.calls]
+    return latencies((one.seconds, one.answered) for one in results if one.request.phase == "measured" and one.calls)
 
 
 def common(results: Sequence[Result], steps: Sequence[Step], calls: Collection[Call], precision: float) -> Metrics:
@@ -164,13 +167,12 @@ def _orders(ordered: Sequence[Result], graded: Sequence[Result]) -> Metrics:
 
 
 def _speed(measured: Sequence[Result]) -> Metrics:
-    seconds = rounds(measured)
-    milliseconds = [1000 * value for value in seconds]
+    milliseconds = [1000 * seconds for seconds in rounds(measured)]
     valid = sum(bool(result.calls) and result.reached and result.decision.error is None for result in measured)
     return {
         "p50_ms": percentile(milliseconds, 50),
         "p95_ms": percentile(milliseconds, 95),
-        "decisions_per_second": ratio(valid, math.fsum(seconds)),
+        "decisions_per_second": ratio(valid, math.fsum(result.seconds for result in measured)),
     }
 
 

@@ -14,12 +14,13 @@ from pytest_s1a.core import skipping
 from pytest_s1a.core.episode import Call, Role
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.runners import progress
+from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.transport.call_log import CallLog
 from pytest_s1a.transport.overlap import Overlap
 
 T = TypeVar("T")
 
-_ROUNDS_BEFORE_GROWING = 10  # after a 429: each further one uses up a request's retries
+_ROUNDS_BEFORE_GROWING = 10  # after a 429: each further one holds up all requests
 _SPREAD = 0.6  # of an even spacing; the rest is room to catch up, and for timers that round up
 _MAX_GAP_SECONDS = 0.005  # well over the CPU time of a call
 _QUEUED_RATIO, _QUEUED_SECONDS = 2, 0.1  # both are beyond what calls of one kind usually differ by
@@ -34,6 +35,7 @@ class _Window:
     def __init__(self, log: CallLog, most: int, overlap: Overlap) -> None:
         self.size, self._most, self._log, self._overlap = 1, most, log, overlap
         self._read, self._ended, self._calm, self._was_limited = len(log.calls), 0, 0, False
+        self._refusals = 0
         self._quickest = math.inf  # of the live answers
 
     @property
@@ -48,7 +50,8 @@ class _Window:
         self._read, self._ended = self._read + len(new), self._ended + ended
         answers = [call for call in new if not call.error]
         self._quickest = min([self._quickest, *(call.seconds for call in answers if call.source == "live")])
-        if any(call.source == "live" and (call.error or "").startswith("HTTP 429") for call in new):
+        if self._overlap.refusals > self._refusals:
+            self._refusals = self._overlap.refusals
             if in_flight <= self.size:  # else these are from before it was last halved
                 self.size = max(1, self.size // 2)
             if self._ended < self._most:  # it has only just opened, perhaps far too wide
@@ -68,7 +71,7 @@ async def run_each(client: ModelClient, jobs: Iterable[T], work: Callable[[T], A
         for job in jobs:
             await work(job)
         return
-    overlap = client.transport.overlap = Overlap()
+    overlap = client.transport.overlap = Overlap(client.clock)
     window, flying = _Window(client.log, most, overlap), set[asyncio.Future[None]]()
     errors: list[BaseException] = []
     one_ended = asyncio.Event()  # asyncio.wait would subscribe to every task anew, for each one that ends
@@ -117,10 +120,21 @@ def advice_on(client: ModelClient, wanted: int, role: Role = "decision") -> str 
 
 
 def advice_after(client: ModelClient, wanted: int, role: Role = "decision") -> list[str]:
-    if in_flight(client, wanted, role) > 1:
-        return _signs_of_a_queue(client.log.calls)
     live_seconds = math.fsum(call.seconds for call in client.log.calls if call.source == "live")
     return [advice] if (advice := advice_on(client, wanted, role)) and live_seconds >= progress.LONG_SECONDS else []
+
+
+def note_congestion(builder: EpisodeBuilder) -> list[str]:
+    """Mark an episode whose calls queued, and say what calls in flight did to the servers. A replay says the same."""
+    transport, calls = builder.client.transport, builder.client.log.calls
+    notes = _signs_of_a_queue([call for call in calls if transport.concurrent[call.role]])
+    builder.queued = bool(notes)
+    return notes + [
+        f"with several calls in flight, the {role} model's rate limit refused {count:,}; they were sent again, "
+        "and those waits aren't in the seconds"
+        for role, count in sorted(transport.refusals.items())
+        if count
+    ]
 
 
 def _signs_of_a_queue(calls: Sequence[Call]) -> list[str]:
@@ -134,7 +148,7 @@ def _signs_of_a_queue(calls: Sequence[Call]) -> list[str]:
         if seconds and (usual := median(seconds)) > _QUEUED_RATIO * (first := min(seconds[:2])) + _QUEUED_SECONDS:
             notes.append(
                 f"a {role} call took {usual * 1000:,.0f} ms, and {first * 1000:,.0f} ms at first: if the server "
-                "queues calls, its seconds and any speed-up over it are too high; time it with one call in flight"
+                "queues calls, its seconds are too high; for a speed-up, record it with one call in flight"
             )
     return notes
 

@@ -54,7 +54,7 @@ class EpisodeBuilder:
         self.frames: list[str] = []
         self.notes: list[str] = []
         self.log: list[str] = []
-        self.partial = False
+        self.partial = self.queued = False
         self.identities = {str(seed): setup.identities[seed]} if setup.identities else {}
         self.unanswered: list[str] | None = None  # None: all of the samples, if a failure ended the episode
         self._is_unanswered = False
@@ -139,6 +139,7 @@ class EpisodeBuilder:
             error=self.error and client.connection.mask(self.error),
             error_kind=self.error_kind,
             partial=self.partial,
+            queued=self.queued,
             custom_endpoint=attribution.custom_endpoint,
             cassette=self._seal(ended),
             conditions=self._conditions(attribution.identity),

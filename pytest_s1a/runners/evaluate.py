@@ -24,7 +24,7 @@ from pytest_s1a.data.formats import CaseFile
 from pytest_s1a.runners import case_metrics as metrics
 from pytest_s1a.runners.case_metrics import Result
 from pytest_s1a.runners.case_protocol import FAILURES_IN_A_ROW, PASSES, Request, is_full, plan
-from pytest_s1a.runners.concurrency import advice_after, advice_on, in_flight, number_steps, run_each
+from pytest_s1a.runners.concurrency import advice_after, advice_on, in_flight, note_congestion, number_steps, run_each
 from pytest_s1a.runners.progress import progress
 from pytest_s1a.turns.asking import Decision, decide, is_recorded
 from pytest_s1a.turns.screening import pieces
@@ -85,6 +85,7 @@ async def evaluate(
         builder.notes += cases.notes if isinstance(cases, CaseFile) else []
         builder.notes += [str(note)] if note else []
         builder.notes += [] if full else advice_after(builder.client, concurrency)
+        builder.notes += note_congestion(builder)
 
 
 class _Run:

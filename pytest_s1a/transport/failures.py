@@ -41,6 +41,10 @@ def is_transient(response: http.Response) -> bool:
     return status in (0, 408, 429) or status >= 500 or (status == 402 and response.asks_to_wait)
 
 
+def is_rate_limit(response: http.Response) -> bool:
+    return _status(response) == 429 and is_transient(response)
+
+
 def fatal_advice(response: http.Response, endpoint: Endpoint) -> str | None:
     """What to do, if no later request would fare better. The run then stops."""
     key = endpoint.key_name or "a variable that the model's key_env or header_env names"

@@ -53,6 +53,8 @@ class Response:
     headers: Mapping[str, str] = field(default_factory=dict)
     failure: str | None = None
     pause: float = 0.0  # the wait before it, if it was a retry
+    concurrent: bool = False  # other independent requests were at the server meanwhile
+    refusals: int = 0  # the 429s before it that such requests brought about, which aren't kept
 
     def __post_init__(self) -> None:
         # To the microsecond, as a cassette keeps them, so that a recording and its replay report the same times.

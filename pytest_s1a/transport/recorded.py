@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import json
 import math
+from collections import Counter
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from http import HTTPStatus
+from functools import partial
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -68,6 +70,9 @@ class RecordedTransport:
     run: RunState
     overlap: Overlap | None = None  # while independent calls are in flight, which the ledger shows one by one
     least_chat_deadline: float = 0.0  # seconds, whatever the settings say
+    # By role, as the responses were live: how many had others beside them, and the refusals that this brought about.
+    concurrent: Counter[Role] = field(default_factory=Counter)
+    refusals: Counter[Role] = field(default_factory=Counter)
     _episode: str = field(default_factory=lambda: uuid4().hex)
     _may_have_streak: bool = True
 
@@ -98,8 +103,10 @@ class RecordedTransport:
         via: Delivery = _USUAL,
     ) -> Answered[T]:
         """`read` raises ModelError for an invalid reply. What has failed for good raises RequestFailed."""
+        most = self.settings(role).retries if retries else 0
         try:
-            return await self._retrying(role, body, read, purpose, self.settings(role).retries if retries else 0, via)
+            async with self.overlap.lock_of(body) if self.overlap else nullcontext():
+                return await self._retrying(role, body, read, purpose, most, via)
         except (SetupError, CassetteError) as error:
             self.log.fail(error)
             raise
@@ -110,13 +117,8 @@ class RecordedTransport:
         blank = Call(role, purpose, "live", 0.0, 0.0, step=self.log.step)
         pause: float | None = 0.0
         calls: list[Call] = []
-        was_refused = False
         while pause is not None:
-            exchange, response, call, number = await self._exchange(
-                body, blank, pause, via, outlast_hang=retries > 0, was_refused=was_refused
-            )
-            if (was_refused := response.status == HTTPStatus.TOO_MANY_REQUESTS) and self.overlap:
-                self.overlap.note_refusal()
+            exchange, response, call, number = await self._exchange(body, blank, pause, via, may_retry=retries > 0)
             reply = response.json() if response.ok else None
             try:
                 if reply is None or (isinstance(reply, dict) and reply.get("error")):
@@ -163,7 +165,7 @@ class RecordedTransport:
                 self.run.note(self.settings(call.role).name, failure)
 
     async def _exchange(
-        self, body: str, blank: Call, pause: float, via: Delivery, *, outlast_hang: bool, was_refused: bool
+        self, body: str, blank: Call, pause: float, via: Delivery, *, may_retry: bool
     ) -> tuple[Exchange, Response, Call, int | None]:
         """One try, and its reservation if it has one. The time that a failing server takes counts in the episode's
         seconds, but not against its limit."""
@@ -187,9 +189,12 @@ class RecordedTransport:
             if not background:
                 clock.allow(pause)
             if recorded is None:
+                post = partial(self._post, role, body, via, may_retry and not background)
                 with skipping.real_time():
-                    async with (self.overlap or Overlap()).sending(pause, was_refused=was_refused):
-                        response = await self._post(role, body, via, outlast_hang and not background)
+                    await asyncio.sleep(pause)
+                    response = await (
+                        self.overlap.queues[role].send(post, may_retry=may_retry) if self.overlap else post()
+                    )
                 response = replace(response, pause=pause)
             else:
                 response = await self._replay(exchange, recorded)
@@ -200,6 +205,8 @@ class RecordedTransport:
             if recorded is None or recorded.seconds:
                 self._account(exchange, response, replace(entry(response.seconds), error=CANCELLED), None, number)
             raise
+        self.concurrent[role] += response.concurrent
+        self.refusals[role] += response.refusals
         return exchange, response, entry(response.seconds), number
 
     async def _post(self, role: Role, body: str, via: Delivery, outlast_hang: bool) -> Response:

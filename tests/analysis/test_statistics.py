@@ -77,3 +77,8 @@ def test_the_advised_number_of_samples_about_suffices_to_fail():
     needed = statistics.samples_to_fail(pattern, 0.005)
     assert statistics.sign_flip_p(pattern * math.ceil(needed * 1.2 / 10)) < 0.005
     assert statistics.sign_flip_p(pattern * int(needed * 0.7 / 10)) > 0.005
+
+
+def test_a_failure_can_only_lengthen_a_latency():
+    timed = [(0.1, True), (0.3, True), (0.5, True), (0.002, False), (30.0, False)]
+    assert statistics.latencies(timed) == [0.1, 0.3, 0.5, 30.0]

@@ -1,6 +1,7 @@
 """`evaluate` with several calls in flight."""
 
 import io
+import itertools
 import threading
 import time
 
@@ -8,7 +9,8 @@ import pytest
 
 from pytest_s1a.core.episode import Call
 from pytest_s1a.runners import concurrency, progress
-from tests.servers import Raw, first_option, picking
+from pytest_s1a.transport import overlap
+from tests.servers import Raw, chat_reply, first_option, picking
 
 CASES = """
 import pytest
@@ -21,6 +23,12 @@ PARITY = Question("choice", "Odd or even?", {"odd": None, "even": None})
 def test_parity(evaluate, slot_model):
     evaluate(slot_model, [Case(str(n), {"number": n}, PARITY, "odd" if n % 2 else "even") for n in range(48)])
 """
+
+right = picking(lambda state, question: "odd" if state["number"] % 2 else "even")
+
+
+def odd(request):
+    return chat_reply(("answer", {"key": "odd"}))
 
 
 class Busy:
@@ -39,7 +47,7 @@ class Busy:
         time.sleep(0.03 if request["state"]["number"] % 4 else 0.09)
         with self.lock:
             self.now -= 1
-        return picking(lambda state, question: "odd" if state["number"] % 2 else "even")(request)
+        return right(request)
 
 
 @pytest.fixture
@@ -64,17 +72,115 @@ def test_calls_overlap_and_the_model_looks_no_faster(project, server):
         assert sorted(call.step for call in episode.calls) == list(range(48))
 
 
-@pytest.mark.parametrize("seconds_to_refuse", [0, 0.09])
-def test_it_backs_off_on_429_and_loses_no_case(project, server, seconds_to_refuse):
+@pytest.mark.parametrize(
+    ("model", "seconds_to_refuse", "refusal"),
+    [("jev", 0, None), ("jev", 0.09, None), ("jev", 0.09, {"error": {"code": 429}}), ("safe", 0.09, None)],
+    ids=["at once", "slowly", "inside a 200", "with a fallback"],
+)
+def test_refusals_that_overlap_causes_cost_no_case_and_no_time(
+    project, server, chat_server, model, seconds_to_refuse, refusal
+):
     busy = Busy(3)
 
     def respond(request):
-        time.sleep(seconds_to_refuse * isinstance(reply := busy(request), Raw))
-        return reply
+        if not isinstance(reply := busy(request), Raw):
+            return reply
+        time.sleep(seconds_to_refuse)
+        return refusal or reply
 
     server.respond = respond
-    assert project.run("--model=jev", "--s1a-concurrency=32").row("jev")["score"] == 1
-    assert 0 < busy.refused < 48
+    project.use_chat(chat_server)
+    project.add_model("safe", extends="jev", on_error="chat")
+    live = project.run(f"--model={model}", "--s1a-concurrency=32").episodes[0]
+    project.go_offline()
+    replay = project.run(f"--model={model}").episodes[0]
+    assert 0 < busy.refused < 48 and not chat_server.requests
+    assert [call.waited for call in live.calls] == [call.seconds for call in replay.calls]
+    for episode in (live, replay):
+        assert episode.score == 1 and len(episode.calls) == 48
+        assert f"rate limit refused {busy.refused};" in " ".join(episode.notes)
+
+
+def spent_after(answers, refusals):
+    """A server whose allowance runs out, and comes back after so many refusals."""
+    seen = itertools.count()
+
+    def respond(request):
+        if answers <= next(seen) < answers + refusals:
+            return Raw(429, {"error": "slow down"}, {"retry-after-ms": "1"})
+        time.sleep(0.05)
+        return right(request)
+
+    return respond
+
+
+def test_it_waits_out_a_spent_allowance_beyond_the_retries(project, server):
+    server.respond = spent_after(12, 40)
+    assert project.run("--model=jev", "--s1a-concurrency=8").row("jev")["score"] == 1
+
+
+def test_an_allowance_that_never_comes_back_fails_the_run(project, server, monkeypatch):
+    monkeypatch.setattr(overlap, "_PATIENCE_SECONDS", 0.2)
+    server.respond = spent_after(12, 10**6)
+    run = project.run("--model=jev", "--s1a-concurrency=4")
+    assert run.ret == 1 and "HTTP 429" in run.text
+
+
+def test_a_limit_that_refuses_lone_requests_still_shows_as_fallbacks(project, server, chat_server):
+    server.respond, chat_server.respond = spent_after(12, 10**6), odd
+    project.use_chat(chat_server)
+    project.add_model("safe", extends="jev", on_error="chat")
+    assert "36 turns fell back" in project.run("--model=safe", "--s1a-concurrency=8").text
+
+
+def test_cases_that_are_alike_replay_each_with_its_own_retries(project, server):
+    failed = itertools.count()
+
+    def respond(request):
+        time.sleep(0.05)
+        fails = request["state"]["number"] == 7 and next(failed) in (0, 1, 3, 4)
+        return Raw(503, {}, {"retry-after-ms": "100"}) if fails else right(request)
+
+    server.respond = respond
+    project.write("test_parity.py", CASES.replace('{"number": n}', '{"number": 7 * (n % 2)}').replace("48", "6"))
+    live = project.run("--model=jev", "--s1a-concurrency=8").episodes[0]
+    project.go_offline()
+    for episode in (live, *(project.run("--model=jev", f"--s1a-concurrency={n}").episodes[0] for n in (1, 8))):
+        assert episode.score == 1
+        assert [call.step for call in episode.calls if call.error] == [1, 1, 3, 3]
+
+
+def test_a_server_that_queues_gives_no_speed_up_live_or_in_replay(project, server, chat_server):
+    one_at_a_time = threading.Lock()
+
+    def respond(request):
+        with one_at_a_time:
+            time.sleep(0.05)
+        return odd(request)
+
+    chat_server.respond = respond
+    project.use_chat(chat_server)
+    live = project.run("--model=llm,jev", "--s1a-concurrency=32")
+    project.go_offline()
+    for run in (live, project.run("--model=llm,jev")):
+        assert run.row("jev")["versus"]["speedup"] is None
+        assert "queues calls" in " ".join(run.row("llm")["notes"])
+
+
+def test_quick_failures_make_no_model_look_fast(project, server, chat_server):
+    def respond(request):
+        if request["state"]["number"] % 3:
+            return Raw(422, {"error": "no"})
+        time.sleep(0.1)
+        return right(request)
+
+    server.respond = respond
+    chat_server.respond = odd
+    project.use_chat(chat_server)
+    project.write("test_parity.py", CASES.replace("48", "12"))
+    row = project.run("--model=llm,jev").row("jev")
+    assert row["decision_ms_p50"] >= 100 and row["metrics"]["p50_ms"] >= 100
+    assert row["versus"]["speedup"] is None
 
 
 def test_one_at_a_time_is_the_default(project, server):

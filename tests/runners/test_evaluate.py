@@ -108,7 +108,7 @@ def test_the_full_protocol_never_retries_and_outlasts_two_failures(project, jev_
     server.respond = lambda request: Raw(503) if len(server.requests) in (3, 4, 6) else answer(request)
     [episode] = project.run(f"--model={model}", "--s1a-set=protocol=full").episodes
     assert (len(server.requests), episode.metrics["failures"], episode.partial) == (8, 3, False)
-    assert (episode.status, episode.score, len(episode.rounds)) == ("error", 0, 6)
+    assert (episode.status, episode.score, len(episode.calls)) == ("error", 0, 8)
 
 
 def test_the_full_protocol_is_partial_when_time_runs_out(project, jev_server):

@@ -8,6 +8,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from pytest_s1a.analysis.audit import Audit, JudgedCall
+from pytest_s1a.analysis.statistics import latencies
 from pytest_s1a.core.episode import Step
 from pytest_s1a.core.identity import identities
 from pytest_s1a.core.scenario import Direction
@@ -36,7 +37,7 @@ def fill_episode(builder: EpisodeBuilder, audit: Audit, asked: Sequence[tuple[Sa
     builder.identities = dict(zip(conversations, identities(contents), strict=True))
     builder.unanswered = list(dict.fromkeys(call.conversation for call, judged in asked if judged.handling == "failed"))
     builder.score = fmean(builder.samples.values())
-    builder.rounds = [judged.seconds for _, judged in asked if judged.seconds]
+    builder.rounds = latencies((judged.seconds, judged.handling != "failed") for _, judged in asked if judged.seconds)
     builder.steps, score = len(asked), 0.0
     for call, judged in asked:
         score += judged.agrees / (len(conversations[call.conversation]) * len(conversations))

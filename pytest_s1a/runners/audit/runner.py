@@ -24,7 +24,7 @@ from pytest_s1a.runners.audit.judging import Judgement, add_chat, judge, logged_
 from pytest_s1a.runners.audit.prices import LogPrices
 from pytest_s1a.runners.audit.sample import SampledCall
 from pytest_s1a.runners.audit.survey import Files, Survey, watched_survey
-from pytest_s1a.runners.concurrency import advice_after, advice_on, in_flight, number_steps, run_each
+from pytest_s1a.runners.concurrency import advice_after, advice_on, in_flight, note_congestion, number_steps, run_each
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.progress import progress
 from pytest_s1a.turns.examples import ExampleFinder
@@ -186,12 +186,18 @@ class _Run:
                 advance()
 
             await run_each(client, places, work, in_flight(client, wanted, role))
-        for advice in advice_after(client, wanted, role):
-            self._notes += [] if (note := f"{advice[0].upper()}{advice[1:]}.") in self._notes else [note]
+        self._note(advice_after(client, wanted, role))
+
+    def _note(self, remarks: Sequence[str]) -> None:
+        for remark in remarks:
+            self._notes += [] if (note := f"{remark[0].upper()}{remark[1:]}.") in self._notes else [note]
 
     def conclude(self) -> Audited:
         builder, client, survey = self._builder, self._client, self._survey
+        self._note(note_congestion(builder))
         judged = {at: self._judged(at, call) for at, call in self._calls.items()}
+        if builder.queued:  # no saving of time can be claimed
+            judged = {at: replace(call, chat_seconds=None) for at, call in judged.items()}
         by_site = defaultdict(list)
         for at, call in self._calls.items():
             by_site[call.site].append(judged[at])

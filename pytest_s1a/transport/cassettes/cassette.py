@@ -112,6 +112,8 @@ class _Response(msgspec.Struct):
     pause_s: _Seconds = 0.0
     failure: str | None = None
     overlaps: Annotated[int, msgspec.Meta(ge=0)] = 0
+    concurrent: bool = False
+    refusals: Annotated[int, msgspec.Meta(ge=0)] = 0
 
 
 def dump_response(call: Interaction) -> dict[str, Any]:
@@ -125,6 +127,7 @@ def dump_response(call: Interaction) -> dict[str, Any]:
         "body": {"string": response.body},
     }
     extras = {"pause_s": response.pause, "failure": response.failure, "overlaps": call.overlaps}
+    extras |= {"concurrent": response.concurrent, "refusals": response.refusals}
     return data | {name: value for name, value in extras.items() if value}
 
 
@@ -133,5 +136,14 @@ def parse_interaction(request: Any, response: Any) -> Interaction:
     body, one = msgspec.convert((request, response), tuple[str, _Response])
     msgspec.json.encode((body, one))  # half of a surrogate pair couldn't be written again
     headers = {name: values[0] for name, values in one.headers.items()}
-    reply = Response(one.latency_s, one.status.code, one.body["string"], headers, one.failure, one.pause_s)
+    reply = Response(
+        one.latency_s,
+        one.status.code,
+        one.body["string"],
+        headers,
+        one.failure,
+        one.pause_s,
+        one.concurrent,
+        one.refusals,
+    )
     return Interaction(one.role, body, reply, one.answered, one.overlaps)
