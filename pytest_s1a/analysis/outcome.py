@@ -166,13 +166,16 @@ def _fell_back(episode: Episode) -> tuple[str, ...]:
 
 
 def _decision_seconds(episode: Episode) -> tuple[float, ...]:
-    """A decision that was escalated, or fell back, took both of its calls."""
+    """A decision took all of the decision model's requests for its step, and the chat call that took over from them."""
     decisions: list[tuple[float, bool]] = []
+    open_step = None
     for call in episode.calls:
-        if call.purpose == "decision" or is_fallback(call):
+        chooses = call.purpose == "decision" or is_fallback(call)
+        if chooses and not (call.role == "decision" and call.step == open_step):
             decisions.append((call.seconds, call.error is None))
-        elif call.purpose in ("escalation", FALLBACK) and decisions:
+        elif (chooses or call.purpose in ("escalation", FALLBACK)) and decisions:
             decisions[-1] = decisions[-1][0] + call.seconds, call.error is None
+        open_step = call.step if chooses and call.role == "decision" else None
     return tuple(latencies(decisions))
 
 

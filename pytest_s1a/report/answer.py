@@ -46,6 +46,9 @@ def _sentence(found: Conclusion) -> str:
         parts.append(f"it gave no answer on {found.unanswered:,} of them, which count against it")
     if found.fell_back:
         parts.append(fell_back)
+    if own_calls := _chat_calls(found.row):
+        made, whole = (layout.number(calls) for calls in (own_calls, _chat_calls(found.versus.first)))
+        parts.append(f"it still makes {made} chat calls an episode, against {whole}")
     # Among a few samples, a framework's slow first call would make whichever model plays second look faster.
     if found.versus.all_answered and found.versus.samples >= MIN_SAMPLES:
         pace = times(found.versus.speedup, "slower", "as fast", "faster") or "of unknown speed"
@@ -57,6 +60,10 @@ def _sentence(found: Conclusion) -> str:
         is_timed = not (found.unanswered or found.row.queued or found.versus.first.queued)
         parts.append(recommendation + (_hybrid_pace(found.curve) if is_timed else ""))
     return "; ".join(parts)
+
+
+def _chat_calls(row: Row) -> float:
+    return sum(outcome.chat_calls for outcome in row.outcomes) / row.episodes
 
 
 def _name(row: Row) -> str:

@@ -101,3 +101,9 @@ def test_changes_name_the_first_step_that_departs_and_put_the_worst_first():
     ]
     found = changes(before, rows_of(after)[0])
     assert [(change.sample, change.departure.step) for change in found] == [("3", 2), ("1", 3), ("2", 1)]
+
+
+def test_a_decision_takes_all_of_the_requests_for_its_step():
+    turn = [call(seconds=0.01)] * 2 + [call(seconds=0.1, role="chat", purpose="escalation")]
+    calls = tuple(replace(one, step=step) for step in range(3) for one in turn)
+    assert row([1], calls=calls).decision_ms_p50 == pytest.approx(120)

@@ -143,3 +143,9 @@ def test_a_run_opens_with_the_answer(project, jev_server, chat_server):
     lines = [line for line in project.run("--model=rule,llm,jev").text.splitlines() if line]
     first = lines[next(n for n, line in enumerate(lines) if "= s1a =" in line) + 1]
     assert first.startswith("On parity, jev (custom endpoint: loopback-decider) is better than llm")
+
+
+def test_a_hybrid_that_hands_on_every_turn_says_so():
+    chat_call = call(role="chat")
+    rows = [llm([1] * 20, calls=(chat_call,) * 2), row([1] * 20, calls=(call(), chat_call) * 2)]
+    assert "it still makes 2 chat calls an episode, against 2;" in sentences(rows)[0]
