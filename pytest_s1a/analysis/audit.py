@@ -165,6 +165,10 @@ class SiteAudit:
         return _share(self._tested, self.changes)
 
     @property
+    def changed_ci95(self) -> Interval | None:
+        return _interval(self._tested, [self.changes(call) for call in self._tested])
+
+    @property
     def changed_among_replaced(self) -> float | None:
         return _share([call for call in self.judged if self.replaces(call)], self.changes)
 

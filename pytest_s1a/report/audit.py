@@ -48,8 +48,11 @@ def answer(audit: Audit) -> str:
             f"changed. {gain(audit.decidable.calls)} are decidable."
         )
     limit = f"with at most {margin} of {'all rows mislabelled by it' if is_table else 'answers changed'}"
+    goes, whose = "can go", f"your {calls}"
     if any(site.is_held for site in audit.sites):
-        limit = f"at the settings' thresholds, with {percent(audit.changed)} of answers changed"
+        goes, limit = "would go", f"at the settings' thresholds, with {percent(audit.changed)} of answers changed"
+        if (judged := sum(len(site.judged) for site in audit.sites)) < audit.sampled_calls:
+            whose = f"the {judged:,} that were judged among {whose}"
     elif audit.chat_model:
         lost = f"at most {100 * audit.margin:g} points of {printable(audit.chat_model, 80)}'s accuracy lost"
         limit = f"with {lost}" if is_table else f"{limit}, or in a table {lost}"
@@ -61,7 +64,16 @@ def answer(audit: Audit) -> str:
         if share is not None
     ]
     saved = f" That {' and '.join(savings)}." if savings else ""
-    return f"{start}{gain(found.calls)} of your {calls}{within} can go to {model_name(audit)} {limit}.{saved}"
+    return f"{start}{gain(found.calls)} of {whose}{within} {goes} to {model_name(audit)} {limit}.{saved}{_drift(audit)}"
+
+
+def _drift(audit: Audit) -> str:
+    margin = f"the margin of {100 * audit.margin:g}%"
+    over = [site for site in audit.sites if site.is_held and (site.changed or 0.0) > site.margin]
+    if failed := [site for site in over if (site.changed_ci95 or (0.0, 1.0))[0] > site.margin]:
+        advice = "Audit this log without --model to find a new one."
+        return printable(f" The threshold no longer holds {margin} at {_names(failed)}. {advice}")
+    return printable(f" {_names(over)}: over {margin}, which may be chance. Check more calls.") if over else ""
 
 
 def reason(site: SiteAudit, audit: Audit) -> str | None:
@@ -72,12 +84,14 @@ def reason(site: SiteAudit, audit: Audit) -> str | None:
         return "the router asks about none of its calls" if site.judged else "none of its calls is in the sample"
     if site.failures == len(site.asked):
         return "every request failed"
+    few = plural(site.conversations, "conversation")
     if not site.search.threshold and not site.search.needed:
+        if site.conversations * site.margin < 1:  # one changed answer would be over the margin
+            return f"{few} can't show the margin"
         return "even its surest answers differ too often"
     most = max((point.replaced for point in site.curve() if point.loss <= site.margin), default=0.0)
     if site.search.threshold or not most:
         return "the decisions that stay within the margin save no chat call"
-    few = plural(site.conversations, "conversation")
     return f"{few} can't show the margin; about {site.search.needed:,} might, for at most {gain(most)} of its calls"
 
 

@@ -1,6 +1,7 @@
 """Each way in which a figure could flatter."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -91,3 +92,20 @@ def test_the_interval_covers_the_share_where_conversations_agree_within():
         low, high = site(judged).agreement_ci95
         covered += low <= 0.8 <= high
     assert covered >= 188
+
+
+@pytest.mark.parametrize(("changed", "verdict"), [(2, None), (5, "may be chance"), (40, "no longer holds")])
+def test_a_saved_threshold_that_is_over_the_margin_is_named(changed, verdict):
+    held = replace(site(calls(200 - changed) + calls(changed, agrees=False)), is_held=True, held_at=0.5)
+    said = report.answer(audit(held))
+    assert [one for one in ("may be chance", "no longer holds") if one in said] == [verdict] * bool(verdict)
+
+
+def test_a_share_of_the_judged_calls_is_not_given_as_one_of_all():
+    held = replace(site(calls(50)), calls=260, is_held=True, held_at=0.5)
+    assert report.answer(audit(held)).startswith("100% of the 50 that were judged among your 260 chat calls")
+
+
+def test_a_handful_of_calls_is_not_blamed_on_the_model():
+    few = site(calls(3) + calls(2, agrees=False))
+    assert report.reason(few, audit(few)) == "5 conversations can't show the margin"

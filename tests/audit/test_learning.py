@@ -41,6 +41,15 @@ def test_tools_and_their_enums_are_learnt(project, s1a):
     assert site["replaceable"]["calls"] == site["decidable"]["calls"] < 0.8
 
 
+def test_tools_that_the_requests_lack_are_named(project, s1a):
+    calls = [
+        call(text, ("refund" if n < 3 else "assign", {"queue": queue}), tools=TOOLS)
+        for n, (text, queue) in enumerate(tickets(20))
+    ]
+    notes = " ".join(s1a("audit", write_log(project, calls), "--dry-run", "--format", "json").json["notes"])
+    assert "3 logged tool calls name a tool that their request lacks, such as refund" in notes
+
+
 def test_text_that_is_pasted_into_the_prompt_is_learnt(project, s1a):
     rng = random.Random(0)
 
@@ -63,18 +72,19 @@ def spelling(project, encoder):
     tiny_encoder.write(encoder, spells=True)
     rng = random.Random(0)
     return [
-        ("".join(rng.sample("abcdefghijklmnopqrstuvwxyz0123456789", 3)), rng.choice(list(QUEUES.values())))
-        for _ in range(36)
+        ("".join(rng.sample("abcdefghijklmnopqrstuvwxyz", 3)), rng.choice(list(QUEUES.values()))) for _ in range(36)
     ]
 
 
-@pytest.mark.parametrize("kin", ["duplicates", "conversation"])
+@pytest.mark.parametrize("kin", ["duplicates", "numbered", "conversation"])
 def test_no_call_is_judged_by_a_head_that_saw_its_kin(project, s1a, spelling, kin):
     calls = []
     for number, (text, queue) in enumerate(spelling):
         for copy in range(6):
             if kin == "duplicates":  # each copy shares its conversation with a stranger, so the folds part them
                 calls.append(call(f"{text}{'.' * copy}", queue, conversation_id=f"{copy}-{(number + copy) % 36 // 2}"))
+            elif kin == "numbered":
+                calls.append(call(f"{copy} {' '.join([text] * 3)}", queue))
             else:
                 calls.append(call(text * 3 + text[copy % 3] * (1 + copy // 3), queue, conversation_id=str(number)))
     site = only_site(s1a, write_log(project, calls))

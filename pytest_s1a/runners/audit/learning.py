@@ -99,4 +99,5 @@ def _fit(calls: Sequence[EncodedCall], template: str | None) -> SiteHeads:
 
 
 def _words(text: str) -> str:
-    return digest(" ".join(re.findall(r"\w+", text.casefold())))[:12]
+    """Without numbers, dates and ids: a ticket's number doesn't make its text a new one."""
+    return digest(" ".join(re.findall(r"\w+", prompts.masked(text).casefold())))[:12]

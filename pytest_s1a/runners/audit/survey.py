@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -24,6 +24,7 @@ from pytest_s1a.runners.audit.prices import LogPrices
 from pytest_s1a.runners.audit.sample import MAX_BYTES, MAX_CALLS, Sample, SampledCall
 from pytest_s1a.runners.progress import progress
 from pytest_s1a.turns.agreement import decidable
+from pytest_s1a.turns.messages import read_message, read_turn
 
 Files = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
 
@@ -88,10 +89,12 @@ def take_survey(
     configured = {table["key"]: {"name": name, **table} for name, table in settings.sites.items()}
     tallies: dict[str, _Decidable] = defaultdict(_Decidable)
     copy = settings.copy_arguments or not configured
+    undefined: Counter[str] = Counter()
 
     def visit(call: LoggedCall, key: str, dollars: float | None) -> None:
         tallies[key].add(call, dollars, copy=copy, has_labels="labels" in configured.get(key, ()))
         sample.add(call, key, dollars)
+        undefined.update(_undefined_tools(call))
 
     found = find_sites(
         _Watched(log, watch(log.calls * (1 if configured else 2))) if watch else log,
@@ -110,6 +113,11 @@ def take_survey(
     audits = [_site_audit(site, counts[key], margin, configured) for key, site in sites.items()]
     in_all = _Count(sum(one.calls for one in counts.values()), sum(one.dollars for one in counts.values()))
     notes = [*log.notes, *_notes(found, prices, calls, sample, log.left_out, log.first_left_out)]
+    if undefined:
+        notes.append(
+            f"{undefined.total():,} logged tool calls name a tool that their request lacks, such as "
+            f"{printable(undefined.most_common(1)[0][0], 60)}, so none is decidable. Check the list of tools."
+        )
     if absent := [table["name"] for key, table in configured.items() if key not in sites]:
         notes.append(f"No call here belongs to these sites of the settings: {printable(', '.join(absent), 200)}.")
     audit = Audit(margin, audits, _shares(in_all, found.totals), len(calls), log.left_out, notes=notes)
@@ -143,6 +151,14 @@ class _Watched:
         for call in self.calls:
             yield call
             self.advance()
+
+
+def _undefined_tools(call: LoggedCall) -> list[str]:
+    """Where there are no tools at all, the site says so."""
+    if not (call.request.get("tools") and call.message.get("tool_calls")) or call.lost:
+        return []
+    defined = {tool.name for tool in read_turn({**call.request, "messages": []}).tools}
+    return [move.tool for move in read_message(call.message).moves if move.tool and move.tool not in defined]
 
 
 def _as_configured(site: Site, configured: Mapping[str, Mapping[str, Any]]) -> Site:
