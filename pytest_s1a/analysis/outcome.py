@@ -168,14 +168,15 @@ def _fell_back(episode: Episode) -> tuple[str, ...]:
 def _decision_seconds(episode: Episode) -> tuple[float, ...]:
     """A decision took all of the decision model's requests for its step, and the chat call that took over from them."""
     decisions: list[tuple[float, bool]] = []
-    open_step = None
+    places: dict[int, int] = {}  # in `decisions`, by step
     for call in episode.calls:
         chooses = call.purpose == "decision" or is_fallback(call)
-        if chooses and not (call.role == "decision" and call.step == open_step):
+        if chooses and (call.role == "chat" or call.step not in places):
+            places[call.step] = len(decisions)
             decisions.append((call.seconds, call.error is None))
         elif (chooses or call.purpose in ("escalation", FALLBACK)) and decisions:
-            decisions[-1] = decisions[-1][0] + call.seconds, call.error is None
-        open_step = call.step if chooses and call.role == "decision" else None
+            place = places.get(call.step, -1)
+            decisions[place] = decisions[place][0] + call.seconds, call.error is None
     return tuple(latencies(decisions))
 
 

@@ -43,7 +43,7 @@ class Call:
     cost_usd: Amount | None = None
     error: str | None = None
     cut: Mapping[str, Count] = field(default_factory=dict)  # what a local model dropped, such as {"state_tokens": 12}
-    step: Count = 0  # how many entries the trajectory had when the call began
+    step: Count = 0  # the place in the trajectory of the step that it led to
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +110,7 @@ class Episode:
     # By the names in `samples`: what each sample is wherever it stands in the data. Empty if only its seed says that.
     identities: Mapping[str, str] = field(default_factory=dict)
     unanswered: tuple[str, ...] = ()  # the samples whose score a failed call decided, and no answer of the model
-    queued: bool = False  # its calls seem to have waited for each other at a server, which its seconds then include
+    queued: bool = False  # its calls held each other up at a server, so its seconds give no speed-up
 
     @property
     def row(self) -> RowKey:

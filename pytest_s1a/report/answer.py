@@ -57,7 +57,7 @@ def _sentence(found: Conclusion) -> str:
         parts.append("the run is unfinished")
     if found.curve:
         recommendation = escalation.recommendation(found.curve, model_name(found.versus.first))
-        is_timed = not (found.unanswered or found.row.queued or found.versus.first.queued)
+        is_timed = found.versus.speedup is not None
         parts.append(recommendation + (_hybrid_pace(found.curve) if is_timed else ""))
     return "; ".join(parts)
 

@@ -7,7 +7,6 @@ import math
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
-from statistics import median
 from typing import TypeVar
 
 from pytest_s1a.core import skipping
@@ -16,6 +15,7 @@ from pytest_s1a.models.client import ModelClient
 from pytest_s1a.runners import progress
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.transport.call_log import CallLog
+from pytest_s1a.transport.congestion import Congestion
 from pytest_s1a.transport.overlap import Overlap
 
 T = TypeVar("T")
@@ -23,7 +23,6 @@ T = TypeVar("T")
 _ROUNDS_BEFORE_GROWING = 10  # after a 429: each further one holds up all requests
 _SPREAD = 0.6  # of an even spacing; the rest is room to catch up, and for timers that round up
 _MAX_GAP_SECONDS = 0.005  # well over the CPU time of a call
-_QUEUED_RATIO, _QUEUED_SECONDS = 2, 0.1  # both are beyond what calls of one kind usually differ by
 _ONE_AT_A_TIME = (
     "calls go one at a time; --s1a-concurrency=32, or --concurrency 32 of an s1a command, keeps several in flight"
 )
@@ -67,6 +66,7 @@ class _Window:
 
 async def run_each(client: ModelClient, jobs: Iterable[T], work: Callable[[T], Awaitable[None]], most: int) -> None:
     """After an error no job starts, and those in flight end first: they are paid for."""
+    client.transport.congestion = client.transport.congestion or Congestion()  # a cassette may hold some too
     if most == 1:
         for job in jobs:
             await work(job)
@@ -125,31 +125,9 @@ def advice_after(client: ModelClient, wanted: int, role: Role = "decision") -> l
 
 
 def note_congestion(builder: EpisodeBuilder) -> list[str]:
-    """Mark an episode whose calls queued, and say what calls in flight did to the servers. A replay says the same."""
-    transport, calls = builder.client.transport, builder.client.log.calls
-    notes = _signs_of_a_queue([call for call in calls if transport.concurrent[call.role]])
+    """Mark an episode whose calls got in each other's way, and say how."""
+    notes = congestion.notes() if (congestion := builder.client.transport.congestion) else []
     builder.queued = bool(notes)
-    return notes + [
-        f"with several calls in flight, the {role} model's rate limit refused {count:,}; they were sent again, "
-        "and those waits aren't in the seconds"
-        for role, count in sorted(transport.refusals.items())
-        if count
-    ]
-
-
-def _signs_of_a_queue(calls: Sequence[Call]) -> list[str]:
-    """A server that takes one call at a time, as local ones do, makes each seem as slow as all in flight together.
-
-    The first two calls met no queue, and one of them may have met a cold server.
-    """
-    notes = []
-    for role in sorted({call.role for call in calls}):
-        seconds = [call.seconds for call in calls if call.role == role and call.source != "local" and not call.error]
-        if seconds and (usual := median(seconds)) > _QUEUED_RATIO * (first := min(seconds[:2])) + _QUEUED_SECONDS:
-            notes.append(
-                f"a {role} call took {usual * 1000:,.0f} ms, and {first * 1000:,.0f} ms at first: if the server "
-                "queues calls, its seconds are too high; for a speed-up, record it with one call in flight"
-            )
     return notes
 
 

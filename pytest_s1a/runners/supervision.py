@@ -8,7 +8,7 @@ from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from pytest_s1a.core.episode import Step
+from pytest_s1a.core.episode import Call, Step
 from pytest_s1a.core.errors import HarnessError
 from pytest_s1a.core.scenario import turn_budget
 from pytest_s1a.core.text import printable, shown
@@ -39,6 +39,7 @@ class SupervisedRouter(Router):
         self.stopped = False
         self._decided = self._escalated = 0
         self._user_turn: dict[str, Any] = {}
+        self._chat_calls: dict[int, tuple[Call, ...]] = {}  # by the plan's id, until its turn is recorded
 
     def begin_user_turn(self, number: int, message: str) -> None:
         """In a conversation, each step names the user turn that it serves, and an answer's step holds its text."""
@@ -76,6 +77,7 @@ class SupervisedRouter(Router):
             completion, record = await super().reply(plan, request, stream)
         except Exception as error:
             await self._stop(error)
+        self.client.log.move_to_present_step(plan.calls + self._chat_calls.pop(id(plan), ()))
         self._decided += plan.choice is not None and not _is_escalation(plan)
         self._escalated += _is_escalation(plan)
         builder, message = self._builder, completion["choices"][0]["message"]
@@ -97,6 +99,12 @@ class SupervisedRouter(Router):
         shares = {name: n / self.turns if self.turns else None for name, n in counts.items()}
         could_copy = self.client.decides and not (self.client.is_rule or self.client.settings.copy_arguments)
         return {"turns": self.turns, **shares, **({"copyable_turns": self.copyable_turns} if could_copy else {})}
+
+    async def _ask_chat(
+        self, plan: Delegate, request: Mapping[str, Any], stream: Stream | None
+    ) -> tuple[dict[str, Any], tuple[Call, ...]]:
+        _, self._chat_calls[id(plan)] = answered = await super()._ask_chat(plan, request, stream)
+        return answered
 
     async def _stop(self, error: Exception | None = None) -> NoReturn:
         if error is not None:

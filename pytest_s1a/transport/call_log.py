@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Iterable
+from dataclasses import replace
 
 from pytest_s1a.core.episode import Call
 
@@ -17,6 +19,12 @@ class CallLog:
     def add(self, call: Call) -> Call:
         self.calls.append(call)
         return call
+
+    def move_to_present_step(self, calls: Iterable[Call]) -> None:
+        """Turns that run side by side all begin at one step, and each becomes a step when it ends."""
+        if moved := {id(call) for call in calls if call.step != self.step}:
+            kept = (replace(call, step=self.step) if id(call) in moved else call for call in self.calls)
+            self.calls = deque(kept, self.calls.maxlen)
 
     def fail(self, error: Exception) -> None:
         """Keep an error that a framework would swallow, in a tool or a rail. The first of each kind is enough."""

@@ -53,7 +53,7 @@ class Response:
     headers: Mapping[str, str] = field(default_factory=dict)
     failure: str | None = None
     pause: float = 0.0  # the wait before it, if it was a retry
-    concurrent: bool = False  # other independent requests were at the server meanwhile
+    unqueued: float = 0.0  # if other independent requests were at the server too: the seconds of its run's first ones
     refusals: int = 0  # the 429s before it that such requests brought about, which aren't kept
 
     def __post_init__(self) -> None:

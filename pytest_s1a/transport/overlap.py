@@ -23,6 +23,8 @@ from pytest_s1a.transport.http import Response
 _POLL_SECONDS = 0.02
 _PATIENCE_SECONDS = 70.0  # with no answer; providers count requests by the minute
 _MOST_DOUBLINGS = 4  # of a pause whose length the server doesn't name
+_LEAST_PAUSE_SHARE = 0.1  # of the time that it has been refusing for, whatever it names
+_UNQUEUED = 2  # the first requests meet no queue, and one of them may meet a cold server
 
 
 class Overlap:
@@ -56,7 +58,7 @@ class ServerQueue:
         self.refusals = 0
         self._clock = clock
         self._in_flight = self._begun = self._doublings = 0
-        self._has_overlapped = False
+        self._has_overlapped, self._unqueued = False, 0.0
         self._not_before, self._refused_since = 0.0, math.inf
 
     async def send(self, post: Callable[[], Awaitable[Response]], *, may_retry: bool) -> Response:
@@ -66,7 +68,7 @@ class ServerQueue:
             while True:
                 response, was_alone = await self._try(post)
                 if (pause := self._pause_after(response, was_alone=was_alone, may_retry=may_retry)) is None:
-                    return replace(response, concurrent=not was_alone, refusals=refusals)
+                    return replace(response, unqueued=0.0 if was_alone else self._unqueued, refusals=refusals)
                 if not refusals:
                     stack.enter_context(self._clock.paused())  # the runner adds the calls' own time at the end
                 refusals += 1
@@ -77,9 +79,12 @@ class ServerQueue:
         self._in_flight += 1
         self._has_overlapped |= bool(others)
         try:
-            return await post(), not others and self._begun == place
+            response = await post()
         finally:
             self._in_flight -= 1
+        if (place <= _UNQUEUED or not self._unqueued) and response.ok and not is_rate_limit(response):
+            self._unqueued = min(self._unqueued or math.inf, response.seconds)
+        return response, not others and self._begun == place
 
     def _pause_after(self, response: Response, *, was_alone: bool, may_retry: bool) -> float | None:
         if not is_rate_limit(response):
@@ -87,12 +92,14 @@ class ServerQueue:
             return None
         self.room, self.refusals = max(self._in_flight, 1), self.refusals + 1
         self._refused_since = min(self._refused_since, time.monotonic())
+        refusing = time.monotonic() - self._refused_since
         if was_alone:
             # Earlier requests may have used up what a minute allows.
-            if not (may_retry and self._has_overlapped) or time.monotonic() - self._refused_since > _PATIENCE_SECONDS:
+            if not (may_retry and self._has_overlapped) or refusing > _PATIENCE_SECONDS:
                 return None
             self._doublings = min(self._doublings + 1, _MOST_DOUBLINGS)
-        return response.retry_pause(self._doublings)
+        pause = response.retry_pause(self._doublings)
+        return None if pause is None else max(pause, _LEAST_PAUSE_SHARE * refusing, _POLL_SECONDS)
 
     async def _wait(self, pause: float) -> None:
         self._not_before = max(self._not_before, time.monotonic() + pause)

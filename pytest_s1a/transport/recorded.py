@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import json
 import math
-from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -23,6 +22,7 @@ from pytest_s1a.transport import failures, http
 from pytest_s1a.transport.background import background_call
 from pytest_s1a.transport.call_log import CallLog
 from pytest_s1a.transport.cassettes.traffic import Exchange, Replayer
+from pytest_s1a.transport.congestion import Congestion
 from pytest_s1a.transport.connection import Connection
 from pytest_s1a.transport.cost_limit import CostLimit
 from pytest_s1a.transport.endpoints import OPENROUTER, origin_of, responses_url
@@ -70,9 +70,7 @@ class RecordedTransport:
     run: RunState
     overlap: Overlap | None = None  # while independent calls are in flight, which the ledger shows one by one
     least_chat_deadline: float = 0.0  # seconds, whatever the settings say
-    # By role, as the responses were live: how many had others beside them, and the refusals that this brought about.
-    concurrent: Counter[Role] = field(default_factory=Counter)
-    refusals: Counter[Role] = field(default_factory=Counter)
+    congestion: Congestion | None = None  # kept by the runners that can have such calls
     _episode: str = field(default_factory=lambda: uuid4().hex)
     _may_have_streak: bool = True
 
@@ -205,8 +203,8 @@ class RecordedTransport:
             if recorded is None or recorded.seconds:
                 self._account(exchange, response, replace(entry(response.seconds), error=CANCELLED), None, number)
             raise
-        self.concurrent[role] += response.concurrent
-        self.refusals[role] += response.refusals
+        if self.congestion is not None:
+            self.congestion.add(role, response)
         return exchange, response, entry(response.seconds), number
 
     async def _post(self, role: Role, body: str, via: Delivery, outlast_hang: bool) -> Response:

@@ -107,3 +107,5 @@ def test_a_decision_takes_all_of_the_requests_for_its_step():
     turn = [call(seconds=0.01)] * 2 + [call(seconds=0.1, role="chat", purpose="escalation")]
     calls = tuple(replace(one, step=step) for step in range(3) for one in turn)
     assert row([1], calls=calls).decision_ms_p50 == pytest.approx(120)
+    side_by_side = tuple(replace(one, step=step) for one in turn for step in range(3))
+    assert row([1], calls=side_by_side).decision_ms_p50 == pytest.approx(120)

@@ -106,3 +106,9 @@ def test_the_encoders_time_counts_although_it_ran_while_learning(project, s1a, m
     [episode] = project.run("--model=embed").episodes
     assert episode.score == episode.metrics["replaceable.route-ticket"] == 1
     assert episode.seconds >= sum(one.seconds for one in episode.calls) >= 200 * 50
+
+
+def test_a_site_whose_texts_differ_only_in_numbers_says_so(project, s1a):
+    calls = [call(f"money {n} status {400 + n % 2}", ["billing", "account"][n % 2]) for n in range(60)]
+    found = s1a("audit", write_log(project, calls), "--format", "json").json
+    assert not found["sites"][0]["learned"] and "it has 1 text, too few" in " ".join(found["notes"])

@@ -156,6 +156,19 @@ async def app(endpoint):
     assert (live.score, replayed.score, len(replayed.calls)) == (1, 1, 4) and 1 < replayed.seconds < 3
 
 
+def test_turns_that_run_side_by_side_each_keep_their_own_calls(play, project, jev_server, chat_server):
+    jev_server.delay = chat_server.delay = 0.2
+    project.add_model("unsure", extends="jev", escalate_below=1.0)
+    app = """
+def app(endpoint):
+    client = openai.OpenAI()
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(lambda room: say(f"Light the {room}", client, tools=TOOLS), ROOM["enum"]))
+"""
+    calls = play(app, model="unsure").calls
+    assert {(call.step, call.role) for call in calls} == {(0, "decision"), (0, "chat"), (1, "decision"), (1, "chat")}
+
+
 def test_random_ids_do_not_stop_a_replay_but_swapped_results_do(play):
     app = """
 def app(endpoint):

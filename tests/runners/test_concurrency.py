@@ -2,14 +2,16 @@
 
 import io
 import itertools
+import math
 import threading
 import time
 
 import pytest
 
-from pytest_s1a.core.episode import Call
-from pytest_s1a.runners import concurrency, progress
+from pytest_s1a.runners import progress
 from pytest_s1a.transport import overlap
+from pytest_s1a.transport.congestion import Congestion
+from pytest_s1a.transport.http import Response
 from tests.servers import Raw, chat_reply, first_option, picking
 
 CASES = """
@@ -97,37 +99,40 @@ def test_refusals_that_overlap_causes_cost_no_case_and_no_time(
     assert 0 < busy.refused < 48 and not chat_server.requests
     assert [call.waited for call in live.calls] == [call.seconds for call in replay.calls]
     for episode in (live, replay):
-        assert episode.score == 1 and len(episode.calls) == 48
-        assert f"rate limit refused {busy.refused};" in " ".join(episode.notes)
+        assert episode.score == 1 and len(episode.calls) == 48 and episode.queued
+        assert f"rate limit refused {busy.refused} calls" in " ".join(episode.notes)
 
 
-def spent_after(answers, refusals):
-    """A server whose allowance runs out, and comes back after so many refusals."""
-    seen = itertools.count()
+def spent_after(answers, seconds=math.inf):
+    """A server whose allowance runs out for so long, and which asks for no pause."""
+    seen, ends = itertools.count(), []
 
     def respond(request):
-        if answers <= next(seen) < answers + refusals:
-            return Raw(429, {"error": "slow down"}, {"retry-after-ms": "1"})
+        if next(seen) >= answers:
+            ends.append(time.monotonic() + seconds)
+            if time.monotonic() < ends[0]:
+                return Raw(429, {"error": "slow down"}, {"retry-after": "0"})
         time.sleep(0.05)
         return right(request)
 
     return respond
 
 
-def test_it_waits_out_a_spent_allowance_beyond_the_retries(project, server):
-    server.respond = spent_after(12, 40)
+def test_it_waits_out_a_spent_allowance_beyond_the_retries_and_sends_no_storm(project, server):
+    server.respond = spent_after(12, 1.5)
     assert project.run("--model=jev", "--s1a-concurrency=8").row("jev")["score"] == 1
+    assert 48 < len(server.requests) < 48 + 60
 
 
 def test_an_allowance_that_never_comes_back_fails_the_run(project, server, monkeypatch):
     monkeypatch.setattr(overlap, "_PATIENCE_SECONDS", 0.2)
-    server.respond = spent_after(12, 10**6)
+    server.respond = spent_after(12)
     run = project.run("--model=jev", "--s1a-concurrency=4")
     assert run.ret == 1 and "HTTP 429" in run.text
 
 
 def test_a_limit_that_refuses_lone_requests_still_shows_as_fallbacks(project, server, chat_server):
-    server.respond, chat_server.respond = spent_after(12, 10**6), odd
+    server.respond, chat_server.respond = spent_after(12), odd
     project.use_chat(chat_server)
     project.add_model("safe", extends="jev", on_error="chat")
     assert "36 turns fell back" in project.run("--model=safe", "--s1a-concurrency=8").text
@@ -162,6 +167,7 @@ def test_a_server_that_queues_gives_no_speed_up_live_or_in_replay(project, serve
     project.use_chat(chat_server)
     live = project.run("--model=llm,jev", "--s1a-concurrency=32")
     project.go_offline()
+    project.write("test_parity.py", CASES.replace("range(48)", "range(47, 9, -1)"))
     for run in (live, project.run("--model=llm,jev")):
         assert run.row("jev")["versus"]["speedup"] is None
         assert "queues calls" in " ".join(run.row("llm")["notes"])
@@ -225,9 +231,9 @@ def test_the_advice_comes_at_the_start_of_what_will_be_long(monkeypatch, total, 
     assert ("go faster" in terminal.getvalue()) == is_told
 
 
-@pytest.mark.parametrize(
-    ("seconds", "is_told"), [([0.1, 0.1, 0.8, 0.8, 0.8], True), ([9, 0.1, 0.8, 0.8], True), ([0.3, 0.4, 0.5], False)]
-)
-def test_calls_that_slow_down_in_flight_are_a_sign_of_a_queue(seconds, is_told):
-    notes = concurrency._signs_of_a_queue([Call("chat", "decision", "live", one, one) for one in seconds])
-    assert bool(notes) == is_told
+@pytest.mark.parametrize(("first", "is_told"), [(0.1, True), (0.4, False), (0, False)])
+def test_calls_that_slow_down_in_flight_are_a_sign_of_a_queue(first, is_told):
+    congestion = Congestion()
+    for seconds in (0.1, 0.8, 0.8):
+        congestion.add("chat", Response(seconds, 200, unqueued=first))
+    assert bool(congestion.notes()) == is_told

@@ -24,6 +24,7 @@ from pytest_s1a.turns.examples import Example
 FOLDS = 5
 GATE_FOLD = 0  # its heads are the ones to save, and its calls test them
 MIN_CONVERSATIONS = 30  # of a site
+MIN_WORDINGS = 2 * FOLDS  # of a site
 _MIN_EXAMPLES = 10  # of one question, such as a rare tool's argument
 
 

@@ -18,6 +18,7 @@ from pytest_s1a.models.attribution import Attribution, answerers
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.local.embed import Embed
 from pytest_s1a.models.local.heads import Heads, SiteHeads
+from pytest_s1a.report.notes import plural
 from pytest_s1a.runners.audit import learning
 from pytest_s1a.runners.audit.episode import fill_episode
 from pytest_s1a.runners.audit.judging import Judgement, add_chat, judge, logged_answer, unasked
@@ -130,6 +131,12 @@ class _Run:
                     read[at] = learning.read(embed, state, examples, self._folds[call.conversation])
                 advance()
                 await asyncio.sleep(0)  # for Ctrl-C
+        if 0 < (texts := len({one.wording for one in read.values()})) < learning.MIN_WORDINGS:
+            self._notes.append(
+                f"{printable(site.name, 80)}: apart from numbers, dates and ids, it has {plural(texts, 'text')}, "
+                "too few to learn from some and be judged on others. The option nearest to the text was taken."
+            )
+            return
         with self._progress(f"encoding {site.name}", len({one.tokens for one in read.values()})) as advance:
             encoded = await runtime.call(learning.encode, embed, list(read.values()), advance)
         self._encoder_seconds |= {at: one.seconds for at, one in zip(read, encoded, strict=True)}

@@ -112,7 +112,7 @@ class _Response(msgspec.Struct):
     pause_s: _Seconds = 0.0
     failure: str | None = None
     overlaps: Annotated[int, msgspec.Meta(ge=0)] = 0
-    concurrent: bool = False
+    unqueued_s: _Seconds = 0.0
     refusals: Annotated[int, msgspec.Meta(ge=0)] = 0
 
 
@@ -127,7 +127,7 @@ def dump_response(call: Interaction) -> dict[str, Any]:
         "body": {"string": response.body},
     }
     extras = {"pause_s": response.pause, "failure": response.failure, "overlaps": call.overlaps}
-    extras |= {"concurrent": response.concurrent, "refusals": response.refusals}
+    extras |= {"unqueued_s": response.unqueued, "refusals": response.refusals}
     return data | {name: value for name, value in extras.items() if value}
 
 
@@ -143,7 +143,7 @@ def parse_interaction(request: Any, response: Any) -> Interaction:
         headers,
         one.failure,
         one.pause_s,
-        one.concurrent,
+        one.unqueued_s,
         one.refusals,
     )
     return Interaction(one.role, body, reply, one.answered, one.overlaps)
