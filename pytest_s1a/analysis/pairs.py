@@ -129,7 +129,7 @@ class Versus:
     score_difference_ci95: statistics.Interval | None
     speedup: float | None
     cost_ratio: float | None
-    all_answered: bool = True  # without that, neither ratio is given
+    all_answered: bool  # without that, neither ratio is given
 
 
 def versus(row: Row, rows: Sequence[Row], against: str | None = None) -> Versus | None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import math
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
 
@@ -33,8 +32,7 @@ class _Window:
 
     def __init__(self, log: CallLog, most: int, overlap: Overlap) -> None:
         self.size, self._most, self._log, self._overlap = 1, most, log, overlap
-        self._read, self._ended, self._calm, self._was_limited = len(log.calls), 0, 0, False
-        self._refusals = 0
+        self._read, self._ended, self._calm, self._refusals = len(log.calls), 0, 0, 0
         self._quickest = math.inf  # of the live answers
 
     @property
@@ -50,13 +48,12 @@ class _Window:
         answers = [call for call in new if not call.error]
         self._quickest = min([self._quickest, *(call.seconds for call in answers if call.source == "live")])
         if self._overlap.refusals > self._refusals:
-            self._refusals = self._overlap.refusals
             if in_flight <= self.size:  # else these are from before it was last halved
                 self.size = max(1, self.size // 2)
             if self._ended < self._most:  # it has only just opened, perhaps far too wide
                 self.size = int(min(self.size, self._overlap.room))
-            self._calm, self._was_limited = 0, True
-        elif self._was_limited:
+            self._calm, self._refusals = 0, self._overlap.refusals
+        elif self._refusals:
             self._calm += ended
             if self._calm >= _ROUNDS_BEFORE_GROWING * self.size:
                 self.size, self._calm = min(self.size + 1, self._most), 0
@@ -133,7 +130,7 @@ def note_congestion(builder: EpisodeBuilder) -> list[str]:
 
 def number_steps(log: CallLog, steps: Iterable[Sequence[Call]]) -> None:
     """Put the ledger in the order of `steps`, the calls of each step, and give each call its step's number."""
-    numbers = {id(call): number for number, calls in enumerate(steps) for call in calls}
-    calls = [replace(call, step=numbers.get(id(call), call.step)) for call in log.calls]
+    log.renumber(enumerate(steps))
+    calls = sorted(log.calls, key=lambda call: call.step)
     log.calls.clear()
-    log.calls.extend(sorted(calls, key=lambda call: call.step))
+    log.calls.extend(calls)

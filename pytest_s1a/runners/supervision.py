@@ -39,7 +39,6 @@ class SupervisedRouter(Router):
         self.stopped = False
         self._decided = self._escalated = 0
         self._user_turn: dict[str, Any] = {}
-        self._chat_calls: dict[int, tuple[Call, ...]] = {}  # by the plan's id, until its turn is recorded
 
     def begin_user_turn(self, number: int, message: str) -> None:
         """In a conversation, each step names the user turn that it serves, and an answer's step holds its text."""
@@ -77,7 +76,7 @@ class SupervisedRouter(Router):
             completion, record = await super().reply(plan, request, stream)
         except Exception as error:
             await self._stop(error)
-        self.client.log.move_to_present_step(plan.calls + self._chat_calls.pop(id(plan), ()))
+        self._number_calls(plan.calls)
         self._decided += plan.choice is not None and not _is_escalation(plan)
         self._escalated += _is_escalation(plan)
         builder, message = self._builder, completion["choices"][0]["message"]
@@ -103,8 +102,13 @@ class SupervisedRouter(Router):
     async def _ask_chat(
         self, plan: Delegate, request: Mapping[str, Any], stream: Stream | None
     ) -> tuple[dict[str, Any], tuple[Call, ...]]:
-        _, self._chat_calls[id(plan)] = answered = await super()._ask_chat(plan, request, stream)
-        return answered
+        completion, calls = await super()._ask_chat(plan, request, stream)
+        self._number_calls(calls)
+        return completion, calls
+
+    def _number_calls(self, calls: tuple[Call, ...]) -> None:
+        """A turn that ends becomes the next step."""
+        self.client.log.renumber([(self.client.log.step, calls)])
 
     async def _stop(self, error: Exception | None = None) -> NoReturn:
         if error is not None:

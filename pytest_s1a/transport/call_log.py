@@ -20,10 +20,10 @@ class CallLog:
         self.calls.append(call)
         return call
 
-    def move_to_present_step(self, calls: Iterable[Call]) -> None:
-        """Turns that run side by side all begin at one step, and each becomes a step when it ends."""
-        if moved := {id(call) for call in calls if call.step != self.step}:
-            kept = (replace(call, step=self.step) if id(call) in moved else call for call in self.calls)
+    def renumber(self, steps: Iterable[tuple[int, Iterable[Call]]]) -> None:
+        """Give each step's calls its number. Those that run side by side begin before it is known."""
+        if numbers := {id(call): number for number, calls in steps for call in calls if call.step != number}:
+            kept = (replace(call, step=numbers[id(call)]) if id(call) in numbers else call for call in self.calls)
             self.calls = deque(kept, self.calls.maxlen)
 
     def fail(self, error: Exception) -> None:
