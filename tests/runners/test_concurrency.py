@@ -1,13 +1,17 @@
 """`evaluate` with several calls in flight."""
 
+import asyncio
 import io
 import itertools
 import math
 import threading
 import time
+from functools import partial
 
 import pytest
 
+from pytest_s1a.core import runtime
+from pytest_s1a.core.clock import Clock
 from pytest_s1a.runners import progress
 from pytest_s1a.transport import overlap
 from pytest_s1a.transport.congestion import Congestion
@@ -231,9 +235,25 @@ def test_the_advice_comes_at_the_start_of_what_will_be_long(monkeypatch, total, 
     assert ("go faster" in terminal.getvalue()) == is_told
 
 
-@pytest.mark.parametrize(("first", "is_told"), [(0.1, True), (0.4, False), (0, False)])
-def test_calls_that_slow_down_in_flight_are_a_sign_of_a_queue(first, is_told):
-    congestion = Congestion()
-    for seconds in (0.1, 0.8, 0.8):
-        congestion.add("chat", Response(seconds, 200, unqueued=first))
+@pytest.mark.parametrize(
+    ("seconds", "together", "is_told"),
+    [
+        ([0.1, 0.1, 0.8, 0.8, 0.8], True, True),
+        ([9, 0.1, 0.8, 0.8], True, True),
+        ([0.3, 0.4, 0.5], True, False),
+        ([0.1, 0.1, 0.8, 0.8, 0.8], False, False),
+    ],
+)
+def test_calls_that_slow_down_in_flight_are_a_sign_of_a_queue(seconds, together, is_told):
+    queue, congestion = overlap.ServerQueue(Clock()), Congestion()
+
+    async def call(taken):
+        post = partial(asyncio.sleep, 0, Response(taken, 200))
+        congestion.add("chat", await queue.send(post, may_retry=True))
+
+    async def call_all():
+        for batch in [seconds[:1], seconds[1:]] if together else [[one] for one in seconds]:
+            await asyncio.gather(*map(call, batch))
+
+    runtime.run(call_all())
     assert bool(congestion.notes()) == is_told

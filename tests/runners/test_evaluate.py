@@ -2,6 +2,7 @@
 
 import io
 import json
+import time
 
 import numpy as np
 import pytest
@@ -105,10 +106,13 @@ def test_the_full_protocol_never_retries_and_outlasts_two_failures(project, jev_
     server = jev_server if model == "jev" else chat_server
     project.write("cases.csv", "state,question,expected\neasy true,Urgent?,yes\neasy false,Urgent?,no\n")
     answer = picking(lambda state, question: "true") if model == "jev" else lambda _: chat_reply(("answer", {"key": 1}))
-    server.respond = lambda request: Raw(503) if len(server.requests) in (3, 4, 6) else answer(request)
+    server.respond = lambda request: (
+        Raw(503) if len(server.requests) in (3, 4, 6) else time.sleep(0.3) or answer(request)
+    )
     [episode] = project.run(f"--model={model}", "--s1a-set=protocol=full").episodes
     assert (len(server.requests), episode.metrics["failures"], episode.partial) == (8, 3, False)
     assert (episode.status, episode.score, len(episode.calls)) == ("error", 0, 8)
+    assert len(episode.rounds) == 3  # of six: the failures were quicker than the answers
 
 
 def test_the_full_protocol_is_partial_when_time_runs_out(project, jev_server):
