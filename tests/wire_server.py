@@ -5,7 +5,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from pytest_s1a.core import wires
+from pytest_s1a import wires
 
 
 @contextlib.contextmanager

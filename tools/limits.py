@@ -24,12 +24,12 @@ from pytest_s1a.core.values import MAX_DEPTH
 from pytest_s1a.data.decoding import MAX_BYTES, MAX_RECORDS, MAX_VALUES
 from pytest_s1a.data.delimited import MAX_CELL_CHARACTERS, MAX_COLUMNS, MAX_LINE_CHARACTERS, MAX_LINES
 from pytest_s1a.data.header import MAX_TITLE_LINES
+from pytest_s1a.decide.screening import MAX_CHARACTERS
 from pytest_s1a.desktop.driver import MAX_NODES
 from pytest_s1a.desktop.observation import MAX_CONTROLS
+from pytest_s1a.http.post import MAX_REPLY_BYTES
+from pytest_s1a.recording.cassettes.store import MAX_CASSETTE_BYTES
 from pytest_s1a.storage.stored import MAX_BYTES as MAX_RESULT_BYTES
-from pytest_s1a.transport.cassettes.store import MAX_CASSETTE_BYTES
-from pytest_s1a.transport.http import MAX_REPLY_BYTES
-from pytest_s1a.turns.screening import MAX_CHARACTERS
 from tests.data.files import parquet, raw_xlsx
 from tests.project import PARITY, REPOSITORY
 from tests.servers import Raw, Server, first_option, picking

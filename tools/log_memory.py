@@ -10,9 +10,9 @@ import time
 from itertools import count
 from pathlib import Path
 
-from pytest_s1a.data.logs.reader import read_logs
-from pytest_s1a.data.logs.sites import find_sites
-from tests.data.logs.made import pair
+from pytest_s1a.audit.logs.reader import read_logs
+from pytest_s1a.audit.logs.sites import find_sites
+from tests.audit.logs.made import pair
 
 WORDS = [f"{a}{b}{c}" for a in "bdklmnprst" for b in ("a", "e", "io", "ou") for c in ("ck", "ld", "ng", "st")]
 # The text before the first entry, between two, and after the last.

@@ -1,4 +1,4 @@
-"""Writes tests/data/logs/samples/: the same few calls to a loopback server, as real libraries log them.
+"""Writes tests/audit/logs/samples/: the same few calls to a loopback server, as real libraries log them.
 
     pip install msgspec litellm langfuse openinference-instrumentation-openai
     pip install opentelemetry-instrumentation-genai-openai
@@ -18,7 +18,7 @@ from pathlib import Path
 
 from tests.wire_server import wire_server
 
-SAMPLES = Path(__file__).parents[1] / "tests/data/logs/samples"
+SAMPLES = Path(__file__).parents[1] / "tests/audit/logs/samples"
 ENVIRONMENT = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_TELEMETRY": "False",

@@ -19,14 +19,14 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from pytest_s1a.decide import candidates
+from pytest_s1a.decide.agreement import decidable, same_answer
+from pytest_s1a.decide.fields import NONE_OF_THESE
+from pytest_s1a.decide.mapping import Mapper
+from pytest_s1a.decide.router import Router
+from pytest_s1a.decide.turn import ANSWER, Move
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.turns import candidates
-from pytest_s1a.turns.agreement import decidable, same_answer
-from pytest_s1a.turns.fields import NONE_OF_THESE
-from pytest_s1a.turns.mapping import Mapper
-from pytest_s1a.turns.router import Router
-from pytest_s1a.turns.turn import ANSWER, Move
 
 
 class AlwaysRight:

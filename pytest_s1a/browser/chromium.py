@@ -10,10 +10,10 @@ import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from pytest_s1a.core import runtime
 from pytest_s1a.core.errors import HarnessError, NotApplicable, SetupError
 from pytest_s1a.core.files import expand_home
 from pytest_s1a.core.text import printable
+from pytest_s1a.recording import runtime
 
 if TYPE_CHECKING:
     from playwright.async_api import Browser, BrowserContext, Playwright

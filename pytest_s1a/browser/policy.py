@@ -8,12 +8,12 @@ from typing import Any
 from pytest_s1a.browser.heads import OPERATION, Action, Heads, read_rule
 from pytest_s1a.browser.tools import OBSERVE, move_for
 from pytest_s1a.browser.values import Values
-from pytest_s1a.core import runtime
 from pytest_s1a.core.errors import HarnessError, NotApplicable
 from pytest_s1a.core.questions import Answer
 from pytest_s1a.core.text import printable
+from pytest_s1a.decide.turn import Delegate, Move, Turn
+from pytest_s1a.recording import runtime
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
-from pytest_s1a.turns.turn import Delegate, Move, Turn
 
 _MAX_BLIND_TURNS = 3  # a rail that withholds a page once will mostly do so again
 

@@ -13,9 +13,9 @@ from pytest_s1a.browser.driver import PageDriver
 from pytest_s1a.browser.session import BrowserSession
 from pytest_s1a.browser.task import WebTask
 from pytest_s1a.browser.tools import PROTOCOL, tools_for
-from pytest_s1a.core import runtime
 from pytest_s1a.core.errors import HarnessError, NotApplicable, SetupError
 from pytest_s1a.core.values import is_number
+from pytest_s1a.recording import runtime
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.tool_loop import drive
 

@@ -17,12 +17,12 @@ from pytest_s1a.browser.screen import PageView, Reader, is_secret
 from pytest_s1a.browser.stalls import DEFAULT_STALL_AFTER, Stalls
 from pytest_s1a.browser.task import WebTask, checked_values
 from pytest_s1a.browser.values import Values
-from pytest_s1a.core import runtime
 from pytest_s1a.core.episode import Status, Step
 from pytest_s1a.core.errors import HarnessError
+from pytest_s1a.decide import asking
+from pytest_s1a.recording import runtime
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.rethink import Advice, Rethink
-from pytest_s1a.turns import asking
 
 REMEMBERED_ACTIONS = 10
 MAX_ANSWER_PAGE = 60_000  # characters, about 15,000 tokens

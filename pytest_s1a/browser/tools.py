@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from pytest_s1a.browser.heads import OPERATIONS, TARGET_QUESTIONS, Action
-from pytest_s1a.turns.turn import Move, Tool
+from pytest_s1a.decide.turn import Move, Tool
 
 OBSERVE = "observe"
 PROTOCOL = (

@@ -8,8 +8,8 @@ from collections.abc import Awaitable
 from pytest_s1a.browser.heads import State, name_of
 from pytest_s1a.browser.profile import VALUE, Profile
 from pytest_s1a.browser.task import MAX_VALUES
+from pytest_s1a.decide import asking
 from pytest_s1a.models.client import ModelClient
-from pytest_s1a.turns import asking
 
 MAX_PREFETCHED = 6  # empty fields a page; each is a call that may never be used
 _UNKNOWN = "?"

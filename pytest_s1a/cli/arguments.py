@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from pytest_s1a.core.errors import S1AError
-from pytest_s1a.core.flags import DEFAULT_MAX_COST, at_least
 from pytest_s1a.core.text import printable, suggest
+from pytest_s1a.plugin.flags import DEFAULT_MAX_COST, at_least
 
 _MAX_MESSAGE = 400  # argparse repeats the argument, which may be a whole state
 

@@ -13,11 +13,11 @@ from pytest_s1a.core.episode import total
 from pytest_s1a.core.errors import ModelError
 from pytest_s1a.core.questions import Question
 from pytest_s1a.core.text import printable
-from pytest_s1a.models.attribution import Attribution
+from pytest_s1a.decide.asking import decide
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.transport.cost_limit import CostLimit
-from pytest_s1a.turns.asking import decide
+from pytest_s1a.recording.attribution import Attribution
+from pytest_s1a.recording.cost_limit import CostLimit
 
 
 def cost_limit_of(limit: float) -> CostLimit:

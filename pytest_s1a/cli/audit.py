@@ -10,27 +10,27 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_s1a.analysis.audit import Audit
 from pytest_s1a.analysis.tradeoff import DEFAULT_MARGIN
+from pytest_s1a.audit import report
+from pytest_s1a.audit.figures import Audit
+from pytest_s1a.audit.prices import LogPrices
+from pytest_s1a.audit.survey import watched_survey
 from pytest_s1a.cli.arguments import UsageError, add_max_cost, print_json
 from pytest_s1a.cli.benchmarks import check_model
 from pytest_s1a.core.episode import RowKey
 from pytest_s1a.core.errors import ModelError, SetupError
 from pytest_s1a.core.files import expand_home
-from pytest_s1a.core.flags import RUN_OPTIONS, at_least
 from pytest_s1a.core.model_names import CHAT, EMBED, RULE
 from pytest_s1a.core.settings import read_project
 from pytest_s1a.core.text import digest, printable
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.report import audit as report
+from pytest_s1a.plugin.flags import RUN_OPTIONS, at_least
 from pytest_s1a.report import layout
-from pytest_s1a.runners.audit.prices import LogPrices
-from pytest_s1a.runners.audit.survey import watched_survey
 
 if TYPE_CHECKING:  # what asks a model is imported where it is used: it would double the time of a dry run
-    from pytest_s1a.cli.audit_project import Written
+    from pytest_s1a.audit.project import Written
     from pytest_s1a.models.client import ModelClient
-    from pytest_s1a.transport.cassettes.selector import CassetteSelector
+    from pytest_s1a.recording.cassettes.selector import CassetteSelector
 
 _RESULTS = Path("results")
 _MAX_WIDTH = 120
@@ -70,18 +70,18 @@ def run(args: argparse.Namespace) -> int:
         survey = watched_survey(args.files, settings, prices, terminal, margin=args.margin, limit=args.limit, seed=0)
         audit = survey.audit
         if client is not None:
-            from pytest_s1a.cli.audit_run import play_audit
+            from pytest_s1a.audit.standalone import play_audit
 
             audited, _ = play_audit(client, survey, with_chat=bool(args.chat), concurrency=args.concurrency)
             audit = _with_costs(audited.audit, client)
     try:
         with contextlib.redirect_stdout(sys.stderr):
             if args.html:
-                from pytest_s1a.report.html.audit import write_audit_page
+                from pytest_s1a.audit.page import write_audit_page
 
                 write_audit_page(args.html, audit)
             if client is not None and args.write and not audit.error:
-                from pytest_s1a.cli import audit_project
+                from pytest_s1a.audit import project as audit_project
 
                 written = audit_project.write(args.write, client, survey, audited, _selector(args, settings.name))
     finally:  # the answer may have been paid for
@@ -117,15 +117,15 @@ def _check(args: argparse.Namespace, kind: str, *, has_sites: bool) -> None:
     if args.write and has_sites:
         raise UsageError(f'"{printable(args.model, 80)}" has its sites already. For new ones, audit --model {kind}.')
     if args.write:
-        from pytest_s1a.cli import audit_project
+        from pytest_s1a.audit import project as audit_project
 
         audit_project.check_free(args.write)
 
 
 def _selector(args: argparse.Namespace, model: str) -> CassetteSelector:
     """The same files get the same cassette, which a run with more calls or another margin adds to."""
-    from pytest_s1a.transport.cassettes.selector import CassetteSelector
-    from pytest_s1a.transport.cassettes.store import CassetteStore
+    from pytest_s1a.recording.cassettes.selector import CassetteSelector
+    from pytest_s1a.recording.cassettes.store import CassetteStore
 
     folder = Path.cwd() / _RESULTS
     store = CassetteStore(folder / "cassettes", shown_from=Path.cwd(), ignored=[folder, folder / "cassettes"])
@@ -136,8 +136,8 @@ def _selector(args: argparse.Namespace, model: str) -> CassetteSelector:
 
 def _client(args: argparse.Namespace, registry: Registry) -> ModelClient:
     from pytest_s1a.models.client import ModelClient
-    from pytest_s1a.transport.cost_limit import CostLimit
-    from pytest_s1a.transport.run_state import RunState
+    from pytest_s1a.recording.cost_limit import CostLimit
+    from pytest_s1a.recording.run_state import RunState
 
     told: set[str] = set()
 

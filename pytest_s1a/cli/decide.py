@@ -11,11 +11,11 @@ from typing import Any
 
 from pytest_s1a.cli.arguments import UsageError, print_json
 from pytest_s1a.cli.asking import choice_question, choose, open_client
-from pytest_s1a.core import runtime
 from pytest_s1a.core.errors import DataError
 from pytest_s1a.core.files import expand_home
 from pytest_s1a.core.text import printable
 from pytest_s1a.data.json_text import JsonText, read_json
+from pytest_s1a.recording import runtime
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,19 +12,19 @@ from typing import Any
 from pytest_s1a.analysis.rows import rows_of
 from pytest_s1a.cli.arguments import add_max_cost, print_json
 from pytest_s1a.cli.asking import account, cost_limit_of, open_client
-from pytest_s1a.core import runtime
 from pytest_s1a.core.episode import Episode, RowKey
 from pytest_s1a.core.errors import ModelError, SetupError
-from pytest_s1a.core.flags import RUN_OPTIONS
 from pytest_s1a.core.scenario import Scenario
 from pytest_s1a.core.settings import set_up
 from pytest_s1a.data.case import Case
 from pytest_s1a.data.formats import read_cases
+from pytest_s1a.decide.router import Router
 from pytest_s1a.models.client import ModelClient
+from pytest_s1a.plugin.flags import RUN_OPTIONS
+from pytest_s1a.recording import runtime
 from pytest_s1a.runners.case_metrics import UNREACHED
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.evaluate import evaluate
-from pytest_s1a.turns.router import Router
 
 MIN_CASES = 8
 MIN_PERCENT_RIGHT = 80

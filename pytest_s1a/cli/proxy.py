@@ -18,14 +18,14 @@ from pytest_s1a.cli import listening
 from pytest_s1a.cli.arguments import UsageError
 from pytest_s1a.cli.benchmarks import check_model
 from pytest_s1a.core.errors import SetupError
-from pytest_s1a.core.flags import at_least
 from pytest_s1a.core.model_names import CHAT, RULE
 from pytest_s1a.core.text import printable
+from pytest_s1a.plugin.flags import at_least
 
 if TYPE_CHECKING:
+    from pytest_s1a.decide.router import Router
     from pytest_s1a.models.registry import Registry
-    from pytest_s1a.servers.proxy.server import ProxyOptions
-    from pytest_s1a.turns.router import Router
+    from pytest_s1a.serve.proxy.server import ProxyOptions
 
 DEFAULT_PORT = 8138
 DEFAULT_CHECK = 0.02
@@ -62,8 +62,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from pytest_s1a.models.registry import Registry
-    from pytest_s1a.servers.proxy.access import KEY_VARIABLE, read_client_key
-    from pytest_s1a.servers.proxy.server import ProxyOptions
+    from pytest_s1a.serve.proxy.access import KEY_VARIABLE, read_client_key
+    from pytest_s1a.serve.proxy.server import ProxyOptions
 
     if not args.project.is_dir():
         raise UsageError(f"--project: {printable(str(args.project))} is no folder. Name the one with pyproject.toml.")
@@ -100,8 +100,8 @@ def _check_usage(args: argparse.Namespace, registry: Registry) -> None:
 
 
 def _open_router(registry: Registry, model: str, listener: socket.socket) -> Router:
-    from pytest_s1a.transport.endpoints import is_loopback
-    from pytest_s1a.turns.serving import serving_router
+    from pytest_s1a.decide.serving import serving_router
+    from pytest_s1a.http.endpoints import is_loopback
 
     router = serving_router(registry, model, on_error="chat", app_names_model=True)
     chat = router.client.connection.endpoints["chat"]
@@ -119,7 +119,7 @@ def _open_router(registry: Registry, model: str, listener: socket.socket) -> Rou
 
 
 async def _serve(router: Router, options: ProxyOptions, listener: socket.socket) -> int:
-    from pytest_s1a.servers.proxy.server import Proxy
+    from pytest_s1a.serve.proxy.server import Proxy
 
     proxy, loop, client = Proxy(router, options), asyncio.get_running_loop(), router.client
     for number in (signal.SIGTERM, signal.SIGINT):

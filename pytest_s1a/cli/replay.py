@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from pytest_s1a.cli.arguments import UsageError, add_results, print_json
 from pytest_s1a.core.errors import DataError, SetupError
 from pytest_s1a.core.files import write_atomically
-from pytest_s1a.core.flags import at_least, model_names
 from pytest_s1a.core.text import printable, suggest
+from pytest_s1a.plugin.flags import at_least, model_names
 
 if TYPE_CHECKING:
     from pytest_s1a.report.html.tasks import StyledRow, Task

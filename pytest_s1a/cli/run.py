@@ -10,7 +10,7 @@ from pytest_s1a.analysis.margins import parse_margins
 from pytest_s1a.cli.arguments import UsageError, add_path, print_json
 from pytest_s1a.cli.benchmarks import list_benchmarks, run_benchmark
 from pytest_s1a.core.errors import SetupError
-from pytest_s1a.core.flags import RUN_OPTIONS, at_least, model_names
+from pytest_s1a.plugin.flags import RUN_OPTIONS, at_least, model_names
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

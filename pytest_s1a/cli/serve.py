@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
     import uvicorn
 
     from pytest_s1a.models.registry import Registry
-    from pytest_s1a.servers.systemone import create_app
+    from pytest_s1a.serve.systemone import create_app
 
     registry = Registry.load(Path.cwd())
     settings = registry.settings(args.model)

@@ -13,7 +13,6 @@ from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, Protocol
 
-from pytest_s1a.core.clock import Clock
 from pytest_s1a.core.episode import Call, Role
 from pytest_s1a.core.errors import ModelError, NotApplicable, SetupError
 from pytest_s1a.core.fallbacks import LATE
@@ -21,6 +20,11 @@ from pytest_s1a.core.model_names import BASELINES, CHAT, EMBED, JEV, OPENAI_DECI
 from pytest_s1a.core.model_settings import ModelSettings, OnError
 from pytest_s1a.core.questions import QUESTION_TYPES, Answer, Question, Reply
 from pytest_s1a.core.values import merged
+from pytest_s1a.http.call_log import CallLog
+from pytest_s1a.http.endpoints import OPENAI, Endpoint
+from pytest_s1a.http.ledger_entry import enter
+from pytest_s1a.http.post import CANCELLED
+from pytest_s1a.http.prices import Price
 from pytest_s1a.models.fallback import DecisionTurn, Fallback
 from pytest_s1a.models.hosted import chat, jev, openai_decisions, quirks
 from pytest_s1a.models.hosted.app_request import AppRequest, app_request, chat_form
@@ -29,17 +33,13 @@ from pytest_s1a.models.local import forward
 from pytest_s1a.models.local.baselines import free_reply, rule_reply
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.models.validation import read_answers
-from pytest_s1a.transport.background import Background, background_call
-from pytest_s1a.transport.call_log import CallLog
-from pytest_s1a.transport.cassettes.selector import CassetteSelector
-from pytest_s1a.transport.connection import Connection
-from pytest_s1a.transport.cost_limit import CostLimit
-from pytest_s1a.transport.endpoints import OPENAI, Endpoint
-from pytest_s1a.transport.http import CANCELLED
-from pytest_s1a.transport.ledger_entry import enter
-from pytest_s1a.transport.prices import Price
-from pytest_s1a.transport.recorded import Answered, RecordedTransport, encode
-from pytest_s1a.transport.run_state import RunState
+from pytest_s1a.recording.background import Background, background_call
+from pytest_s1a.recording.cassettes.selector import CassetteSelector
+from pytest_s1a.recording.clock import Clock
+from pytest_s1a.recording.connection import Connection
+from pytest_s1a.recording.cost_limit import CostLimit
+from pytest_s1a.recording.recorded import Answered, RecordedTransport, encode
+from pytest_s1a.recording.run_state import RunState
 
 if TYPE_CHECKING:
     from pytest_s1a.models.local.heads import Heads, SiteHeads

@@ -14,21 +14,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from pytest_s1a.core import skipping
 from pytest_s1a.core.episode import Call, Role
 from pytest_s1a.core.errors import ModelError, S1AError, SetupError
 from pytest_s1a.core.fallbacks import FALLBACK, LATE, NOT_SENT, Cause, cause_of, error_class
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.questions import Reply
 from pytest_s1a.core.text import digest
+from pytest_s1a.http.call_log import CallLog
+from pytest_s1a.http.post import TIMED_OUT, Response
 from pytest_s1a.models.breaker import Breaker
 from pytest_s1a.models.fallback_log import FallbackLog
-from pytest_s1a.transport.call_log import CallLog
-from pytest_s1a.transport.cassettes.selector import Provisional
-from pytest_s1a.transport.cassettes.traffic import Replayer
-from pytest_s1a.transport.http import TIMED_OUT, Response
-from pytest_s1a.transport.recorded import RecordedTransport, encode
-from pytest_s1a.transport.run_state import RunState
+from pytest_s1a.recording import skipping
+from pytest_s1a.recording.cassettes.selector import Provisional
+from pytest_s1a.recording.cassettes.traffic import Replayer
+from pytest_s1a.recording.recorded import RecordedTransport, encode
+from pytest_s1a.recording.run_state import RunState
 
 
 class FellBack(ModelError):

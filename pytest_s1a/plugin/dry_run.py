@@ -17,9 +17,9 @@ from pytest_s1a.models.registry import Registry
 from pytest_s1a.plugin.episode_runner import EpisodeRunner
 from pytest_s1a.plugin.options import RunOptions
 from pytest_s1a.plugin.selection import Planned, by_row
+from pytest_s1a.recording.cassettes.selector import Provisional
+from pytest_s1a.recording.cassettes.traffic import Replayer
 from pytest_s1a.report.notes import plural
-from pytest_s1a.transport.cassettes.selector import Provisional
-from pytest_s1a.transport.cassettes.traffic import Replayer
 
 
 def show(session: pytest.Session, options: RunOptions, registry: Registry, plan: list[Planned]) -> None:

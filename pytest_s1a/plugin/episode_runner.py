@@ -11,21 +11,21 @@ from typing import Any, TextIO, cast
 
 import pytest
 
-from pytest_s1a.core import runtime
 from pytest_s1a.core.episode import Episode
 from pytest_s1a.core.errors import CassetteError, HarnessError, NoCassette, NotApplicable, SetupError
+from pytest_s1a.decide.router import Router
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.plugin import verbs
 from pytest_s1a.plugin.options import RunOptions
 from pytest_s1a.plugin.selection import Planned
 from pytest_s1a.plugin.shared import shared_of
+from pytest_s1a.recording import runtime
+from pytest_s1a.recording.cassettes.random_ids import without_random_ids
+from pytest_s1a.recording.cassettes.selector import CassetteSelector, Mode
+from pytest_s1a.recording.cassettes.store import is_of_row
+from pytest_s1a.recording.cassettes.traffic import Recorder
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
-from pytest_s1a.transport.cassettes.random_ids import without_random_ids
-from pytest_s1a.transport.cassettes.selector import CassetteSelector, Mode
-from pytest_s1a.transport.cassettes.store import is_of_row
-from pytest_s1a.transport.cassettes.traffic import Recorder
-from pytest_s1a.turns.router import Router
 
 _STDERR = 2
 _GRACE_SECONDS = 5.0  # past its timeout, for a cancelled episode to unwind

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from pytest_s1a.core.files import expand_home
-from pytest_s1a.core.flags import DEFAULT_MAX_COST, RUN_OPTIONS, model_names
+from pytest_s1a.plugin.flags import DEFAULT_MAX_COST, RUN_OPTIONS, model_names
 
 
 class RunOptions(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from pytest_s1a.transport.failures import kind_of
+from pytest_s1a.http.failures import kind_of
 
 
 def cause_of(row: Sequence[str], error: str) -> str:

@@ -12,13 +12,13 @@ import pytest
 
 from pytest_s1a.core.episode import RowKey
 from pytest_s1a.core.errors import SetupError
-from pytest_s1a.core.flags import model_names
 from pytest_s1a.core.model_names import DEFAULT_MODELS
 from pytest_s1a.core.scenario import Scenario
 from pytest_s1a.core.settings import NOT_IN_REQUESTS, Setup, knows, read_project, set_up
 from pytest_s1a.core.text import printable, slug, suggest
 from pytest_s1a.models.registry import Registry, row_name_of
 from pytest_s1a.plugin import alias, verbs
+from pytest_s1a.plugin.flags import model_names
 from pytest_s1a.plugin.namesakes import TestFiles, scenario_of, tests_in
 from pytest_s1a.plugin.options import RunOptions
 

@@ -104,7 +104,7 @@ class Session:
 
     def pytest_sessionfinish(self) -> None:
         if self.plan:
-            from pytest_s1a.core import runtime
+            from pytest_s1a.recording import runtime
 
             runtime.shut_down()
 

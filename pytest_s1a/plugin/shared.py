@@ -17,10 +17,10 @@ from pytest_s1a.core.errors import CassetteError, SetupError
 from pytest_s1a.core.text import printable
 from pytest_s1a.plugin.names import SHARED_CHANNEL
 from pytest_s1a.plugin.options import run_options
-from pytest_s1a.transport.cassettes.store import CassetteStore
-from pytest_s1a.transport.cassettes.unused import CassetteUse
-from pytest_s1a.transport.cost_limit import CostLimit
-from pytest_s1a.transport.run_state import RunState
+from pytest_s1a.recording.cassettes.store import CassetteStore
+from pytest_s1a.recording.cassettes.unused import CassetteUse
+from pytest_s1a.recording.cost_limit import CostLimit
+from pytest_s1a.recording.run_state import RunState
 
 
 class Notices:

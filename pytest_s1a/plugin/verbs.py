@@ -15,7 +15,7 @@ _HOMES = {
     "evaluate": "runners.evaluate",
     "run_agent": "runners.agent",
     "run_app": "runners.app",
-    "audit": "runners.audit.runner",
+    "audit": "audit.runner",
 }
 # The share of right answers wanted above the reported threshold, and the accuracy that a hybrid may lose.
 _ANALYSIS = {"precision": DEFAULT_PRECISION, "margin": DEFAULT_MARGIN}

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pytest_s1a.core import runtime
 from pytest_s1a.core.errors import HarnessError
 from pytest_s1a.core.text import printable, shown
+from pytest_s1a.decide.mapping import Mapper, UserMapping
 from pytest_s1a.integrations.openjiuwen import jiuwen, registries
 from pytest_s1a.integrations.openjiuwen.slot import SlotModel
+from pytest_s1a.recording import runtime
 from pytest_s1a.runners.conversation import Conversation, Query, message_of
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.supervision import SupervisedRouter, keep_score
 from pytest_s1a.runners.unsent_parameters import unsent_notes
-from pytest_s1a.turns.mapping import Mapper, UserMapping
 
 _OUT_OF_ITERATIONS = "Max iterations reached"  # how openJiuwen's result begins when the agent's own limit ends it
 

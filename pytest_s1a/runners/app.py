@@ -13,15 +13,16 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from pytest_s1a.core import runtime, skipping, wires
+from pytest_s1a import wires
 from pytest_s1a.core.errors import HarnessError, SetupError
 from pytest_s1a.core.text import printable, shown
+from pytest_s1a.decide.mapping import Mapper, UserMapping
+from pytest_s1a.recording import runtime, skipping
 from pytest_s1a.runners.app_loop import AppLoop
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.supervision import SupervisedRouter, keep_score
-from pytest_s1a.servers.app_turns import AppTurns
-from pytest_s1a.servers.openai_endpoint import OpenAIEndpoint
-from pytest_s1a.turns.mapping import Mapper, UserMapping
+from pytest_s1a.serve.app_turns import AppTurns
+from pytest_s1a.serve.openai_endpoint import OpenAIEndpoint
 
 _UNWIND_SECONDS = 2.0  # for an app to end by itself on the endpoint's error, before it is interrupted
 

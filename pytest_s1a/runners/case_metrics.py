@@ -14,8 +14,8 @@ from pytest_s1a.analysis.statistics import latencies, percentile, ratio
 from pytest_s1a.core.episode import Call, Step, total
 from pytest_s1a.core.errors import WrongAnswer
 from pytest_s1a.core.scenario import Direction
+from pytest_s1a.decide.asking import Decision
 from pytest_s1a.runners.case_protocol import Request
-from pytest_s1a.turns.asking import Decision
 
 K = TypeVar("K", bound=Hashable)
 Metrics = dict[str, float | None]

@@ -15,7 +15,7 @@ from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import stringify
 from pytest_s1a.data.case import Case
 from pytest_s1a.data.formats import CaseFile, read_cases
-from pytest_s1a.turns.screening import check_piece, pieces
+from pytest_s1a.decide.screening import check_piece, pieces
 
 Phase = Literal["warm-up", "measured", "order"]
 

@@ -8,14 +8,14 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import islice
 from typing import TypeVar
 
-from pytest_s1a.core import skipping
 from pytest_s1a.core.episode import Call, Role
+from pytest_s1a.http.call_log import CallLog
 from pytest_s1a.models.client import ModelClient
+from pytest_s1a.recording import skipping
+from pytest_s1a.recording.congestion import Congestion
+from pytest_s1a.recording.overlap import Overlap
 from pytest_s1a.runners import progress
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
-from pytest_s1a.transport.call_log import CallLog
-from pytest_s1a.transport.congestion import Congestion
-from pytest_s1a.transport.overlap import Overlap
 
 T = TypeVar("T")
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 from uuid import uuid4
 
-from pytest_s1a.core import runtime
 from pytest_s1a.core.errors import HarnessError, ModelError
 from pytest_s1a.core.scenario import turn_budget
 from pytest_s1a.core.text import shown
+from pytest_s1a.recording import runtime
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 
 UserTurn = str | Mapping[str, Any]  # the message, or all the inputs of the agent's `invoke`

@@ -12,14 +12,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
-from pytest_s1a.core.clock import OutOfTime
 from pytest_s1a.core.episode import Conditions, Episode, RowKey, Status, Step
 from pytest_s1a.core.errors import ModelError, NotApplicable, S1AError, SetupError, WrongAnswer
 from pytest_s1a.core.settings import Setup
 from pytest_s1a.core.text import printable
-from pytest_s1a.models.attribution import Attribution, answerers
-from pytest_s1a.transport.failures import cause_of_timeout
-from pytest_s1a.turns.router import Router
+from pytest_s1a.decide.router import Router
+from pytest_s1a.http.failures import cause_of_timeout
+from pytest_s1a.recording.attribution import Attribution, answerers
+from pytest_s1a.recording.clock import OutOfTime
 
 _MAX_ERROR_CHARACTERS = 500
 

@@ -12,7 +12,6 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from pytest_s1a.analysis.accuracy import DEFAULT_PRECISION
-from pytest_s1a.core import runtime
 from pytest_s1a.core.episode import Call, Step
 from pytest_s1a.core.errors import HarnessError, ModelError
 from pytest_s1a.core.identity import identities
@@ -21,18 +20,19 @@ from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import stringify
 from pytest_s1a.data.case import Case
 from pytest_s1a.data.formats import CaseFile
+from pytest_s1a.decide.asking import Decision, decide, is_recorded
+from pytest_s1a.decide.screening import pieces
+from pytest_s1a.recording import runtime
 from pytest_s1a.runners import case_metrics as metrics
 from pytest_s1a.runners.case_metrics import Result
 from pytest_s1a.runners.case_protocol import FAILURES_IN_A_ROW, PASSES, Request, is_full, plan
 from pytest_s1a.runners.concurrency import advice_after, advice_on, in_flight, note_congestion, number_steps, run_each
 from pytest_s1a.runners.progress import progress
-from pytest_s1a.turns.asking import Decision, decide, is_recorded
-from pytest_s1a.turns.screening import pieces
 
 if TYPE_CHECKING:
+    from pytest_s1a.decide.screening import Screening
     from pytest_s1a.integrations.openjiuwen.guard import DecisionRail
     from pytest_s1a.runners.episode_builder import EpisodeBuilder
-    from pytest_s1a.turns.screening import Screening
 
 _PURPOSES = {"warm-up": "warm-up", "measured": "decision", "order": "order"}
 

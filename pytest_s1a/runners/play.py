@@ -10,18 +10,18 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
-from pytest_s1a.core import runtime
 from pytest_s1a.core.episode import Step
 from pytest_s1a.core.errors import HarnessError
 from pytest_s1a.core.questions import MAX_OPTIONS, Answer, Question
 from pytest_s1a.core.scenario import Environment, View
 from pytest_s1a.core.text import printable, shown
 from pytest_s1a.core.values import as_json
+from pytest_s1a.decide import asking
+from pytest_s1a.decide.turn import Delegate, Move, Tool, Turn
+from pytest_s1a.recording import runtime
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.rethink import Advice, Rethink
 from pytest_s1a.runners.tool_loop import drive
-from pytest_s1a.turns import asking
-from pytest_s1a.turns.turn import Delegate, Move, Tool, Turn
 
 _PROTOCOL = (
     "You are shown a view: a state, and the options that are open. Call the tool act with the key of one option, once "

@@ -13,13 +13,13 @@ from pytest_s1a.core.errors import HarnessError
 from pytest_s1a.core.scenario import turn_budget
 from pytest_s1a.core.text import printable, shown
 from pytest_s1a.core.values import is_number
+from pytest_s1a.decide.mapping import Mapper, conversation
+from pytest_s1a.decide.messages import read_message, read_turn
+from pytest_s1a.decide.record import TurnRecord
+from pytest_s1a.decide.router import Router
+from pytest_s1a.decide.turn import ANSWER, Delegate, Move, Plan, Turn, options_of
 from pytest_s1a.models.client import Stream
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
-from pytest_s1a.turns.mapping import Mapper, conversation
-from pytest_s1a.turns.messages import read_message, read_turn
-from pytest_s1a.turns.record import TurnRecord
-from pytest_s1a.turns.router import Router
-from pytest_s1a.turns.turn import ANSWER, Delegate, Move, Plan, Turn, options_of
 
 _NOTE_LENGTH = 300
 _REPLY_LENGTH = 2000

@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from pytest_s1a.core.scenario import turn_budget
+from pytest_s1a.decide.turn import Policy
 from pytest_s1a.integrations.openjiuwen.loop import run_loop
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
-from pytest_s1a.turns.turn import Policy
 
 
 async def drive(builder: EpisodeBuilder, *, policy: Policy, is_over: Callable[[], bool], **agent: Any) -> str:

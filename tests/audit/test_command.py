@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from pytest_s1a.runners.audit import sample
+from pytest_s1a.audit import sample
+from tests.audit.logs.made import SAMPLES
 from tests.audit.traffic import TOOLS, call, queue_of, right, routing, summaries, tickets, write_log, write_table
-from tests.data.logs.made import SAMPLES
 from tests.servers import Raw, chat_reply, picking
 
 JEV = ("--model", "jev", "--format", "json")

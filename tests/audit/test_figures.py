@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_s1a.analysis.audit import Audit, JudgedCall, Shares, SiteAudit
-from pytest_s1a.report import audit as report
+from pytest_s1a.audit import report
+from pytest_s1a.audit.figures import Audit, JudgedCall, Shares, SiteAudit
 
 
 def calls(count, handling="answered", *, agrees=True, certainty=0.9, name="", **more):

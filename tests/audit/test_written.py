@@ -7,10 +7,10 @@ import tomllib
 import pytest
 
 from pytest_s1a.core.errors import SetupError
+from pytest_s1a.decide.router import Router
+from pytest_s1a.decide.turn import Move
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.turns.router import Router
-from pytest_s1a.turns.turn import Move
 from tests.audit.traffic import (
     PROMPT,
     TOOLS,

@@ -17,7 +17,7 @@ from benchmarks.miniwob.rule import play_page
 from benchmarks.miniwob.site import PAGES, MiniwobSite, package_pages, page_task
 from benchmarks.web import SITES, Response, serve, static
 from pytest_s1a.browser.chromium import Launch, shared_chromium
-from pytest_s1a.core import runtime
+from pytest_s1a.recording import runtime
 from tests.browser.browsing import play, script
 
 seeds = st.integers(0, 10_000)

@@ -10,12 +10,12 @@ from benchmarks.web import NOT_FOUND, Response
 from pytest_s1a import Scenario, WebTask
 from pytest_s1a.browser.heads import Heads, read_rule
 from pytest_s1a.browser.tools import move_for
-from pytest_s1a.core import runtime
 from pytest_s1a.core.episode import RowKey
 from pytest_s1a.core.settings import set_up
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.plugin.verbs import settings_of
+from pytest_s1a.recording import runtime
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from tests.servers import answer, chat_reply, jev_reply
 
@@ -55,8 +55,8 @@ def script(*steps):
 def play(task, rule=None, *, jev=None, chat=None, model=None, rails=(), frames=False, jev_settings=None, **settings):
     """The model is the Jev server if there is one, else the rule, else the chat server."""
     from pytest_s1a.browser.runner import browse
+    from pytest_s1a.decide.router import Router
     from pytest_s1a.integrations.openjiuwen import jiuwen, loop
-    from pytest_s1a.turns.router import Router
 
     tables = {"jev": {"url": jev.url, **(jev_settings or {})}} if jev else {}
     tables |= {"llm": {"url": chat.url, "model": "loopback-chat"}} if chat else {}

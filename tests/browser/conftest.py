@@ -7,8 +7,8 @@ from benchmarks.web import serve
 from pytest_s1a.browser.chromium import Launch, shared_chromium
 from pytest_s1a.browser.driver import PageDriver
 from pytest_s1a.browser.screen import Reader
-from pytest_s1a.core import runtime
 from pytest_s1a.core.errors import NotApplicable
+from pytest_s1a.recording import runtime
 from tests.browser.browsing import pages
 
 

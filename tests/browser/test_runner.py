@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from pytest_s1a import WebTask
-from pytest_s1a.core import runtime
 from pytest_s1a.core.errors import NotApplicable
+from pytest_s1a.recording import runtime
 from tests.browser.browsing import answering_heads, calling_tools, descendants, play, script, task_at
 from tests.servers import chat_reply
 

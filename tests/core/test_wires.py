@@ -11,7 +11,7 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import BaseModel, TypeAdapter
 
-from pytest_s1a.core import wires
+from pytest_s1a import wires
 from tests.wire_server import wire_server
 
 quick = settings(max_examples=40, deadline=None, derandomize=True)

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_s1a import DecisionRail, Question, S1AError, SlotModel
+from pytest_s1a.decide.screening import MAX_CHARACTERS, pieces
 from pytest_s1a.integrations.openjiuwen import jiuwen
-from pytest_s1a.turns.screening import MAX_CHARACTERS, pieces
 from tests.project import PARITY, parity_of
 from tests.servers import Raw, chat_reply, jev_reply, picking
 

@@ -7,8 +7,8 @@ import threading
 import pytest
 
 import pytest_s1a
-from pytest_s1a.core import wires
-from pytest_s1a.core.wires import sse
+from pytest_s1a import wires
+from pytest_s1a.wires import sse
 from tests.runners.own_agents import deciding, writing
 from tests.servers import Raw, chat_reply
 
@@ -152,7 +152,7 @@ def test_a_reader_that_leaves_ends_the_call(slot, chat_server):
 
 
 def test_in_a_benchmark_a_stream_sends_the_released_request(slot, chat_server):
-    from pytest_s1a.turns.router import Router
+    from pytest_s1a.decide.router import Router
 
     measured = pytest_s1a.SlotModel(Router(slot.router.client))
     asyncio.run(measured.invoke("Go."))

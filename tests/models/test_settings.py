@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.model_settings import _CHECKS
+from pytest_s1a.http.prices import Price, Usage
 from pytest_s1a.models.hosted.chat import endpoint as chat_endpoint
 from pytest_s1a.models.hosted.jev import endpoint as jev_endpoint
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.transport.prices import Price, Usage
 from tests.strategies import json_values
 
 KEYS = {"TYPESAFE_API_KEY": "ts-key", "OPENROUTER_API_KEY": "or-key", "OPENAI_API_KEY": "oa-key", "MINE": "my-key"}

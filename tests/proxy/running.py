@@ -12,9 +12,9 @@ from concurrent.futures import Future
 import httpx
 
 from pytest_s1a.cli import listening
+from pytest_s1a.decide.serving import serving_router
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.servers.proxy.server import Proxy, ProxyOptions
-from pytest_s1a.turns.serving import serving_router
+from pytest_s1a.serve.proxy.server import Proxy, ProxyOptions
 from tests.audit.traffic import PROMPT, TOOLS
 from tests.servers import Raw
 

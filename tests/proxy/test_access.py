@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from pytest_s1a.browser.chromium import Launch, find_program
 from pytest_s1a.core.errors import NotApplicable
-from pytest_s1a.servers.proxy.upstream import KeyMask
+from pytest_s1a.serve.proxy.upstream import KeyMask
 from tests.proxy.running import CHAT, CHAT_KEY, CLIENT_KEY, JEV_KEY, PLAIN, in_chunks, ticket, until
 from tests.servers import Raw, Server
 
@@ -130,7 +130,7 @@ def test_a_page_in_chromium_cannot_spend(start, any_route, elsewhere, monkeypatc
     asyncio.run(visit())
     assert not any_route
     # The same page does get through once the guard is gone.
-    monkeypatch.setattr("pytest_s1a.servers.proxy.server.check_access", lambda *given: None)
+    monkeypatch.setattr("pytest_s1a.serve.proxy.server.check_access", lambda *given: None)
     asyncio.run(visit())
     assert len([one for one in any_route if one[:2] == ("POST", CHAT)]) >= 4
 

@@ -7,7 +7,7 @@ import httpx
 import openai
 import pytest
 
-from pytest_s1a.core import wires
+from pytest_s1a import wires
 from tests.proxy.conftest import routing
 from tests.proxy.running import RESPONSES, in_chunks, read_log, ticket
 from tests.proxy.test_turns import EVENTS, FLAT_TOOLS, after_the_tool, follow_up, sdk, who
@@ -33,7 +33,7 @@ def without_responses(reply):
 def records(monkeypatch):
     """What OpenTelemetry is told."""
     seen = []
-    monkeypatch.setattr("pytest_s1a.turns.telemetry.Telemetry.__call__", lambda self, record: seen.append(record))
+    monkeypatch.setattr("pytest_s1a.decide.telemetry.Telemetry.__call__", lambda self, record: seen.append(record))
     return seen
 
 

@@ -7,14 +7,14 @@ import threading
 
 import pytest
 
-from pytest_s1a.data.logs.reader import read_logs
-from pytest_s1a.servers.proxy import review
+from pytest_s1a.audit.logs.reader import read_logs
+from pytest_s1a.serve.proxy import review
 from tests.audit.traffic import tickets, write_log
+from tests.decide.test_fallback import CHAT_USD, PRICES
+from tests.decide.test_telemetry import sdk  # noqa: F401
 from tests.proxy.running import PLAIN, RESPONSES, read_log, ticket
 from tests.proxy.test_turns import FLAT_TOOLS, after_the_tool, follow_up, who
 from tests.servers import Raw, chat_reply, picking
-from tests.turns.test_fallback import CHAT_USD, PRICES
-from tests.turns.test_telemetry import sdk  # noqa: F401
 
 always_billing = picking(lambda state, question: "billing")
 

@@ -9,7 +9,7 @@ import httpx
 import openai
 import pytest
 
-from pytest_s1a.core import wires
+from pytest_s1a import wires
 from tests.audit.traffic import TOOLS
 from tests.proxy.conftest import pick, routing
 from tests.proxy.running import CHAT, PLAIN, RESPONSES, in_chunks, ticket, until
@@ -235,7 +235,7 @@ def test_responses_are_kept_within_the_limit_and_not_at_all_with_store_off(start
 
 
 def test_a_body_that_cannot_be_read_is_refused_before_the_provider(start, chat_server, monkeypatch):
-    monkeypatch.setattr("pytest_s1a.servers.openai_http.MAX_BODY_BYTES", 5000)
+    monkeypatch.setattr("pytest_s1a.serve.openai_http.MAX_BODY_BYTES", 5000)
     proxy, headers = start(), {"content-type": "application/json"}
     bodies = [b"", b"[]", b'{"a": NaN}', b'{"a": 1e999}', b'{"a":' * 99 + b"1" + b"}" * 99, b" " * 5001]
     assert [proxy.http.post(CHAT, content=body, headers=headers).status_code for body in bodies] == [400] * 5 + [413]

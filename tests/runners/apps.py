@@ -111,7 +111,7 @@ def lighting(request):
 
 def on_both_wires(answer, responses=True):
     """A `respond` that streams when asked. It keeps its own responses, and knows no others."""
-    from pytest_s1a.core import wires
+    from pytest_s1a import wires
 
     stored, ids = {}, set()
 

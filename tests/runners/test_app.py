@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from pytest_s1a.core import wires
+from pytest_s1a import wires
 from tests.runners.apps import deciding, lighting, on_both_wires
 from tests.servers import Raw, chat_reply, first_option, picking
 
@@ -67,7 +67,7 @@ def test_no_real_key_reaches_the_app_and_the_environment_comes_back(play, chat_s
 
 
 def test_what_is_no_chat_request_with_its_key_is_refused_and_named(play, monkeypatch, chat_server):
-    monkeypatch.setattr("pytest_s1a.servers.openai_http.MAX_BODY_BYTES", 5000)
+    monkeypatch.setattr("pytest_s1a.serve.openai_http.MAX_BODY_BYTES", 5000)
     app = """
 def app(endpoint):
     def status(path, key=endpoint.api_key, **body):

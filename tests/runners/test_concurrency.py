@@ -10,12 +10,11 @@ from functools import partial
 
 import pytest
 
-from pytest_s1a.core import runtime
-from pytest_s1a.core.clock import Clock
+from pytest_s1a.http.post import Response
+from pytest_s1a.recording import overlap, runtime
+from pytest_s1a.recording.clock import Clock
+from pytest_s1a.recording.congestion import Congestion
 from pytest_s1a.runners import progress
-from pytest_s1a.transport import overlap
-from pytest_s1a.transport.congestion import Congestion
-from pytest_s1a.transport.http import Response
 from tests.servers import Raw, chat_reply, first_option, picking
 
 CASES = """

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from benchmarks.flights.site import Trip
-from pytest_s1a.turns.messages import text_of
-from pytest_s1a.turns.turn import ANSWER
+from pytest_s1a.decide.messages import text_of
+from pytest_s1a.decide.turn import ANSWER
 from tests.servers import Raw, chat_reply, picking
 from tools.browser_speed.tasks import Step, flight_steps
 from tools.browser_use_agent.prompts import output, read_prompt

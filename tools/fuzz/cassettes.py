@@ -5,18 +5,18 @@ import shutil
 import uuid
 
 from pytest_s1a import Scenario, View
-from pytest_s1a.core import runtime
 from pytest_s1a.core.episode import RowKey
 from pytest_s1a.core.settings import set_up
+from pytest_s1a.decide.router import Router
 from pytest_s1a.integrations.openjiuwen import jiuwen
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
+from pytest_s1a.recording import runtime
+from pytest_s1a.recording.cassettes.selector import CassetteSelector
+from pytest_s1a.recording.cassettes.store import CassetteStore
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.play import play
 from pytest_s1a.storage.jobs import Job
-from pytest_s1a.transport.cassettes.selector import CassetteSelector
-from pytest_s1a.transport.cassettes.store import CassetteStore
-from pytest_s1a.turns.router import Router
 from tests.servers import Server, acting, first_option
 from tools.fuzz.checks import harmless, refusal_allowed, s1a
 

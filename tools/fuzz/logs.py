@@ -3,9 +3,9 @@
 import gzip
 import json
 
-from pytest_s1a.data.logs.reader import read_logs
-from pytest_s1a.data.logs.sites import find_sites
-from tests.data.logs.made import SAMPLES, pair, sample, turns
+from pytest_s1a.audit.logs.reader import read_logs
+from pytest_s1a.audit.logs.sites import find_sites
+from tests.audit.logs.made import SAMPLES, pair, sample, turns
 from tools.fuzz.checks import harmless, refusal_allowed
 
 

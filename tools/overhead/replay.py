@@ -11,8 +11,8 @@ from pytest_s1a import Question
 from pytest_s1a.core.episode import RowKey
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.transport.cassettes.selector import CassetteSelector
-from pytest_s1a.transport.cassettes.store import CassetteStore
+from pytest_s1a.recording.cassettes.selector import CassetteSelector
+from pytest_s1a.recording.cassettes.store import CassetteStore
 from tests.servers import Server, first_option
 from tools.overhead.contest import REPEATS, ROOT, Row
 

@@ -12,11 +12,11 @@ from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.questions import Question
 from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import stringify
+from pytest_s1a.decide.asking import decide
+from pytest_s1a.decide.messages import parse_arguments
+from pytest_s1a.decide.screening import DEFAULT_PIECE, Outcome, Screening
 from pytest_s1a.integrations.openjiuwen.jiuwen import AgentRail, ToolMessage
 from pytest_s1a.integrations.openjiuwen.slot import SlotModel
-from pytest_s1a.turns.asking import decide
-from pytest_s1a.turns.messages import parse_arguments
-from pytest_s1a.turns.screening import DEFAULT_PIECE, Outcome, Screening
 
 Hook = Literal["after_tool_call", "before_tool_call"]
 

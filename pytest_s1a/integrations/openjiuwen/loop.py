@@ -12,12 +12,12 @@ from typing import Any
 from uuid import uuid4
 
 from pytest_s1a.core.errors import HarnessError, ModelError
+from pytest_s1a.decide.messages import parse_arguments, text_of
+from pytest_s1a.decide.router import Router
+from pytest_s1a.decide.turn import Tool
 from pytest_s1a.integrations.openjiuwen import bookkeeping, jiuwen, registries
 from pytest_s1a.integrations.openjiuwen.slot import SlotModel
 from pytest_s1a.models.client import ModelClient
-from pytest_s1a.turns.messages import parse_arguments, text_of
-from pytest_s1a.turns.router import Router
-from pytest_s1a.turns.turn import Tool
 
 # openJiuwen copies the whole transcript on every turn. A decision model reads only the last view, so it needs no more.
 _MESSAGE_CAP = 4

@@ -14,9 +14,9 @@ from functools import cache, wraps
 from types import FrameType
 from typing import Any
 
-from pytest_s1a.core import runtime
 from pytest_s1a.core.text import printable
 from pytest_s1a.integrations.openjiuwen import jiuwen, snapshot
+from pytest_s1a.recording import runtime
 
 _DISCONNECT_SECONDS = 5.0
 _NAMED_IDS = 3

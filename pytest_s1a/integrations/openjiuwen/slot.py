@@ -10,14 +10,14 @@ from typing import Any
 
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.model_names import JEV
+from pytest_s1a.decide.mapping import UserMapping
+from pytest_s1a.decide.record import TurnRecord
+from pytest_s1a.decide.router import Router
+from pytest_s1a.decide.serving import serving_router
+from pytest_s1a.decide.streaming import Piece, TextStream
+from pytest_s1a.decide.turn import Move
 from pytest_s1a.integrations.openjiuwen import jiuwen
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.turns.mapping import UserMapping
-from pytest_s1a.turns.record import TurnRecord
-from pytest_s1a.turns.router import Router
-from pytest_s1a.turns.serving import serving_router
-from pytest_s1a.turns.streaming import Piece, TextStream
-from pytest_s1a.turns.turn import Move
 
 _OPAQUE = "s1a_opaque"  # in a message's metadata, so that it lasts as long as the conversation does
 _OPAQUE_FIELDS = ("reasoning_content", "reasoning_details", "extra_content")

@@ -11,7 +11,7 @@ from pytest_s1a.core.errors import ModelError
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.text import printable, shown
 from pytest_s1a.core.values import merged
-from pytest_s1a.transport.endpoints import OPENAI, OPENROUTER, Endpoint, read_base_url, read_key
+from pytest_s1a.http.endpoints import OPENAI, OPENROUTER, Endpoint, read_base_url, read_key
 
 # A cassette matches on bytes, so these keys keep the order that they were released with. Any others follow.
 _ORDER = (

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from pytest_s1a.core import wires
+from pytest_s1a import wires
 from pytest_s1a.core.episode import Call
 from pytest_s1a.core.errors import ModelError
 from pytest_s1a.core.text import digest
+from pytest_s1a.http.failures import RequestFailed, lacks_route
 from pytest_s1a.models.hosted import chat, quirks
 from pytest_s1a.models.hosted.app_request import AppRequest, responses_form
-from pytest_s1a.transport.cassettes.traffic import Replayer
-from pytest_s1a.transport.failures import RequestFailed, lacks_route
-from pytest_s1a.transport.recorded import Answered, Delivery, RecordedTransport, encode
+from pytest_s1a.recording.cassettes.traffic import Replayer
+from pytest_s1a.recording.recorded import Answered, Delivery, RecordedTransport, encode
 
 
 def server_name(transport: RecordedTransport, model: object) -> str:

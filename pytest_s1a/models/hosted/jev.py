@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.questions import Question
+from pytest_s1a.http.endpoints import OPENROUTER, TYPESAFE, Endpoint, at_openrouter, read_base_url, read_key
 from pytest_s1a.models.validation import read_answers
-from pytest_s1a.transport.endpoints import OPENROUTER, TYPESAFE, Endpoint, at_openrouter, read_base_url, read_key
 
 __all__ = ["endpoint", "read_answers", "request"]
 

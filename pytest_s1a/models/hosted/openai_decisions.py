@@ -11,8 +11,8 @@ from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.questions import Answer, Question
 from pytest_s1a.core.text import printable, shown
 from pytest_s1a.core.values import stringify
+from pytest_s1a.http.endpoints import OPENAI, Endpoint, read_base_url, read_key
 from pytest_s1a.models import validation
-from pytest_s1a.transport.endpoints import OPENAI, Endpoint, read_base_url, read_key
 
 DEFAULT_MODEL = "gpt-6-luna"
 _NO_INSTRUCTIONS = "Which fits best?"  # it demands some

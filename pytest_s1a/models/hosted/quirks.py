@@ -16,8 +16,8 @@ from typing import Any
 
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.text import printable
-from pytest_s1a.transport.failures import NAMES_REASONING, NAMES_SIGNATURE, NAMES_TOOL_CHOICE
-from pytest_s1a.transport.http import Response
+from pytest_s1a.http.failures import NAMES_REASONING, NAMES_SIGNATURE, NAMES_TOOL_CHOICE
+from pytest_s1a.http.post import Response
 
 Request = dict[str, Any]
 

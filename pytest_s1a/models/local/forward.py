@@ -12,11 +12,11 @@ from concurrent.futures import Future
 from functools import cache
 from typing import Any
 
-from pytest_s1a.core import skipping
 from pytest_s1a.core.errors import ModelError, S1AError
 from pytest_s1a.core.questions import Backend
-from pytest_s1a.core.runtime import fulfil
 from pytest_s1a.core.text import printable
+from pytest_s1a.recording import skipping
+from pytest_s1a.recording.runtime import fulfil
 
 _Job = tuple[Callable[[], Any], Future[Any]]
 

@@ -13,10 +13,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from pytest_s1a.audit.logs import prompts
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.questions import Question
 from pytest_s1a.core.text import digest, printable
-from pytest_s1a.data.logs import prompts
 
 MAX_FILE_BYTES = 256 * 2**20  # a head of 77 labels takes 0.25 MB
 _AGAIN = "Restore it, or fit the heads again with s1a audit --write."

@@ -8,9 +8,9 @@ import threading
 import uvicorn
 
 from pytest_s1a.core.questions import Question
+from pytest_s1a.http import clients as http_clients
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
-from pytest_s1a.transport import http_clients
 
 TICKET = "I was charged twice."
 QUEUE = Question("choice", "Which queue?", {"Billing": "payments", "Tech": "bugs", "Sales": None})

@@ -7,7 +7,7 @@ import pytest
 
 from pytest_s1a.core.errors import NotApplicable
 from pytest_s1a.core.questions import MAX_LEVELS, MAX_OPTIONS, Question
-from pytest_s1a.models.attribution import Attribution
+from pytest_s1a.recording.attribution import Attribution
 from tests.models.local import tiny_encoder
 from tests.models.local.asking import ANGER, MIXED, QUEUE, REFUND, TICKET, ask, client_of
 

@@ -13,7 +13,7 @@ from pytest_s1a.models.local.embed import Embed
 from pytest_s1a.models.local.encoder import DEFAULT_MODEL
 from pytest_s1a.models.local.prose import option_text, passages
 from pytest_s1a.models.validation import read_answers
-from pytest_s1a.servers.systemone import create_app
+from pytest_s1a.serve.systemone import create_app
 from tests.models.local import tiny_encoder
 from tests.models.local.asking import REFUND, decide, serving
 from tests.strategies import json_values

@@ -6,7 +6,7 @@ from pytest_s1a.core.errors import ModelError, SetupError
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.questions import Question
 from pytest_s1a.models.local.laya import Laya
-from pytest_s1a.servers.systemone import create_app
+from pytest_s1a.serve.systemone import create_app
 from tests.models.local.asking import MIXED, QUEUE, TICKET, ask, client_of, decide, serving
 
 YES_OR_NO = {"yes": None, "no": None}

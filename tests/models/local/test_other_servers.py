@@ -14,7 +14,7 @@ from jevcompat import mock
 
 from pytest_s1a.core.errors import ModelError, SetupError
 from pytest_s1a.core.questions import Question
-from pytest_s1a.models.attribution import Attribution
+from pytest_s1a.recording.attribution import Attribution
 from tests.models.local.asking import MIXED, TICKET, ask, client_of
 from tests.project import PARITY
 

@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 from pytest_s1a.cli.main import main
 from pytest_s1a.core.errors import ModelError
 from pytest_s1a.core.questions import Question
-from pytest_s1a.models.attribution import Attribution
 from pytest_s1a.models.local.baselines import First
 from pytest_s1a.models.local.wire_answer import wire_answer
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.models.validation import read_answers
-from pytest_s1a.servers.systemone import MAX_BODY_BYTES, MAX_QUESTIONS, create_app
+from pytest_s1a.recording.attribution import Attribution
+from pytest_s1a.serve.systemone import MAX_BODY_BYTES, MAX_QUESTIONS, create_app
 from tests.models.local.asking import ANGER, MIXED, QUEUE, REFUND, TICKET, ask, client_of, serving
 
 REQUEST = {"model": "jev-latest", "state": TICKET, "questions": {"q": QUEUE.to_wire()}}

@@ -8,8 +8,8 @@ import time
 
 import numpy as np
 
+from pytest_s1a.audit import learning
 from pytest_s1a.cli.main import main
-from pytest_s1a.runners.audit import learning
 
 seconds, results = [], {}
 

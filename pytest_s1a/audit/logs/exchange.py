@@ -1,0 +1,173 @@
+"""A request and its reply, as any logger wrote them on either wire, brought into one form."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from pytest_s1a import wires
+from pytest_s1a.audit.logs import messages
+from pytest_s1a.audit.logs.call import LeftOut, Usage
+from pytest_s1a.audit.logs.joins import Joins
+from pytest_s1a.audit.logs.messages import as_text, decoded, unredacted
+from pytest_s1a.core.values import is_number
+from pytest_s1a.wires.ids import is_decided
+
+# Beyond any one call's tokens, dollars or seconds.
+_MAX_AMOUNT = 1e9
+_ITEM_TYPES = ("message", "function_call", "custom_tool_call", "reasoning")
+_EVENTS = re.compile(r"\s*(:.*\n\s*)*(event:.*\n)?data: ?\{")
+_CLIPPED_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    """What a log says beside the request and the reply. `ids` are this call's; `parent` is the span around it."""
+
+    conversation: str | None = None
+    model: str | None = None
+    usage: Usage | None = None
+    dollars: float | None = None
+    seconds: float | None = None
+    ids: tuple[str | None, ...] = ()
+    parent: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """`closes` is set on the last call of a conversation that is logged whole: how many assistant messages it has."""
+
+    request: dict[str, Any]
+    message: dict[str, Any]
+    facts: Facts
+    lost: tuple[str, ...] = ()
+    closes: int = 0
+
+
+def exchange(sent: Any, got: Any, facts: Facts, joins: Joins, settings: dict[str, Any] | None = None) -> Exchange:
+    """`sent` is a body, its messages or a prompt, and `settings` the rest of the body where that is logged apart.
+    `got` is a body, a stream's text, a message, output items or the answer's text. Either may be JSON text.
+    """
+    reply, body = _reply(unredacted(got)), _body(unredacted(sent), settings or {})
+    facts = replace(
+        facts,
+        conversation=facts.conversation or name(body, "conversation"),
+        model=name(reply, "model") or facts.model or name(body, "model"),
+        usage=usage(reply.get("usage")) or facts.usage,
+        dollars=facts.dollars or amount(reply.get("usage"), "cost") or None,
+        ids=(*facts.ids, name(reply, "id")),
+    )
+    if any(map(is_decided, facts.ids)):  # a decision model would be judged against its own answer
+        raise LeftOut("decided")
+    lost: tuple[str, ...] = ()
+    if "messages" not in body:
+        translation = wires.chat_request(body, joins.history(body, reply))
+        body, lost = translation.request, translation.lost
+    choice = (reply if "choices" in reply else wires.to_completion(reply))["choices"][0]
+    if choice.get("finish_reason") == "error":
+        raise LeftOut("failed")
+    if "message" not in choice and "text" in choice:
+        raise LeftOut("not_chat")
+    system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
+    history = [messages.message(one) for one in system + body["messages"]]
+    if not history:
+        raise LeftOut("redacted")
+    answer = messages.message(choice["message"] | {"role": "assistant"})
+    return Exchange(messages.chat_request(body, history), answer, facts, lost + lost_parts(body))
+
+
+def lost_parts(body: dict[str, Any]) -> tuple[str, ...]:
+    return tuple(key for key in ("functions", "web_search_options") if body.get(key) not in (None, []))
+
+
+def name(holder: Any, *keys: str) -> str | None:
+    """The first of these keys that holds an id or a name."""
+    found = (holder.get(key) for key in keys) if isinstance(holder, dict) else ()
+    return next((str(value) for value in found if type(value) in (str, int) and value != ""), None)
+
+
+def amount(holder: Any, *keys: str) -> float | None:
+    """The first of these keys that holds a count, a price or a duration, as a number or as text."""
+    for value in (holder.get(key) for key in keys) if isinstance(holder, dict) else ():
+        try:
+            number = float(value) if isinstance(value, str) else value
+        except ValueError:
+            continue
+        if number is not None and is_number(number, _MAX_AMOUNT) and number >= 0:
+            return float(number)
+    return None
+
+
+def seconds_between(start: Any, end: Any) -> float | None:
+    """Between two epoch times or two ISO times."""
+    try:
+        if isinstance(start, str):
+            return amount({"": (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()}, "")
+        return amount({"": end - start}, "")
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def usage(given: Any) -> Usage | None:
+    """From either wire's names."""
+    if not isinstance(given, dict):
+        return None
+    cached = amount(given.get("prompt_tokens_details") or given.get("input_tokens_details"), "cached_tokens")
+    sent = amount(given, "prompt_tokens", "input_tokens")
+    return tokens(sent, amount(given, "completion_tokens", "output_tokens"), cached)
+
+
+def tokens(sent: float | None, written: float | None, cached: float | None) -> Usage | None:
+    """Loggers write 0 where a stream reported nothing, and no real request has no tokens."""
+    return Usage(int(sent), int(written), int(min(cached or 0, sent))) if sent and written is not None else None
+
+
+def _body(sent: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    """A body with "messages", or else a Responses body."""
+    sent = decoded(sent)
+    if isinstance(sent, str) and _CLIPPED_JSON.match(sent):
+        raise LeftOut("broken")
+    if isinstance(sent, dict):
+        body = settings | sent
+        if "messages" in body:
+            return body | {"messages": unredacted(decoded(body["messages"]))}
+        if not body.keys() & {"input", "instructions", "prompt"}:
+            raise LeftOut("unsupported" if body else "redacted")
+        return body
+    if isinstance(sent, str) or settings.get("input") is not None or any(map(_is_item, sent)):
+        return settings | {"input": sent}
+    return settings | {"messages": sent}
+
+
+def _is_item(entry: dict[str, Any]) -> bool:
+    content = entry.get("content")
+    parts = content if isinstance(content, list) else ()
+    is_typed = any(isinstance(part, dict) and part.get("type") in ("input_text", "output_text") for part in parts)
+    return is_typed or ("role" not in entry and "type" in entry)
+
+
+def _reply(got: Any) -> dict[str, Any]:
+    """A completion, or else a Responses reply."""
+    if isinstance(got, str) and _EVENTS.match(got):
+        return wires.response_from_stream(got) if '"response.' in got[:200] else wires.completion_from_stream(got)
+    value = decoded(got)
+    if isinstance(value, str) and _CLIPPED_JSON.match(value) and re.search(r'"(role|choices|object|call_id)"', value):
+        raise LeftOut("broken")
+    if isinstance(value, dict):
+        if value.get("error") or value.get("object") == "error":
+            raise LeftOut("failed")
+        if value.get("object") in ("list", "text_completion") or "answers" in value:
+            raise LeftOut("not_chat")
+        if "choices" in value or isinstance(value.get("output"), list):
+            return value
+        if value.get("text") == "redacted-by-litellm" or not value:
+            raise LeftOut("redacted")
+    items = value if isinstance(value, list) else [value]
+    if items and all(isinstance(item, dict) for item in items):
+        if any(item.get("type") in _ITEM_TYPES and _is_item(item) for item in items):
+            return {"output": items}
+        if items[0].get("role") == "assistant" or "tool_calls" in items[0]:
+            return {"choices": [{"message": items[0]}], "usage": items[0].get("usage")}
+    return {"choices": [{"message": {"content": as_text(got)}}]}

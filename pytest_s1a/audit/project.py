@@ -1,0 +1,208 @@
+"""What `s1a audit --write` leaves: the settings, the heads, and a gate on calls that the heads haven't seen."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import shlex
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from pytest_s1a.audit.figures import Audit
+from pytest_s1a.audit.prices import LogPrices
+from pytest_s1a.audit.runner import Audited
+from pytest_s1a.audit.sample import SampledCall
+from pytest_s1a.audit.standalone import SCENARIO, play_audit
+from pytest_s1a.audit.survey import Survey, take_survey
+from pytest_s1a.core.episode import RowKey
+from pytest_s1a.core.errors import SetupError
+from pytest_s1a.core.files import expand_home, write_atomically
+from pytest_s1a.core.model_settings import ModelSettings
+from pytest_s1a.core.text import printable
+from pytest_s1a.models.client import ModelClient
+from pytest_s1a.models.local.heads import Heads
+from pytest_s1a.models.registry import Registry
+from pytest_s1a.recording.cassettes.selector import CassetteSelector
+from pytest_s1a.recording.cassettes.store import CassetteStore
+
+MODEL = "audited"
+_SETTINGS, _HEADS, _CALLS, _TEST = "pyproject.toml", "heads.json", "calls.jsonl", "test_audit.py"
+_WORKFLOW, _CASSETTE = ".github/workflows/audit.yml", f"cassettes/{SCENARIO}/{MODEL}/seed-0.json"
+_HOLDS = {
+    _CALLS: "whole calls",
+    _CASSETTE: "whole calls",
+    _SETTINGS: "labels and prompts",
+    _HEADS: "labels, weights fitted on the calls, and a digest of each text",
+}
+_NOT_CARRIED_OVER = ("name", "notes", "stand_in", "escalate_below", "chat", "heads", "templates")
+# Room for another processor's last digits, and for a hosted model that is recorded anew.
+_KEPT_OF_REPLACEABLE = 0.95
+_TEST_TEXT = '''\
+"""The settings in pyproject.toml still take as many of the logged calls, and change as few answers."""
+
+from pathlib import Path
+
+import pytest
+from pytest_s1a import Scenario
+
+# For each site: the least share of these calls to replace, and the largest to give another answer.
+LIMITS = {{
+{limits}
+}}
+SETTINGS = Path(__file__).with_name("pyproject.toml")
+
+
+@pytest.mark.skipif(
+    "SETTINGS.exists() and not config.rootpath.samefile(SETTINGS.parent)",
+    reason=f"this test has its own settings, so run it alone: pytest {{SETTINGS.parent}}",
+)
+@pytest.mark.s1a(Scenario("{scenario}", episodes=1))
+def test_audit(audit, slot_model):
+    found = audit(slot_model, Path(__file__).with_name("{calls}"), sites_of="{model}").metrics
+    for site, (replaceable, changed) in LIMITS.items():
+        assert found[f"replaceable.{{site}}"] >= replaceable
+        assert found[f"changed.{{site}}"] <= changed
+'''
+
+
+@dataclass(frozen=True)
+class Written:
+    folder: Path
+    names: Sequence[str]
+
+    def as_json(self) -> dict[str, Any]:
+        holding = [name for name in self.names if name in _HOLDS]
+        return {"directory": str(self.folder), "model": MODEL, "files": list(self.names), "hold_your_text": holding}
+
+    def sentences(self) -> list[str]:
+        holding = ", ".join(f"{name} ({_HOLDS[name]})" for name in self.names if name in _HOLDS)
+        return [
+            f"Wrote {', '.join(self.names)} to {self.folder}.",
+            f"Before you commit them, know that these hold text from your log: {holding}.",
+            f'The gate is `pytest {shlex.quote(str(self.folder))}`, and the model with these settings is "{MODEL}".',
+        ]
+
+
+def check_free(folder: Path) -> None:
+    """Before anything is paid for."""
+    for path in (folder / name for name in (_SETTINGS, _HEADS, _CALLS, _TEST, _WORKFLOW, _CASSETTE)):
+        in_the_way = (
+            [path] if os.path.lexists(path) else [p for p in path.parents if os.path.lexists(p) and not p.is_dir()]
+        )
+        if in_the_way:
+            raise SetupError(
+                f"{printable(str(in_the_way[0]))} exists, and --write overwrites nothing. Name a new folder."
+            )
+
+
+def write(folder: Path, client: ModelClient, survey: Survey, audited: Audited, recorded: CassetteSelector) -> Written:
+    """The gate is played once from the files, and its limits are what it measured then."""
+    keys = {site.key for site in audited.audit.switched_on}
+    calls = [call for call in audited.held_out if call.site in keys and call.is_whole]
+    if not calls:
+        raise SetupError("no site has a threshold, so there is nothing to write. Try more calls, or another --model.")
+    heads = audited.heads and replace(
+        audited.heads, by_site={key: site for key, site in audited.heads.by_site.items() if key in keys}
+    )
+    heads = heads if heads and heads.by_site else None
+    files = {_SETTINGS: _settings(client, survey, audited.audit, heads), _CALLS: b"".join(map(_line, calls))}
+    if heads:
+        files[_HEADS] = heads.dump()
+    if any(call.role == "decision" and call.source != "local" for call in client.log.calls):
+        files[_CASSETTE] = recorded.store.read(recorded.name) or b""
+    with tempfile.TemporaryDirectory(prefix="s1a-") as scratch:
+        for name, content in files.items():
+            write_atomically(Path(scratch, name), content)
+        files[_TEST] = _test(_play_gate(Path(scratch), audited.audit.margin))
+        if _CASSETTE in files:
+            files[_CASSETTE] = Path(scratch, _CASSETTE).read_bytes()
+    files[_WORKFLOW] = Path(__file__).with_name("workflow.yml").read_bytes()
+    _create(folder, files)
+    return Written(folder, list(files))
+
+
+def _play_gate(folder: Path, margin: float) -> Audit:
+    """It also takes the calls that the gate doesn't make out of the cassette."""
+    registry, store = Registry.load(folder), CassetteStore(folder / "cassettes", shown_from=folder)
+    selector = CassetteSelector(store, "replay", RowKey(SCENARIO, "", MODEL), 0, lambda _: "s1a audit")
+    client = ModelClient(registry, MODEL, selector=selector)
+    audited, episode = play_audit(client, take_survey(folder / _CALLS, client.settings, LogPrices(), margin=margin))
+    if episode.error:
+        raise SetupError(f"the gate doesn't run, so nothing was written: {episode.error}")
+    if (traffic := client.connection.traffic).file is not None:
+        traffic.file.remove_calls(traffic.unused_calls())
+    return audited.audit
+
+
+def _settings(client: ModelClient, survey: Survey, audit: Audit, heads: Heads | None) -> bytes:
+    table = _table(client.settings)
+    if revision := getattr(client.backend, "identity", {}).get("revision"):
+        table["revision"] = revision
+    models = {MODEL: table}
+    if (chat := _table(client.chat_settings)) != {"kind": client.chat_settings.kind}:
+        table["chat"], models[f"{MODEL}-chat"] = f"{MODEL}-chat", chat
+    table |= {"heads": _HEADS} if heads else {}
+    table |= {"templates": list(survey.templates)} if survey.templates else {}
+    table["sites"] = {
+        site.name: {"key": site.key, "escalate_below": site.escalate_below}
+        | ({"labels": list(site.labels)} if site.labels else {})
+        for site in audit.switched_on
+    }
+    remarks = [
+        f"Thresholds for a margin of {audit.margin:g}, from {audit.sampled_calls:,} calls.",
+        "A request of any other site is the chat model's.",
+        *(
+            f"{site.name} is for a request with this system prompt, and the text from the user: {site.prompt}"
+            for site in audit.switched_on
+            if site.is_table
+        ),
+    ]
+    tool = {"pytest": {"ini_options": {"addopts": f"--s1a-model={MODEL}"}}, "s1a": {"models": models}}
+    return ("".join(f"# {printable(remark)}\n" for remark in remarks) + "\n" + tomli_w.dumps({"tool": tool})).encode()
+
+
+def _table(settings: ModelSettings) -> dict[str, Any]:
+    """Whole in itself, since the nearest pyproject.toml hides those above it."""
+    plain = ModelSettings("", "")
+    values = {one.name: getattr(settings, one.name) for one in fields(settings) if one.name not in _NOT_CARRIED_OVER}
+    if settings.model and os.path.isdir(path := expand_home(settings.model)):  # noqa: PTH112  (a name may be too long)
+        values["model"] = str(path.resolve())
+    return {name: value for name, value in values.items() if value != getattr(plain, name)}
+
+
+def _line(call: SampledCall) -> bytes:
+    line = {"request": call.request, "response": {"choices": [{"message": call.message}]}}
+    known = {"conversation_id": call.conversation, "dollars": call.dollars, "seconds": call.seconds}
+    return json.dumps(line | {k: v for k, v in known.items() if v is not None}, ensure_ascii=False).encode() + b"\n"
+
+
+def _test(gate: Audit) -> bytes:
+    limits = []
+    for site in gate.sites:
+        replaced, changed = site.replaceable.calls, site.changed or 0.0
+        least = math.floor(1000 * replaced * _KEPT_OF_REPLACEABLE) / 1000
+        most = math.ceil(1000 * (changed + gate.margin / 2)) / 1000
+        was = f"measured on {len(site.judged):,} calls: {replaced:.3f}, {changed:.3f}"
+        limits.append(f"    {json.dumps(site.name, ensure_ascii=False)}: ({least}, {most}),  # {was}")
+    return _TEST_TEXT.format(limits="\n".join(limits), scenario=SCENARIO, calls=_CALLS, model=MODEL).encode()
+
+
+def _create(folder: Path, files: dict[str, bytes]) -> None:
+    """All of them or none."""
+    made: list[Path] = []
+    try:
+        for name, content in files.items():
+            (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with path.open("xb") as file:
+                made.append(path)
+                file.write(content)
+    except BaseException:
+        for path in made:
+            path.unlink()
+        raise

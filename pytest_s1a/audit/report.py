@@ -1,0 +1,213 @@
+"""An audit in words, for a terminal, and as JSON."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from pytest_s1a.audit.figures import Audit, SiteAudit
+from pytest_s1a.core.text import printable
+from pytest_s1a.report import layout
+from pytest_s1a.report.notes import plural
+
+FORMAT = 1
+_SITES_SHOWN = 8
+_NAMES_SHOWN = 3
+# So many times the margin, within a part of a site's calls, is more than "at most the margin" lets one expect.
+_TIMES_THE_MARGIN = 5
+
+
+def gain(share: float | None) -> str:
+    """Rounded down, so that 99.6% isn't all."""
+    if share is None:
+        return layout.ABSENT
+    return "<1%" if 0 < share < 0.01 else f"{math.floor(round(100 * share, 6))}%"
+
+
+def percent(share: float | None) -> str:
+    return layout.ABSENT if share is None else f"{share:.1%}"
+
+
+def model_name(audit: Audit) -> str:
+    """Never the bare name of a model that didn't answer."""
+    return printable(f"{audit.model} ({audit.mark}: {audit.answered_by})" if audit.mark else str(audit.model), 120)
+
+
+def answer(audit: Audit) -> str:
+    is_table = all(site.is_table for site in audit.sites)
+    calls = plural(audit.calls, "row" if is_table else "chat call")
+    if audit.model is None:
+        dollars = "" if audit.decidable.dollars is None else f", and {gain(audit.decidable.dollars)} of the dollars,"
+        share = gain(audit.decidable.calls)
+        return f"{share} of your {calls}{dollars} are decidable: a perfect decision model could answer them."
+    start, margin, found = "INCOMPLETE: " * bool(audit.error), f"{100 * audit.margin:g}%", audit.replaceable
+    if not audit.switched_on:
+        return (
+            f"{start}None of your {calls} can be shown to go to {model_name(audit)} with at most {margin} of answers "
+            f"changed. {gain(audit.decidable.calls)} are decidable."
+        )
+    limit = f"with at most {margin} of {'all rows mislabelled by it' if is_table else 'answers changed'}"
+    goes, whose = "can go", f"your {calls}"
+    if any(site.is_held for site in audit.sites):
+        goes, limit = "would go", f"at the settings' thresholds, with {percent(audit.changed)} of answers changed"
+        if (judged := sum(len(site.judged) for site in audit.sites)) < audit.sampled_calls:
+            whose = f"the {judged:,} that were judged among {whose}"
+    elif audit.chat_model:
+        lost = f"at most {100 * audit.margin:g} points of {printable(audit.chat_model, 80)}'s accuracy lost"
+        limit = f"with {lost}" if is_table else f"{limit}, or in a table {lost}"
+    interval = audit.replaceable_ci95
+    within = f" (95% interval {gain(interval[0])} to {gain(interval[1])})" if interval else ""
+    savings = [
+        f"saves {gain(share)} of the {what}" if share >= 0 else f"adds {math.ceil(-100 * share):,}% to the {what}"
+        for what, share in (("dollars", found.dollars), ("seconds", found.seconds))
+        if share is not None
+    ]
+    saved = f" That {' and '.join(savings)}." if savings else ""
+    return f"{start}{gain(found.calls)} of {whose}{within} {goes} to {model_name(audit)} {limit}.{saved}{_drift(audit)}"
+
+
+def _drift(audit: Audit) -> str:
+    margin = f"the margin of {100 * audit.margin:g}%"
+    over = [site for site in audit.sites if site.is_held and (site.changed or 0.0) > site.margin]
+    if failed := [site for site in over if (site.changed_ci95 or (0.0, 1.0))[0] > site.margin]:
+        advice = "Audit this log without --model to find a new one."
+        return printable(f" The threshold no longer holds {margin} at {_names(failed)}. {advice}")
+    return printable(f" {_names(over)}: over {margin}, which may be chance. Check more calls.") if over else ""
+
+
+def reason(site: SiteAudit, audit: Audit) -> str | None:
+    """Why the site stays with the chat model."""
+    if site.obstacle or audit.model is None or site.escalate_below is not None:
+        return site.obstacle
+    if not site.asked:
+        return "the router asks about none of its calls" if site.judged else "none of its calls is in the sample"
+    if site.failures == len(site.asked):
+        return "every request failed"
+    few = plural(site.conversations, "conversation")
+    if not site.search.threshold and not site.search.needed:
+        if site.conversations * site.margin < 1:  # one changed answer would be over the margin
+            return f"{few} can't show the margin"
+        return "even its surest answers differ too often"
+    most = max((point.replaced for point in site.curve() if point.loss <= site.margin), default=0.0)
+    if site.search.threshold or not most:
+        return "the decisions that stay within the margin save no chat call"
+    return f"{few} can't show the margin; about {site.search.needed:,} might, for at most {gain(most)} of its calls"
+
+
+def caveats(audit: Audit) -> list[str]:
+    """What a reader must know beside the figures, the gravest first."""
+    failed = f"{plural(audit.failures, 'call')} failed, and count as not replaced" if audit.failures else "It stopped"
+    errors = [f"{failed}: {audit.error.rstrip('.')}."] if audit.error else []
+    warnings = [text for site in audit.switched_on for text in _warnings(site)]
+    if matched := [one for one in audit.sites if one.asked and (one.constant_agreement or 0) >= (one.agreement or 0)]:
+        warnings.append(f"{_names(matched)}: always giving the commonest answer would agree as often, or more.")
+    return [printable(text) for text in (*errors, *warnings, *audit.notes, *_method(audit))]
+
+
+def _warnings(site: SiteAudit) -> Iterator[str]:
+    much = _TIMES_THE_MARGIN * site.margin
+    if site.kind == "labels" and not site.prompt:
+        yield f"{site.name} has no prompt, so its settings take any plain request without one. Send them no others."
+    if site.chat_accuracy is not None:
+        yield f"{site.name}: the chat model alone has {percent(site.chat_accuracy)} of the labels right."
+    if (share := site.changed_among_rarer or 0.0) > much:
+        commonest = printable(site.commonest or "", 40)
+        yield f'{site.name}: {share:.0%} of the answers other than "{commonest}" would change.'
+    elif (share := site.changed_among_replaced or 0.0) > much:
+        yield f"{site.name}: {share:.0%} of the calls that it takes would get another answer."
+
+
+def _method(audit: Audit) -> Iterator[str]:
+    if audit.model is None:
+        advice = " Leave out --dry-run to see how many a real one can take." if audit.decidable.calls else ""
+        yield f"No model was asked.{advice}"
+        return
+    if learned := [site for site in audit.sites if site.is_learned]:
+        where = "" if len(learned) == sum(bool(site.asked) for site in audit.sites) else f" for {_names(learned)}"
+        yield f"The model learnt from your data{where}. Each call was judged without learning from its conversation."
+    if (count := len(audit.switched_on)) > 1 and not audit.sites[0].is_held:
+        yield f"Each of the {count} thresholds holds with 95% confidence on its own, not all of them at once."
+    if audit.replaceable.dollars is not None and any(site.kind == "tools" for site in audit.switched_on):
+        yield "With prompt caching the saving is smaller: the next chat call pays for what a replaced one had cached."
+    if any(site.asked and not site.is_table for site in audit.sites):
+        yield "Agreement with a log isn't accuracy. To measure whole tasks, benchmark your agent with run_app."
+
+
+def _names(sites: list[SiteAudit]) -> str:
+    more = f" and {len(sites) - _NAMES_SHOWN} more" if sites[_NAMES_SHOWN:] else ""
+    return ", ".join(site.name for site in sites[:_NAMES_SHOWN]) + more
+
+
+def site_table(audit: Audit, sites: list[SiteAudit]) -> list[list[str]]:
+    """The head, and a line for each site. Columns that no site has a figure for are left out."""
+    lines = [
+        {
+            "site": printable(site.name, 32),
+            "kind": site.kind,
+            "calls": f"{site.calls:,}",
+            "dollars": layout.ABSENT if site.dollars is None else layout.dollars(site.dollars),
+            "decidable": gain(site.decidable.calls),
+            "agreement": percent(site.agreement),
+            "constant": percent(site.constant_agreement),
+            "threshold": layout.ABSENT if site.escalate_below is None else f"{site.escalate_below:g}",
+            "replaced": layout.ABSENT if site.escalate_below is None else gain(site.replaceable.calls),
+            "changed": layout.ABSENT if site.escalate_below is None else percent(site.changed),
+        }
+        for site in sites
+    ]
+    names = [name for name in lines[0] if any(line[name] != layout.ABSENT for line in lines)]
+    return [names, *([line[name] for name in names] for line in lines)]
+
+
+def as_text(audit: Audit, width: int) -> list[str]:
+    shown, rest = list(audit.sites[:_SITES_SHOWN]), audit.sites[_SITES_SHOWN:]
+    lines = [*layout.wrap(answer(audit), width), "", *layout.columns(site_table(audit, shown), (0, 1))]
+    if rest:
+        calls = plural(sum(site.calls for site in rest), "call")
+        lines.append(f"and {plural(len(rest), 'more site')} with {calls}, which --html and --format json list")
+    by_reason: dict[str, list[SiteAudit]] = {}
+    for site in shown:
+        if why := reason(site, audit):
+            by_reason.setdefault(why, []).append(site)
+    remarks = [*(printable(f"{_names(sites)}: {why}.") for why, sites in by_reason.items()), *caveats(audit)]
+    return [*lines, "", *(line for remark in remarks for line in layout.wrap(remark, width))]
+
+
+def as_json(audit: Audit) -> dict[str, Any]:
+    replaceable = {**audit.replaceable._asdict(), "calls_ci95": audit.replaceable_ci95}
+    return {
+        "format": FORMAT,
+        "ok": audit.error is None,
+        "answer": answer(audit),
+        "model": audit.model,
+        "answered_by": audit.answered_by,
+        "custom_endpoint": audit.mark == "custom endpoint",
+        "chat_model": audit.chat_model,
+        "margin": audit.margin,
+        "calls": audit.calls,
+        "sampled_calls": audit.sampled_calls,
+        "left_out": dict(audit.left_out),
+        "failures": audit.failures,
+        "cost_usd": audit.cost_usd,
+        "decidable": {"calls": audit.decidable.calls, "dollars": audit.decidable.dollars},
+        "replaceable": replaceable if audit.model else None,
+        "changed": audit.changed,
+        "sites": [_site_json(site, audit) for site in audit.sites],
+        "notes": caveats(audit),
+    }
+
+
+def _site_json(site: SiteAudit, audit: Audit) -> dict[str, Any]:
+    return {
+        **{name: getattr(site, name) for name in ("name", "key", "kind", "calls", "dollars", "tokens")},
+        "labels": list(site.labels),
+        "decidable": {"calls": site.decidable.calls, "dollars": site.decidable.dollars},
+        "conversations": site.conversations if audit.model else None,
+        "asked": len(site.asked),
+        "learned": site.is_learned,
+        **{name: getattr(site, name) for name in ("failures", "agreement", "agreement_ci95", "constant_agreement")},
+        **{name: getattr(site, name) for name in ("chat_accuracy", "escalate_below", "changed")},
+        "replaceable": site.replaceable._asdict() if site.judged else None,
+        "reason": reason(site, audit),
+    }

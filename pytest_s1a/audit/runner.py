@@ -1,0 +1,264 @@
+"""The runner behind `audit`: logged calls through the router, with the logged answers as the reference."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, replace
+
+from pytest_s1a.audit import learning
+from pytest_s1a.audit.episode import fill_episode
+from pytest_s1a.audit.figures import Audit, JudgedCall
+from pytest_s1a.audit.judging import Judgement, add_chat, judge, logged_answer, unasked
+from pytest_s1a.audit.logs import prompts
+from pytest_s1a.audit.prices import LogPrices
+from pytest_s1a.audit.sample import SampledCall
+from pytest_s1a.audit.survey import Files, Survey, watched_survey
+from pytest_s1a.core.episode import Role, total
+from pytest_s1a.core.errors import ModelError, NotApplicable, SetupError
+from pytest_s1a.core.text import printable
+from pytest_s1a.decide.examples import ExampleFinder
+from pytest_s1a.decide.sites import ConfiguredSites
+from pytest_s1a.decide.turn import SiteSettings
+from pytest_s1a.models.client import ModelClient
+from pytest_s1a.models.local.embed import Embed
+from pytest_s1a.models.local.heads import Heads, SiteHeads
+from pytest_s1a.recording import runtime, skipping
+from pytest_s1a.recording.attribution import Attribution, answerers
+from pytest_s1a.report.notes import plural
+from pytest_s1a.runners.concurrency import advice_after, advice_on, in_flight, note_congestion, number_steps, run_each
+from pytest_s1a.runners.episode_builder import EpisodeBuilder
+from pytest_s1a.runners.progress import progress
+
+
+@dataclass(frozen=True)
+class Audited:
+    """`heads` have seen none of the `held_out` calls."""
+
+    audit: Audit
+    heads: Heads | None
+    held_out: Sequence[SampledCall]
+
+
+async def audit(builder: EpisodeBuilder, files: Files, *, sites_of: str | None = None, concurrency: int = 1) -> None:
+    """`sites_of` names a model whose sites, labels and thresholds stand for one that has none of its own."""
+    client, settings = builder.client, builder.settings
+    if sites_of is not None and not client.settings.sites:
+        other = client.registry.settings(sites_of)
+        if not other.sites:
+            raise SetupError(f'sites_of: "{other.name}" has no sites. Name the model that s1a audit --write made.')
+        client.settings = replace(
+            client.settings, sites=other.sites, templates=other.templates, copy_arguments=other.copy_arguments
+        )
+    if settings["limit"] < 0:
+        raise SetupError(f"{builder.scenario.name}: the setting limit is a number of conversations, or 0 for all.")
+    _check_model(client)
+    prices = LogPrices(client.registry.chat_models())
+    options = {"margin": settings["margin"], "limit": settings["limit"], "seed": builder.seed}
+    survey = await runtime.call(lambda: watched_survey(files, client.settings, prices, builder.terminal, **options))
+    await run_audit(builder, survey, with_chat=settings["chat"], concurrency=concurrency)
+
+
+async def run_audit(builder: EpisodeBuilder, survey: Survey, *, with_chat: bool, concurrency: int) -> Audited:
+    """A model whose settings have sites is held to them. For any other, the thresholds are searched."""
+    client = builder.client
+    _check_model(client)
+    if not client.settings.sites:
+        client.settings = replace(client.settings, copy_arguments=True)
+    if client.connection.traffic.holds_answers:
+        client.connection.allow_new_samples(holds_some=True)
+    if with_chat:
+        if not any(site.is_table for site in survey.audit.sites):
+            raise SetupError("A chat model is for a table's rows, and a log holds its answers already. Leave it out.")
+        client.chat_model("a table's rows")
+
+    run = _Run(builder, survey, concurrency)
+    with ExitStack() as stack:
+        if isinstance(embed := client.backend, Embed):
+            stack.enter_context(embed.remembering())
+            await (run.leave_out_seen() if client.settings.sites else run.learn(embed))
+        async with builder.playing(None):
+            await run.ask()
+            if with_chat:
+                await run.ask_chat()
+    return run.conclude()
+
+
+def _check_model(client: ModelClient) -> None:
+    if not client.decides or client.is_rule:
+        raise NotApplicable(f'An audit needs a decision model, and "{client.settings.name}" is none. Try embed.')
+
+
+class _Run:
+    """Calls go by their place in the survey."""
+
+    def __init__(self, builder: EpisodeBuilder, survey: Survey, concurrency: int) -> None:
+        self._concurrency = concurrency
+        self._builder, self._client, self._survey = builder, builder.client, survey
+        self._calls = dict(enumerate(survey.calls))
+        self._folds = learning.folds_of(survey.calls)
+        self._configured = ConfiguredSites(self._client)
+        self._heads: dict[str, list[SiteHeads]] = {}
+        self._encoder_seconds: dict[int, float] = {}
+        self._judgements: dict[int, Judgement] = {}
+        self._notes: list[str] = []
+        self._finder = ExampleFinder(copy_arguments=self._client.settings.copy_arguments)
+        open_sites = {site.key for site in survey.audit.sites if site.obstacle is None}
+        self._to_ask = {at: call for at, call in self._calls.items() if call.site in open_sites and call.is_whole}
+
+    def _progress(self, title: str, steps: int) -> AbstractContextManager[Callable[[], None]]:
+        return progress(self._builder.terminal, title, steps)
+
+    async def learn(self, embed: Embed) -> None:
+        by_site: dict[str, dict[int, SampledCall]] = defaultdict(dict)
+        for at, call in self._to_ask.items():
+            by_site[call.site][at] = call
+        for key, calls in by_site.items():
+            if len({call.conversation for call in calls.values()}) >= learning.MIN_CONVERSATIONS:
+                await self._learn_site(embed, key, calls)
+
+    async def _learn_site(self, embed: Embed, key: str, calls: Mapping[int, SampledCall]) -> None:
+        site, read = self._survey.sites[key], {}
+        template = prompts.template_for(prompts.prompt_of(next(iter(calls.values())).request), self._survey.templates)
+        template = template if template and template.startswith("system: ") and prompts.TEXT in template else None
+        with self._progress(f"reading {site.name}", len(calls)) as advance:
+            for at, call in calls.items():
+                state, examples = await self._finder.find(call.request, logged_answer(call, site), list(site.labels))
+                if state is not None:
+                    state = SiteHeads({}, template).state_of(state)
+                    read[at] = learning.read(embed, state, examples, self._folds[call.conversation])
+                advance()
+                await asyncio.sleep(0)  # for Ctrl-C
+        if 0 < (texts := len({one.wording for one in read.values()})) < learning.MIN_WORDINGS:
+            self._notes.append(
+                f"{printable(site.name, 80)}: apart from numbers, dates and ids, it has {plural(texts, 'text')}, "
+                "too few to learn from some and be judged on others. The option nearest to the text was taken."
+            )
+            return
+        with self._progress(f"encoding {site.name}", len({one.tokens for one in read.values()})) as advance:
+            encoded = await runtime.call(learning.encode, embed, list(read.values()), advance)
+        self._encoder_seconds |= {at: one.seconds for at, one in zip(read, encoded, strict=True)}
+        if any(call.answers for call in encoded):
+            with self._progress(f"learning {site.name}", learning.FOLDS) as advance:
+                self._heads[key] = await runtime.call(learning.fit_folds, encoded, template, advance)
+
+    async def leave_out_seen(self) -> None:
+        by_site = self._client.heads.by_site if self._client.heads else {}
+        seen = {key: set(heads.seen) for key, heads in by_site.items()}
+        for at, call in list(self._to_ask.items()):
+            if call.site in seen:
+                state, _ = await self._finder.find(
+                    call.request, call.message, list(self._survey.sites[call.site].labels)
+                )
+                if state is not None and learning.wording_of(by_site[call.site].state_of(state)) in seen[call.site]:
+                    del self._calls[at], self._to_ask[at]
+        if left_out := len(self._survey.calls) - len(self._calls):
+            self._notes.append(f"{left_out:,} calls aren't judged, since the heads were fitted on their text.")
+
+    def _settings(self, call: SampledCall) -> SiteSettings:
+        heads = self._heads[call.site][self._folds[call.conversation]] if call.site in self._heads else None
+        return self._configured.by_key(call.site) or SiteSettings(
+            0.0, list(self._survey.sites[call.site].labels), heads
+        )
+
+    async def ask(self) -> None:
+        async def ask_one(at: int) -> Judgement:
+            call = self._calls[at]
+            return await judge(self._client, call, self._survey.sites[call.site], self._settings(call))
+
+        await self._each("decision", list(self._to_ask), ask_one)
+        await skipping.sleep(sum(map(self._saved_seconds, self._judgements)))
+
+    async def ask_chat(self) -> None:
+        async def ask_one(at: int) -> Judgement:
+            call = self._calls[at]
+            return await add_chat(self._client, call, self._survey.sites[call.site], self._judgements[at])
+
+        rows = [at for at, one in self._judgements.items() if self._calls[at].is_label and not one.error]
+        await self._each("chat", sorted(rows), ask_one)
+
+    async def _each(self, role: Role, places: Sequence[int], ask: Callable[[int], Awaitable[Judgement]]) -> None:
+        client, wanted = self._client, self._concurrency
+        name = (client.chat_settings if role == "chat" else client.settings).name
+        with progress(
+            self._builder.terminal, f"asking {name}", len(places), advice_on(client, wanted, role)
+        ) as advance:
+
+            async def work(at: int) -> None:
+                self._judgements[at] = judgement = await ask(at)
+                if judgement.error:
+                    self._builder.fail(ModelError(f"{printable(self._calls[at].place, 120)}: {judgement.error}"))
+                advance()
+
+            await run_each(client, places, work, in_flight(client, wanted, role))
+        self._note(advice_after(client, wanted, role))
+
+    def _note(self, remarks: Sequence[str]) -> None:
+        for remark in remarks:
+            self._notes += [] if (note := f"{remark[0].upper()}{remark[1:]}.") in self._notes else [note]
+
+    def conclude(self) -> Audited:
+        builder, client, survey = self._builder, self._client, self._survey
+        self._note(note_congestion(builder))
+        judged = {at: self._judged(at, call) for at, call in self._calls.items()}
+        if builder.queued:  # no saving of time can be claimed
+            judged = {at: replace(call, chat_seconds=None) for at, call in judged.items()}
+        by_site = defaultdict(list)
+        for at, call in self._calls.items():
+            by_site[call.site].append(judged[at])
+        learned = self._heads.keys() | (client.heads.by_site.keys() if client.heads else set())
+        who = Attribution(client)
+        result = replace(
+            survey.audit,
+            sites=[replace(one, judged=by_site[one.key], is_learned=one.key in learned) for one in survey.audit.sites],
+            model=client.settings.name,
+            answered_by=who.answered_by,
+            mark="stand-in" if who.source == "stand-in" else "custom endpoint" if who.custom_endpoint else "",
+            chat_model=answerers(client.log.calls, "chat") or None,
+            cost_usd=total(call.cost_usd for call in client.log.calls if call.source != "local"),
+            error=builder.error and client.connection.mask(builder.error),
+        )
+        result = replace(result, notes=[*survey.audit.notes, *self._notes, *self._learning_notes(result)])
+        asked = [at for at, call in judged.items() if call.handling != "unasked"]
+        self._correct_ledger(asked)
+        fill_episode(builder, result, [(self._calls[at], judged[at]) for at in asked])
+        saved = {key: folds[learning.GATE_FOLD] for key, folds in self._heads.items()}
+        held_out = [call for call in self._calls.values() if self._folds[call.conversation] == learning.GATE_FOLD]
+        return Audited(result, Heads(client.backend.identity, saved) if saved else None, held_out)
+
+    def _judged(self, at: int, call: SampledCall) -> JudgedCall:
+        if (judgement := self._judgements.get(at)) is None:  # an error in the harness has ended the run
+            return replace(unasked(call).call, handling="failed" if at in self._to_ask else "unasked")
+        return replace(judgement.call, seconds=judgement.call.seconds + self._saved_seconds(at))
+
+    def _saved_seconds(self, at: int) -> float:
+        """A vector that was remembered from learning takes production its time on every request."""
+        return sum(entry.source == "local" for entry in self._judgements[at].ledger) * self._encoder_seconds.get(
+            at, 0.0
+        )
+
+    def _correct_ledger(self, asked: Sequence[int]) -> None:
+        log = self._client.log
+        number_steps(log, [self._judgements[at].ledger if at in self._judgements else () for at in asked])
+        calls = list(log.calls)
+        log.calls.clear()
+        for call in calls:
+            more = self._encoder_seconds.get(asked[call.step], 0.0) if asked and call.source == "local" else 0.0
+            log.add(replace(call, seconds=call.seconds + more, waited=call.waited + more))
+
+    def _learning_notes(self, result: Audit) -> list[str]:
+        if not isinstance(self._client.backend, Embed):
+            return []
+        few = [
+            s.name
+            for s in result.sites
+            if s.asked and not s.is_learned and s.conversations < learning.MIN_CONVERSATIONS
+        ]
+        if not few:
+            return []
+        return [
+            f"Too few examples to learn from (under {learning.MIN_CONVERSATIONS} conversations), so the option nearest "
+            f"to the text was taken: {printable(', '.join(few), 160)}."
+        ]

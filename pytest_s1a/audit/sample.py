@@ -1,0 +1,75 @@
+"""The calls that an audit asks about: whole conversations, drawn with a seed, in bounded memory."""
+
+from __future__ import annotations
+
+import heapq
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pytest_s1a.audit.logs.call import LoggedCall
+from pytest_s1a.core.text import digest
+from pytest_s1a.data.decoding import place
+
+# A threshold gains little beyond some thousands of samples, and a cassette holds every request in memory.
+MAX_CALLS = 20_000
+MAX_BYTES = 100 * 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class SampledCall:
+    """The request and the answer are kept as JSON, which takes a fifth of the memory."""
+
+    site: str
+    conversation: str  # a digest, since an id may name a person
+    request_json: bytes
+    message_json: bytes
+    place: str
+    dollars: float | None
+    seconds: float | None
+    is_whole: bool  # the log has all of the request
+    is_label: bool
+
+    @property
+    def request(self) -> dict[str, Any]:
+        return msgspec.json.decode(self.request_json, type=dict)
+
+    @property
+    def message(self) -> dict[str, Any]:
+        return msgspec.json.decode(self.message_json, type=dict)
+
+    @property
+    def size(self) -> int:
+        return len(self.request_json) + len(self.message_json)
+
+
+class Sample:
+    """The conversations with the lowest digests that fit the limits, in whatever order their calls come."""
+
+    def __init__(self, limit: int | None, seed: int) -> None:
+        self._limit, self._seed = limit or MAX_CALLS, seed
+        self._by_rank: dict[int, list[SampledCall]] = {}
+        self._highest: list[int] = []
+        self._below, self._calls, self._bytes = 2**64, 0, 0
+        self.is_capped = False  # by our limits, and not the user's
+
+    def add(self, call: LoggedCall, site: str, dollars: float | None) -> None:
+        rank = int(digest(f"{self._seed} {call.conversation}")[:16], 16)
+        if rank >= self._below:
+            return
+        if rank not in self._by_rank:
+            heapq.heappush(self._highest, -rank)
+        texts = msgspec.json.encode(call.request), msgspec.json.encode(call.message)
+        name, where = digest(call.conversation)[:16], place(Path(call.path.name), call.line)
+        kept = SampledCall(site, name, *texts, where, dollars, call.seconds, not call.lost, call.is_label)
+        self._by_rank.setdefault(rank, []).append(kept)
+        self._calls, self._bytes = self._calls + 1, self._bytes + kept.size
+        while (is_over := self._calls > MAX_CALLS or self._bytes > MAX_BYTES) or len(self._by_rank) > self._limit:
+            self.is_capped, self._below = is_over, -heapq.heappop(self._highest)
+            dropped = self._by_rank.pop(self._below)
+            self._calls, self._bytes = self._calls - len(dropped), self._bytes - sum(one.size for one in dropped)
+
+    def calls(self) -> list[SampledCall]:
+        return [call for conversation in self._by_rank.values() for call in conversation]

@@ -1,0 +1,97 @@
+"""What one turn came to: who answered and why, how sure, how long and how dear. It holds no text of a conversation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import msgspec
+
+from pytest_s1a.core.episode import Call, count, total
+from pytest_s1a.core.fallbacks import FALLBACK, Cause, cause_of, error_class
+from pytest_s1a.decide.turn import Move, Plan
+
+Answerer = Literal["decision", "chat", "both"]
+Reason = Literal["decided", "completed", "escalated", "fallback", "breaker_open", "not_decidable", "shadow", "resent"]
+
+RESENT = "resent"  # the chat model failed to complete a choice, and then got the request as it came
+
+
+@dataclass(frozen=True, slots=True)
+class ModelUse:
+    """One model's part in a turn, over all of its tries. None stands for unknown."""
+
+    model: str  # its name in the settings
+    answered_by: str | None  # as its reply has it
+    seconds: float
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    error: str | None = None  # of the last try: an HTTP status, an exception's name or a cause
+
+    @classmethod
+    def of(cls, model: str, calls: Sequence[Call]) -> ModelUse | None:
+        if not calls:
+            return None
+        last = calls[-1]
+        return cls(
+            model,
+            last.answered_by,
+            math.fsum(call.seconds for call in calls),
+            count([call.input_tokens for call in calls]),
+            count([call.output_tokens for call in calls]),
+            total(call.cost_usd for call in calls),
+            last.error and (error_class(last.error) or cause_of(last)),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class TurnRecord:
+    answered_by: Answerer  # "both": the decision model chose, and the chat model wrote what was left
+    reason: Reason
+    cause: Cause | None  # of a fallback
+    probability: float | None  # the lowest that the decision rests on
+    seconds: float
+    cost_usd: float | None
+    decision: ModelUse | None
+    chat: ModelUse | None
+    error: str | None = None  # its class, if the turn failed; `answered_by` is then who was to answer
+    shadow: bool = False  # the decision model was asked beside the turn, and nobody got its answer
+    discarded: ModelUse | None = None  # the chat call before a request was sent again; it is in the time and the cost
+
+    @classmethod
+    def of(
+        cls, plan: Plan, decider: str, chat: ModelUse | None = None, discarded: ModelUse | None = None
+    ) -> TurnRecord:
+        decision = ModelUse.of(decider, plan.calls)
+        return cls(
+            *_who_and_why(plan),
+            None if isinstance(plan, Move) else plan.cause,
+            plan.certainty,
+            plan.seconds + sum(use.seconds for use in (discarded, chat) if use),
+            total(use.cost_usd for use in (decision, discarded, chat) if use),
+            decision,
+            chat,
+            chat.error if chat else None,
+            discarded=discarded,
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        plain: dict[str, Any] = msgspec.to_builtins(self)
+        return plain
+
+
+def _who_and_why(plan: Plan) -> tuple[Answerer, Reason]:
+    if isinstance(plan, Move):
+        return "decision", "decided"
+    if plan.purpose == FALLBACK:
+        return "chat", "breaker_open" if plan.cause == "breaker_open" else "fallback"
+    if plan.is_narrowed:
+        return "both", "completed"
+    if plan.purpose == RESENT:
+        return "chat", "resent"
+    if plan.purpose == "shadow":
+        return "chat", "shadow"
+    return "chat", "escalated" if plan.purpose == "escalation" else "not_decidable"

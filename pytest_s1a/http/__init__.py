@@ -1,0 +1,1 @@
+"""One way to call a provider: addresses and keys, retries, the ledger and prices."""

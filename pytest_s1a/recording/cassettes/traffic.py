@@ -1,0 +1,249 @@
+"""One episode's traffic: replayed from a cassette, or recorded into one."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from pytest_s1a.core.episode import Role
+from pytest_s1a.core.errors import CassetteError
+from pytest_s1a.core.text import digest
+from pytest_s1a.http.post import CANCELLED, Response
+from pytest_s1a.recording.cassettes import diff
+from pytest_s1a.recording.cassettes.cassette import (
+    Cassette,
+    Interaction,
+    RecordedModel,
+    dump_response,
+    parse_interaction,
+)
+from pytest_s1a.recording.cassettes.store import CassetteStore
+
+_DIGEST_LENGTH = 16
+
+
+@dataclass(frozen=True)
+class CassetteFile:
+    """A cassette's place, and how requests are matched there."""
+
+    store: CassetteStore
+    name: str
+    normalize: Callable[[str], str]
+
+    @property
+    def journal(self) -> str:
+        return f"{self.name}.journal"
+
+    def remove_calls(self, calls: Sequence[Interaction]) -> None:
+        cassette, gone = Cassette.parse(self.store.read(self.name) or b""), Counter(map(_line_of, calls))
+        kept = []
+        for call in reversed(cassette.interactions):  # of several that are alike, a replay uses the first ones
+            gone[_line_of(call)] -= 1
+            if gone[_line_of(call)] < 0:
+                kept.append(call)
+        self.store.write(self.name, replace(cassette, interactions=kept[::-1]).dump())
+
+
+@dataclass
+class Exchange:
+    """One request on its way. Without a `recorded` response it is to go out."""
+
+    recorded: Response | None = None
+    keep: Callable[..., None] = lambda response, *, answered: None
+    answered: bool = False  # known of a replayed one
+    may_end: Callable[[], bool] = lambda: True  # not before the calls that overlapped it have begun
+    check_times_out: Callable[[float], None] = lambda limit: None  # raises unless the recording ran out of that time
+
+
+class Passthrough:
+    """Calls go out, and nothing is kept."""
+
+    stand_in: str | None = None
+    file: CassetteFile | None = None
+    holds_answers = False
+    is_partial = False  # the episode gave up before its last sample, which interrupts a recording
+
+    def __init__(self, models: Mapping[Role, RecordedModel]) -> None:
+        self.models = models
+
+    def has(self, role: Role, request: str) -> bool:
+        return False
+
+    def begin(self, role: Role, request: str, responses: bool) -> Exchange:
+        return Exchange()
+
+    def seal(self, status: str, timeout: float | None, answered_by: Mapping[Role, str]) -> str | None:
+        """The episode is over. Returns the digest of its cassette, if it has one."""
+        return None
+
+    def unused_calls(self) -> list[Interaction]:
+        """Of a cassette of many samples, after the episode."""
+        return []
+
+
+class Recorder(Passthrough):
+    """Answers are journalled as they come. Neither those in the journal nor the `earlier` ones are asked for again.
+
+    With `keeps_journal`, the journal stays until the run has ended, so that an interrupted one can take it up.
+    """
+
+    file: CassetteFile
+
+    def __init__(
+        self,
+        models: Mapping[Role, RecordedModel],
+        file: CassetteFile,
+        earlier: Sequence[Interaction] = (),
+        *,
+        keeps_journal: bool = False,
+    ) -> None:
+        super().__init__(models)
+        self.file, self.earlier, self._keeps_journal = file, earlier, keeps_journal
+        self.grows: Replayer | None = None  # the cassette that only gains calls, and loses none
+        self._calls: list[Interaction | None] = []  # in the order in which they began
+        self._known: dict[str, deque[Response]] = defaultdict(deque)
+        # An answer may be in both, and then counts once. Two in the journal were both paid for, however alike.
+        unmatched: Counter[tuple[str, float, str]] = Counter()
+        for call in earlier:
+            self._known[key := self._key(call.role, call.request)].append(call.response)
+            unmatched[key, call.response.seconds, call.response.body] += 1
+        self._old = {id(call.response) for call in earlier}
+        for line in (file.store.read(file.journal) or b"").splitlines():
+            try:
+                entry = json.loads(line)
+                known, response = self._known[entry["request"]], parse_interaction("", entry["response"]).response
+            except (ValueError, KeyError, TypeError, RecursionError):
+                continue  # a line cut short by a crash is asked for again
+            if unmatched[answer := (entry["request"], response.seconds, response.body)]:
+                unmatched[answer] -= 1
+            else:
+                known.append(response)
+        self.holds_answers = bool(self._known)
+
+    def has(self, role: Role, request: str) -> bool:
+        return bool(self._known.get(self._key(role, request)))
+
+    def begin(self, role: Role, request: str, responses: bool) -> Exchange:
+        key, place = self._key(role, request), len(self._calls)
+        recorded = self._known[key].popleft() if self._known.get(key) else None
+        self._calls.append(None)
+
+        def keep(response: Response, *, answered: bool) -> None:
+            self._calls[place] = Interaction(role, request, response, answered, len(self._calls) - place - 1, responses)
+            if answered and recorded is None:
+                # The failed tries before it aren't journalled, so neither is the pause that they caused.
+                stored = dump_response(Interaction(role, request, replace(response, pause=0.0), answered))
+                self.file.store.append(self.file.journal, json.dumps({"request": key, "response": stored}))
+
+        return Exchange(recorded, keep)
+
+    def seal(self, status: str, timeout: float | None, answered_by: Mapping[Role, str]) -> str | None:
+        calls = [call for call in self._calls if call is not None]
+        if self.grows is not None:
+            calls = [
+                *self.earlier,
+                *(replace(call, overlaps=0) for call in calls if id(call.response) not in self._old),
+            ]
+            if calls == self.grows.cassette.interactions and status == self.grows.cassette.status:
+                return self.grows.digest
+        if not calls:
+            return None
+        models = {role: replace(who, answered=answered_by.get(role)) for role, who in self.models.items()}
+        text = Cassette(models, calls, status, timeout, datetime.now(UTC).date().isoformat()).dump()
+        self.file.store.write(self.file.name, text)
+        if not self._keeps_journal:
+            self.file.store.remove(self.file.journal)
+        elif not self.is_partial:
+            self.file.store.remove_after_run(self.file.journal)
+        return _fingerprint(text.encode())
+
+    def unused_calls(self) -> list[Interaction]:
+        left = {id(response) for responses in self._known.values() for response in responses}
+        return [call for call in self.earlier if id(call.response) in left] if self.grows else []
+
+    def _key(self, role: Role, request: str) -> str:
+        return digest(f"{self.models[role].origin} {self.file.normalize(request)}")
+
+
+class Replayer(Passthrough):
+    """A request matches on its exact text and its occurrence."""
+
+    file: CassetteFile
+    holds_answers = True
+
+    def __init__(self, file: CassetteFile, content: bytes, command: str, stand_in: str | None = None) -> None:
+        self.file, self._command, self.stand_in = file, command, stand_in
+        try:
+            self.cassette = Cassette.parse(content)
+        except ValueError as problem:
+            raise self.error(f"is damaged: {problem}. Restore it from version control, or record it again") from None
+        super().__init__(self.cassette.models)
+        self.digest = _fingerprint(content)
+        self.lacks_only_new_samples = False
+        self._unplayed: dict[tuple[Role, str], deque[int]] = defaultdict(deque)
+        for position, call in enumerate(self.cassette.interactions):
+            self._unplayed[call.role, file.normalize(call.request)].append(position)
+        self._begun: set[int] = set()
+
+    def has(self, role: Role, request: str) -> bool:
+        return bool(self._unplayed.get((role, self.file.normalize(request))))
+
+    def begin(self, role: Role, request: str, responses: bool) -> Exchange:
+        if not (positions := self._unplayed.get((role, self.file.normalize(request)))):
+            return self._missing(role, request)
+        call = self.cassette.interactions[position := positions.popleft()]
+        self._begun.add(position)
+        # Independent samples may be left out or come in any order.
+        overlapped = range(position, position + (0 if self.lacks_only_new_samples else call.overlaps) + 1)
+        return Exchange(
+            call.response,
+            answered=call.answered,
+            may_end=lambda: self._begun.issuperset(overlapped),
+            check_times_out=self._check_times_out,
+        )
+
+    def _check_times_out(self, limit: float) -> None:
+        # With more time than the recording had, nobody knows how the episode would have gone on.
+        if self.cassette.status != "timeout" or limit > (self.cassette.timeout or 0.0):
+            raise self.error("ends where its episode ran out of time. Record it again with this timeout")
+
+    def _missing(self, role: Role, request: str) -> Exchange:
+        left = [positions[0] for (other, _), positions in self._unplayed.items() if positions and other == role]
+        if not left and self.cassette.status == "timeout":
+            return Exchange(Response(0.0, failure=CANCELLED), check_times_out=self._check_times_out)
+        if self.lacks_only_new_samples:
+            self._command = self._command.replace("--s1a-http=record", "--s1a-http=auto")
+            raise self.error("lacks the cases that are new or changed. With the model's key, record only those")
+        if not left:
+            raise self.error(f"holds no further call to the {role} model: the episode has changed. Record it again")
+        # As they were matched: a difference that is masked would hide the one that isn't.
+        recorded, request = map(self.file.normalize, (self.cassette.interactions[min(left)].request, request))
+        advice = "If the change is meant, record it again"
+        if diff.is_volatile(recorded, request):
+            advice = (
+                "The request changes from run to run (a time, an id or a port), so recording again won't help. Keep "
+                "that out of the request, or mask it in the hook pytest_s1a_normalize_request. To record again anyway"
+            )
+        raise self.error(f"has no such request (- recorded, + now):\n{diff.describe(recorded, request)}\n{advice}")
+
+    def seal(self, status: str, timeout: float | None, answered_by: Mapping[Role, str]) -> str:
+        return self.digest
+
+    def unused_calls(self) -> list[Interaction]:
+        left = (position for positions in self._unplayed.values() for position in positions)
+        return [self.cassette.interactions[position] for position in left] if self.lacks_only_new_samples else []
+
+    def error(self, problem: str) -> CassetteError:
+        return CassetteError(f"{self.file.store.show(self.file.name)} {problem}:\n  {self._command}")
+
+
+def _line_of(call: Interaction) -> tuple[str, float]:
+    return call.request, call.response.seconds
+
+
+def _fingerprint(content: bytes) -> str:
+    """The same for a checkout with CRLF line ends."""
+    return digest(content.replace(b"\r\n", b"\n"))[:_DIGEST_LENGTH]

@@ -1,1 +1,0 @@
-"""The audit: `survey` reads the logs, `learning` fits heads, `judging` asks the router, and `runner` joins them."""

@@ -1,1 +1,0 @@
-"""HTTP to models: retries, prices, the cost limit and cassettes."""

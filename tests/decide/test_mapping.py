@@ -1,0 +1,167 @@
+"""From tools to questions, through SlotModel as production uses it."""
+
+import asyncio
+import enum
+import json
+from typing import Literal
+
+import pydantic
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pytest_s1a
+from pytest_s1a.decide.arguments import LEFT_OUT, arguments_of, takes_any_argument, with_fixed
+from pytest_s1a.decide.turn import Tool
+from tests.runners.own_agents import writing
+from tests.servers import chat_reply, picking
+
+
+def tool(schema, *, required=True):
+    return Tool("t", "", {"type": "object", "properties": {"x": schema}, "required": ["x"] * required})
+
+
+@pytest.mark.parametrize(
+    ("schema", "values"),
+    [
+        ({"type": "boolean"}, {"true": True, "false": False}),
+        ({"type": ["boolean", "null"]}, {"true": True, "false": False, "null": None}),
+        ({"enum": [1, 2.5, ""]}, {"1": 1, "2.5": 2.5, '""': ""}),
+        ({"oneOf": [{"const": "a"}, {"const": "b"}]}, {"a": "a", "b": "b"}),
+        ({"anyOf": [{"enum": ["a"]}, {"type": "string"}]}, None),
+        ({"type": "array", "items": {"enum": ["a"]}}, None),
+        ({"type": "integer"}, None),
+        ({"enum": [1, "1"]}, None),
+        ({"enum": list(range(256))}, None),
+        ({"enum": []}, None),
+        ({"$ref": "#/properties/x"}, None),
+        ({"$ref": "#/nowhere"}, None),
+        (True, None),
+    ],
+)
+def test_which_arguments_are_choices(schema, values):
+    assert arguments_of(tool(schema))[0].values == values
+
+
+def test_a_schema_from_pydantic():
+    class Arguments(pydantic.BaseModel):
+        size: enum.Enum("Size", {"S": "small", "L": "large"})
+        mood: Literal["glad", "sad"] | None = None
+        note: str = ""
+
+    made = Tool("t", "", Arguments.model_json_schema())
+    assert [argument.values for argument in arguments_of(made)] == [
+        {"small": "small", "large": "large"},
+        {"glad": "glad", "sad": "sad", "(not given)": LEFT_OUT},
+        None,
+    ]
+    shown = with_fixed(made, {"size": "small", "mood": LEFT_OUT}).parameters["properties"]
+    assert (list(shown), shown["size"]["enum"]) == (["size", "note"], ["small"])
+
+
+def test_arguments_without_names_are_free_text():
+    assert takes_any_argument(Tool("t", "", {"type": "object", "additionalProperties": True}))
+    assert not takes_any_argument(Tool("t", "", {"type": "object", "additionalProperties": False}))
+
+
+@given(st.lists(st.none() | st.booleans() | st.integers(0, 2) | st.sampled_from(["", "1", "true", "a"]), min_size=1))
+def test_an_enum_is_offered_whole_unless_two_values_read_alike(values):
+    offered = arguments_of(tool({"enum": values}))[0].values
+    distinct = set(map(repr, values))
+    ambiguous = {"1", "'1'"} <= distinct or {"True", "'true'"} <= distinct
+    assert (offered and set(map(repr, offered.values()))) == (None if ambiguous else distinct)
+
+
+TOOLS = [
+    {"name": "look", "description": "Look.", "parameters": {}},
+    {"name": "write", "description": "Write.", "parameters": tool({"type": "string"}).parameters},
+    {"name": "flag", "description": "Flag.", "parameters": tool({"type": "boolean"}, required=False).parameters},
+]
+TOOLS = [{"type": "function", "function": function} for function in TOOLS]
+
+
+@pytest.fixture
+def ask(project, jev_server, chat_server):
+    project.use_jev(jev_server)
+    project.use_chat(chat_server)
+    chat_server.respond = writing
+
+    def ask(mapping=None, tools=TOOLS, **options):
+        return asyncio.run(pytest_s1a.SlotModel("jev", mapping=mapping).invoke("Go.", tools=tools, **options))
+
+    return ask
+
+
+def call_of(answer):
+    (call,) = answer.tool_calls
+    return call.name, json.loads(call.arguments)
+
+
+def test_an_optional_argument_can_be_left_out(ask, jev_server):
+    jev_server.respond = picking(lambda state, question: "flag" if "flag" in question["criteria"] else "(not given)")
+    assert call_of(ask()) == ("flag", {})
+
+
+def test_a_mapping_can_do_without_the_chat_model(ask, project, jev_server):
+    project.go_offline()
+    project.use_jev(jev_server)
+
+    async def whole_call(state, options):
+        return "short", {"greet": {"description": "Greet.", "tool": "write", "arguments": {"x": "hi"}}, **options}
+
+    assert call_of(ask(whole_call)) == ("write", {"x": "hi"})
+    (request,) = jev_server.requests
+    assert (request["state"], request["questions"]["next"]["criteria"]["greet"]) == ("short", "Greet.")
+    assert ask(lambda state, options: (state, {"bye": {"text": "Bye."}})).content == "Bye."
+
+    for mapping in (None, lambda state, options: (state, {"write": None, "answer now": None})):
+        with pytest.raises(pytest_s1a.S1AError, match="Set OPENAI_API_KEY"):
+            ask(mapping)
+    assert len(jev_server.requests) == 2
+
+
+def test_turns_that_are_no_choice_go_to_the_chat_model(ask, jev_server):
+    assert call_of(ask(lambda state, options: None)) == ("look", {})
+    assert ask(tools=None).content == ask(tool_choice="none").content == "Bye."
+    assert not jev_server.requests
+
+
+@pytest.mark.parametrize(
+    ("mapped", "message"),
+    [
+        ({"look": None}, "must return a state and a dict"),
+        (("state", {}), "at least one option"),
+        (({1, 2}, {"look": None}), "state isn't JSON"),
+        (("state", {"lok": "Look."}), 'Did you mean "look"'),
+        (("state", {"a": {"tool": "look", "text": "both"}}), "must be a description, or a dict"),
+        (("state", {"a": {"tool": "look", "args": {}}}), "must be a description, or a dict"),
+        (("state", {str(n): {"text": ""} for n in range(256)}), "256 options"),
+    ],
+)
+def test_a_bad_mapping_is_named_before_any_call(ask, jev_server, mapped, message):
+    with pytest.raises(pytest_s1a.S1AError, match=message):
+        ask(lambda state, options: mapped)
+    assert not jev_server.requests
+
+
+def test_a_model_is_given_by_its_name():
+    with pytest.raises(pytest_s1a.S1AError, match='takes a name, such as "jev", not dict'):
+        pytest_s1a.SlotModel({"kind": "jev"})
+
+
+def test_conversations_share_one_model(ask, jev_server, chat_server):
+    def pick(state, question):
+        number = int(state["conversation"][0]["text"])
+        return ["write", "flag"][number % 2] if "flag" in question["criteria"] else str(number % 4 == 1).lower()
+
+    jev_server.respond, jev_server.delay = picking(pick), 0.02
+    chat_server.respond = lambda request: chat_reply(("write", {"x": request["messages"][0]["content"]}))
+    model = pytest_s1a.SlotModel("jev")
+
+    async def together():
+        return await asyncio.gather(*(model.invoke(str(number), tools=TOOLS) for number in range(8)))
+
+    answers = asyncio.run(together())
+    wanted = [("flag", {"x": n % 4 == 1}) if n % 2 else ("write", {"x": str(n)}) for n in range(8)]
+    assert list(map(call_of, answers)) == wanted
+    assert len({answer.tool_calls[0].id for answer in answers[1::2]}) == 4
