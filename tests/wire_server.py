@@ -5,7 +5,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from pytest_s1a import wires
+from tests.wires import openai as wires
 
 
 @contextlib.contextmanager

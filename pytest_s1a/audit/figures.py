@@ -13,9 +13,8 @@ from pytest_s1a.analysis.statistics import MIN_SAMPLES, Interval, ratio
 from pytest_s1a.analysis.thresholds import Z_TWO_SIDED, Search, find_threshold, loss_curve
 from pytest_s1a.core.episode import total
 
-# answered: no chat call is left. constrained: the chat model is called, and held to what was decided.
-# escalated: it gets the request as it came, whatever the threshold.
-Handling = Literal["answered", "constrained", "escalated", "unasked", "failed"]
+# answered: decided, if the threshold lets it be. passed: the chat model's after asking, whatever the threshold.
+Handling = Literal["answered", "passed", "unasked", "failed"]
 
 _NEVER_KEPT = -1.0  # as a certainty
 _CURVE_POINTS = 100
@@ -44,7 +43,7 @@ class JudgedCall:
 
     @property
     def is_decided(self) -> bool:
-        return self.handling in ("answered", "constrained")
+        return self.handling == "answered"
 
     @property
     def loss(self) -> int:
@@ -144,17 +143,14 @@ class SiteAudit:
             return self.held_at
         if (found := self.search.threshold) is None:
             return None
-        saves = any(call.handling == "answered" and call.certainty >= found.escalate_below for call in self.judged)
+        saves = any(call.is_decided and call.certainty >= found.escalate_below for call in self.judged)
         return found.escalate_below if saves else None
 
-    def keeps(self, call: JudgedCall) -> bool:
+    def replaces(self, call: JudgedCall) -> bool:
         return call.is_decided and self.escalate_below is not None and call.certainty >= self.escalate_below
 
-    def replaces(self, call: JudgedCall) -> bool:
-        return call.handling == "answered" and self.keeps(call)
-
     def changes(self, call: JudgedCall) -> bool:
-        return not call.agrees and self.keeps(call)
+        return not call.agrees and self.replaces(call)
 
     @property
     def replaceable(self) -> Shares:
@@ -191,7 +187,7 @@ class SiteAudit:
         found = loss_curve(*self._columns)
         lows, highs = found.bounds(Z_TWO_SIDED)
         least = -1.0 if self.chat_accuracy is not None else 0.0
-        answered = np.sort([call.certainty for call in self.judged if call.handling == "answered"])
+        answered = np.sort([call.certainty for call in self.judged if call.is_decided])
         last = int((found.confidence > _NEVER_KEPT).sum()) - 1
         return [
             CurvePoint(

@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pytest_s1a.audit.figures import JudgedCall
-from pytest_s1a.audit.logs.messages import content_text
 from pytest_s1a.audit.logs.sites import Site
 from pytest_s1a.audit.sample import SampledCall
 from pytest_s1a.core.episode import Call, total
 from pytest_s1a.core.errors import ModelError, WrongAnswer
 from pytest_s1a.core.questions import Question
-from pytest_s1a.decide.agreement import same_answer
 from pytest_s1a.decide.asking import ask_chat
-from pytest_s1a.decide.mapping import Mapper, given
-from pytest_s1a.decide.messages import parse_arguments, read_message
-from pytest_s1a.decide.router import Router
-from pytest_s1a.decide.turn import ANSWER, Delegate, Move, SiteSettings
+from pytest_s1a.decide.menu import Menu, option_of
+from pytest_s1a.decide.policy import AgentPolicy
+from pytest_s1a.decide.turn import ANSWER, Move, SiteSettings, Turn
 from pytest_s1a.models.client import ModelClient
+from pytest_s1a.wires.message import read_message
 
 _SHOWN_CHARACTERS = 400
 
@@ -36,44 +33,41 @@ def unasked(call: SampledCall) -> Judgement:
     return Judgement(JudgedCall(call.conversation, "unasked", chat_dollars=call.dollars, chat_seconds=call.seconds))
 
 
-def logged_answer(call: SampledCall, site: Site) -> dict[str, Any]:
-    """With a label spelled as the router gives it."""
-    message = call.message
-    return {**message, "content": label} if (label := site.label_of(message)) else message
+def menu_of(call: SampledCall, site: Site, *, copy: bool) -> Menu:
+    return Menu(call.turn, SiteSettings(0.0, list(site.labels)), copy=copy)
 
 
-async def judge(client: ModelClient, call: SampledCall, site: Site, settings: SiteSettings) -> Judgement:
-    """No threshold applies here: every one is tried afterwards, on the plan's certainty."""
-    request, logged = call.request, logged_answer(call, site)
-    router = Router(client, Mapper(client, sites=lambda _: replace(settings, escalate_below=0.0), needs_chat=False))
-    judged = replace(unasked(call).call, logged=_decision(logged, site), place=call.place, text=_end_of(request, site))
+async def judge(client: ModelClient, call: SampledCall, site: Site, settings: SiteSettings, *, copy: bool) -> Judgement:
+    """Plan a logged call. No threshold applies here: every one is tried afterwards, on the plan's certainty.
+
+    Nor does a fallback, since an audit has to count a failure as one.
+    """
+    menu = menu_of(call, site, copy=copy)
+    logged = read_message(call.message)
+    said = menu.compared(logged)
+    is_stray = said == ANSWER and bool(site.labels)  # none of the labels, and so no constant answer either
+    judged = replace(
+        unasked(call).call, logged=None if is_stray else said, place=call.place, text=_end_of(menu.turn, site)
+    )
     try:
-        plan = await router.plan(request)
+        plan = await AgentPolicy(client, sites=lambda _: replace(settings, escalate_below=0.0), copy=copy)(menu.turn)
     except ModelError as error:
         return Judgement(_paid(replace(judged, handling="failed"), error.calls), error.calls, error)
-    if plan.certainty is None:
+    if plan.certainty is None or plan.choice is None:
         return unasked(call)
-    judged = _paid(replace(judged, certainty=plan.certainty), plan.calls)
+    judged = _paid(replace(judged, certainty=plan.certainty, handling="passed"), plan.calls)
     if isinstance(plan, Move):
-        message = (await router.answer(plan, request))["choices"][0]["message"]
-        judged = replace(
-            judged, handling="answered", given=_decision(message, site), agrees=same_answer(message, logged)
-        )
-    elif plan.tool is not None:
-        said = _call_text(plan.tool.name, given(plan.arguments), is_whole=False)
-        judged = replace(judged, handling="constrained", given=said, agrees=_allows(plan, logged))
-        if judged.agrees:  # what the chat model writes is no part of the decision, nor of a constant one
-            judged = replace(judged, logged=said)
-    elif plan.text_only:
-        judged = replace(judged, handling="constrained", given=ANSWER, agrees=not logged.get("tool_calls"))
-    else:
-        judged = replace(judged, handling="escalated")
+        given = menu.compared(plan.message)
+        judged = replace(judged, handling="answered", given=given, agrees=given == judged.logged)
+    elif plan.purpose != "escalation" and plan.choice.key == option_of(logged) and not menu.can_give(logged):
+        # It has rightly left this tool or the answer to the chat model, whose text is no part of the decision.
+        judged = replace(judged, logged=plan.choice.key, given=plan.choice.key, agrees=True)
     return Judgement(judged, plan.calls)
 
 
 async def add_chat(client: ModelClient, call: SampledCall, site: Site, judgement: Judgement) -> Judgement:
-    """A table's row, put to the chat model with the labels to choose from."""
-    instructions, text = (content_text(message) for message in call.request["messages"])
+    """Put a table's row to the chat model, with the labels to choose from."""
+    instructions, text = (message.text for message in call.turn.messages)
     question = Question("choice", instructions, dict.fromkeys(site.labels))
     decision = await ask_chat(client, text, question, "reference", retries=True)
     judged = replace(
@@ -90,39 +84,13 @@ async def add_chat(client: ModelClient, call: SampledCall, site: Site, judgement
 
 
 def _paid(judged: JudgedCall, calls: Sequence[Call]) -> JudgedCall:
-    """A model in this process is free, unless the settings give it a price."""
+    """Add the decision model's dollars and seconds. One in this process is free, unless the settings price it."""
     dollars = total(call.cost_usd or 0.0 if call.source == "local" else call.cost_usd for call in calls)
     return replace(judged, dollars=dollars, seconds=math.fsum(call.seconds for call in calls))
 
 
-def _allows(plan: Delegate, logged: Mapping[str, Any]) -> bool:
-    """Whether the chat model, held to the plan's tool and arguments, could still give the logged answer."""
-    moves = read_message(logged).moves
-    if plan.tool is None or len(moves) != 1:
-        return False
-    arguments = json.dumps(given({**moves[0].arguments, **plan.arguments}))
-    return same_answer({"tool_calls": [{"function": {"name": plan.tool.name, "arguments": arguments}}]}, logged)
-
-
-def _decision(message: Mapping[str, Any], site: Site) -> str | None:
-    read = read_message(message)
-    if read.moves:
-        return "; ".join(_call_text(move.tool or "", move.arguments) for move in read.moves)
-    if site.labels:
-        return site.label_of(message)
-    answer = parse_arguments(read.text) if read.text.lstrip().startswith("{") else None
-    return ANSWER if answer is None else json.dumps(answer, ensure_ascii=False, sort_keys=True)
-
-
-def _call_text(tool: str, arguments: Mapping[str, Any], *, is_whole: bool = True) -> str:
-    parts = [f"{name}={json.dumps(value, ensure_ascii=False, sort_keys=True)}" for name, value in arguments.items()]
-    return f"{tool}({', '.join(sorted(parts) + ['…'] * (not is_whole))})"
-
-
-def _end_of(request: Mapping[str, Any], site: Site) -> str:
-    messages = request["messages"]
-    texts = [
-        content_text(one) for one in (messages[:1] if "{text}" in site.prompt and messages[1:] else []) + messages[-1:]
-    ]
+def _end_of(turn: Turn, site: Site) -> str:
+    messages = turn.messages
+    texts = [one.text for one in (*(messages[:1] if "{text}" in site.prompt and messages[1:] else ()), *messages[-1:])]
     room = _SHOWN_CHARACTERS // len(texts)
     return " ".join(" ".join((text if len(text) <= room else f"…{text[-room:]}").split()) for text in texts)

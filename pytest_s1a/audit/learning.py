@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_s1a.audit.logs import prompts
-from pytest_s1a.audit.logs.messages import SYSTEM_ROLES
 from pytest_s1a.audit.sample import SampledCall
 from pytest_s1a.core.text import digest
-from pytest_s1a.decide.examples import Example
+from pytest_s1a.decide.menu import Example
 from pytest_s1a.models.local.embed import Embed
 from pytest_s1a.models.local.fitting import fit_head
 from pytest_s1a.models.local.heads import SiteHeads, question_key
 from pytest_s1a.models.local.prose import passages
+from pytest_s1a.wires.message import SYSTEM_ROLES
 
 FOLDS = 5
 GATE_FOLD = 0  # its heads are the ones to save, and its calls test them

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from pytest_s1a.audit.logs.call import LoggedCall
 from pytest_s1a.core.model_settings import ModelSettings
-from pytest_s1a.http.prices import Price, Usage
+from pytest_s1a.http.prices import Price
 
 # A log names no provider. These sell their own models, so a name belongs to one of them at most.
 _MAKERS = (
@@ -32,8 +32,8 @@ class LogPrices:
             return None
         if call.model not in self._prices and len(self._prices) < _MAX_MODELS:
             self._prices[call.model] = self._list_price(call.model)
-        price, usage = self._prices.get(call.model), call.usage
-        return price.cost(Usage(usage.input_tokens, usage.cached_tokens, usage.output_tokens)) if price else None
+        price = self._prices.get(call.model)
+        return price.cost(call.usage) if price else None
 
     def _list_price(self, model: str) -> Price | None:
         prices = (Price.of(ModelSettings("", ""), decides=False, origin=origin, model=model) for origin in _MAKERS)

@@ -25,11 +25,12 @@ from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.files import expand_home, write_atomically
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.text import printable
-from pytest_s1a.models.client import ModelClient
+from pytest_s1a.models.client import Models
 from pytest_s1a.models.local.heads import Heads
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.recording.cassettes.selector import CassetteSelector
 from pytest_s1a.recording.cassettes.store import CassetteStore
+from pytest_s1a.recording.client import RecordedClient
 
 MODEL = "audited"
 _SETTINGS, _HEADS, _CALLS, _TEST = "pyproject.toml", "heads.json", "calls.jsonl", "test_audit.py"
@@ -101,7 +102,9 @@ def check_free(folder: Path) -> None:
             )
 
 
-def write(folder: Path, client: ModelClient, survey: Survey, audited: Audited, recorded: CassetteSelector) -> Written:
+def write(
+    folder: Path, client: RecordedClient, survey: Survey, audited: Audited, recorded: CassetteSelector
+) -> Written:
     """The gate is played once from the files, and its limits are what it measured then."""
     keys = {site.key for site in audited.audit.switched_on}
     calls = [call for call in audited.held_out if call.site in keys and call.is_whole]
@@ -131,7 +134,7 @@ def _play_gate(folder: Path, margin: float) -> Audit:
     """It also takes the calls that the gate doesn't make out of the cassette."""
     registry, store = Registry.load(folder), CassetteStore(folder / "cassettes", shown_from=folder)
     selector = CassetteSelector(store, "replay", RowKey(SCENARIO, "", MODEL), 0, lambda _: "s1a audit")
-    client = ModelClient(registry, MODEL, selector=selector)
+    client = RecordedClient(Models.find(registry, MODEL), selector=selector)
     audited, episode = play_audit(client, take_survey(folder / _CALLS, client.settings, LogPrices(), margin=margin))
     if episode.error:
         raise SetupError(f"the gate doesn't run, so nothing was written: {episode.error}")
@@ -140,8 +143,8 @@ def _play_gate(folder: Path, margin: float) -> Audit:
     return audited.audit
 
 
-def _settings(client: ModelClient, survey: Survey, audit: Audit, heads: Heads | None) -> bytes:
-    table = _table(client.settings)
+def _settings(client: RecordedClient, survey: Survey, audit: Audit, heads: Heads | None) -> bytes:
+    table = _table(survey.settings)
     if revision := getattr(client.backend, "identity", {}).get("revision"):
         table["revision"] = revision
     models = {MODEL: table}

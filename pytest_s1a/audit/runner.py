@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pytest_s1a.audit import learning
 from pytest_s1a.audit.episode import fill_episode
 from pytest_s1a.audit.figures import Audit, JudgedCall
-from pytest_s1a.audit.judging import Judgement, add_chat, judge, logged_answer, unasked
+from pytest_s1a.audit.judging import Judgement, add_chat, judge, menu_of, unasked
 from pytest_s1a.audit.logs import prompts
 from pytest_s1a.audit.prices import LogPrices
 from pytest_s1a.audit.sample import SampledCall
@@ -19,18 +19,19 @@ from pytest_s1a.audit.survey import Files, Survey, watched_survey
 from pytest_s1a.core.episode import Role, total
 from pytest_s1a.core.errors import ModelError, NotApplicable, SetupError
 from pytest_s1a.core.text import printable
-from pytest_s1a.decide.examples import ExampleFinder
+from pytest_s1a.decide.policy import state_of
 from pytest_s1a.decide.sites import ConfiguredSites
 from pytest_s1a.decide.turn import SiteSettings
-from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.local.embed import Embed
 from pytest_s1a.models.local.heads import Heads, SiteHeads
 from pytest_s1a.recording import runtime, skipping
 from pytest_s1a.recording.attribution import Attribution, answerers
+from pytest_s1a.recording.client import RecordedClient
 from pytest_s1a.report.notes import plural
 from pytest_s1a.runners.concurrency import advice_after, advice_on, in_flight, note_congestion, number_steps, run_each
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.progress import progress
+from pytest_s1a.wires.message import read_message
 
 
 @dataclass(frozen=True)
@@ -44,20 +45,20 @@ class Audited:
 
 async def audit(builder: EpisodeBuilder, files: Files, *, sites_of: str | None = None, concurrency: int = 1) -> None:
     """`sites_of` names a model whose sites, labels and thresholds stand for one that has none of its own."""
-    client, settings = builder.client, builder.settings
-    if sites_of is not None and not client.settings.sites:
+    client = builder.client
+    settings = builder.settings
+    model = client.settings
+    if sites_of is not None and not model.sites:
         other = client.registry.settings(sites_of)
         if not other.sites:
             raise SetupError(f'sites_of: "{other.name}" has no sites. Name the model that s1a audit --write made.')
-        client.settings = replace(
-            client.settings, sites=other.sites, templates=other.templates, copy_arguments=other.copy_arguments
-        )
+        model = replace(model, sites=other.sites, templates=other.templates, copy_arguments=other.copy_arguments)
     if settings["limit"] < 0:
         raise SetupError(f"{builder.scenario.name}: the setting limit is a number of conversations, or 0 for all.")
     _check_model(client)
     prices = LogPrices(client.registry.chat_models())
     options = {"margin": settings["margin"], "limit": settings["limit"], "seed": builder.seed}
-    survey = await runtime.call(lambda: watched_survey(files, client.settings, prices, builder.terminal, **options))
+    survey = await runtime.call(lambda: watched_survey(files, model, prices, builder.terminal, **options))
     await run_audit(builder, survey, with_chat=settings["chat"], concurrency=concurrency)
 
 
@@ -65,8 +66,6 @@ async def run_audit(builder: EpisodeBuilder, survey: Survey, *, with_chat: bool,
     """A model whose settings have sites is held to them. For any other, the thresholds are searched."""
     client = builder.client
     _check_model(client)
-    if not client.settings.sites:
-        client.settings = replace(client.settings, copy_arguments=True)
     if client.connection.traffic.holds_answers:
         client.connection.allow_new_samples(holds_some=True)
     if with_chat:
@@ -78,7 +77,7 @@ async def run_audit(builder: EpisodeBuilder, survey: Survey, *, with_chat: bool,
     with ExitStack() as stack:
         if isinstance(embed := client.backend, Embed):
             stack.enter_context(embed.remembering())
-            await (run.leave_out_seen() if client.settings.sites else run.learn(embed))
+            await (run.leave_out_seen() if survey.settings.sites else run.learn(embed))
         async with builder.playing(None):
             await run.ask()
             if with_chat:
@@ -86,7 +85,7 @@ async def run_audit(builder: EpisodeBuilder, survey: Survey, *, with_chat: bool,
     return run.conclude()
 
 
-def _check_model(client: ModelClient) -> None:
+def _check_model(client: RecordedClient) -> None:
     if not client.decides or client.is_rule:
         raise NotApplicable(f'An audit needs a decision model, and "{client.settings.name}" is none. Try embed.')
 
@@ -96,15 +95,17 @@ class _Run:
 
     def __init__(self, builder: EpisodeBuilder, survey: Survey, concurrency: int) -> None:
         self._concurrency = concurrency
-        self._builder, self._client, self._survey = builder, builder.client, survey
+        self._builder = builder
+        self._client = builder.client
+        self._survey = survey
         self._calls = dict(enumerate(survey.calls))
         self._folds = learning.folds_of(survey.calls)
-        self._configured = ConfiguredSites(self._client)
+        self._configured = ConfiguredSites(survey.settings, self._client.heads)
         self._heads: dict[str, list[SiteHeads]] = {}
         self._encoder_seconds: dict[int, float] = {}
         self._judgements: dict[int, Judgement] = {}
         self._notes: list[str] = []
-        self._finder = ExampleFinder(copy_arguments=self._client.settings.copy_arguments)
+        self._copy = survey.settings.copy_arguments
         open_sites = {site.key for site in survey.audit.sites if site.obstacle is None}
         self._to_ask = {at: call for at, call in self._calls.items() if call.site in open_sites and call.is_whole}
 
@@ -125,9 +126,10 @@ class _Run:
         template = template if template and template.startswith("system: ") and prompts.TEXT in template else None
         with self._progress(f"reading {site.name}", len(calls)) as advance:
             for at, call in calls.items():
-                state, examples = await self._finder.find(call.request, logged_answer(call, site), list(site.labels))
-                if state is not None:
-                    state = SiteHeads({}, template).state_of(state)
+                menu = menu_of(call, site, copy=self._copy)
+                if not menu.turn.obstacle and menu.is_worth_asking:
+                    state = SiteHeads({}, template).state_of(state_of(menu.turn))
+                    examples = menu.examples(read_message(call.message))
                     read[at] = learning.read(embed, state, examples, self._folds[call.conversation])
                 advance()
                 await asyncio.sleep(0)  # for Ctrl-C
@@ -148,12 +150,11 @@ class _Run:
         by_site = self._client.heads.by_site if self._client.heads else {}
         seen = {key: set(heads.seen) for key, heads in by_site.items()}
         for at, call in list(self._to_ask.items()):
-            if call.site in seen:
-                state, _ = await self._finder.find(
-                    call.request, call.message, list(self._survey.sites[call.site].labels)
-                )
-                if state is not None and learning.wording_of(by_site[call.site].state_of(state)) in seen[call.site]:
-                    del self._calls[at], self._to_ask[at]
+            if (
+                call.site in seen
+                and learning.wording_of(by_site[call.site].state_of(state_of(call.turn))) in seen[call.site]
+            ):
+                del self._calls[at], self._to_ask[at]
         if left_out := len(self._survey.calls) - len(self._calls):
             self._notes.append(f"{left_out:,} calls aren't judged, since the heads were fitted on their text.")
 
@@ -166,7 +167,7 @@ class _Run:
     async def ask(self) -> None:
         async def ask_one(at: int) -> Judgement:
             call = self._calls[at]
-            return await judge(self._client, call, self._survey.sites[call.site], self._settings(call))
+            return await judge(self._client, call, self._survey.sites[call.site], self._settings(call), copy=self._copy)
 
         await self._each("decision", list(self._to_ask), ask_one)
         await skipping.sleep(sum(map(self._saved_seconds, self._judgements)))
@@ -218,7 +219,7 @@ class _Run:
             mark="stand-in" if who.source == "stand-in" else "custom endpoint" if who.custom_endpoint else "",
             chat_model=answerers(client.log.calls, "chat") or None,
             cost_usd=total(call.cost_usd for call in client.log.calls if call.source != "local"),
-            error=builder.error and client.connection.mask(builder.error),
+            error=builder.error and client.transport.mask(builder.error),
         )
         result = replace(result, notes=[*survey.audit.notes, *self._notes, *self._learning_notes(result)])
         asked = [at for at, call in judged.items() if call.handling != "unasked"]

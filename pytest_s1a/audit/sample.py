@@ -9,9 +9,10 @@ from typing import Any
 
 import msgspec
 
-from pytest_s1a.audit.logs.call import LoggedCall
+from pytest_s1a.audit.logs.call import LoggedCall, turn_of
 from pytest_s1a.core.text import digest
 from pytest_s1a.data.decoding import place
+from pytest_s1a.decide.turn import Turn
 
 # A threshold gains little beyond some thousands of samples, and a cassette holds every request in memory.
 MAX_CALLS = 20_000
@@ -37,6 +38,10 @@ class SampledCall:
         return msgspec.json.decode(self.request_json, type=dict)
 
     @property
+    def turn(self) -> Turn:
+        return turn_of(self.request)
+
+    @property
     def message(self) -> dict[str, Any]:
         return msgspec.json.decode(self.message_json, type=dict)
 
@@ -49,10 +54,12 @@ class Sample:
     """The conversations with the lowest digests that fit the limits, in whatever order their calls come."""
 
     def __init__(self, limit: int | None, seed: int) -> None:
-        self._limit, self._seed = limit or MAX_CALLS, seed
+        self._limit = limit or MAX_CALLS
+        self._seed = seed
         self._by_rank: dict[int, list[SampledCall]] = {}
         self._highest: list[int] = []
-        self._below, self._calls, self._bytes = 2**64, 0, 0
+        self._below = 2**64
+        self._calls = self._bytes = 0
         self.is_capped = False  # by our limits, and not the user's
 
     def add(self, call: LoggedCall, site: str, dollars: float | None) -> None:
@@ -62,14 +69,18 @@ class Sample:
         if rank not in self._by_rank:
             heapq.heappush(self._highest, -rank)
         texts = msgspec.json.encode(call.request), msgspec.json.encode(call.message)
-        name, where = digest(call.conversation)[:16], place(Path(call.path.name), call.line)
+        name = digest(call.conversation)[:16]
+        where = place(Path(call.path.name), call.line)
         kept = SampledCall(site, name, *texts, where, dollars, call.seconds, not call.lost, call.is_label)
         self._by_rank.setdefault(rank, []).append(kept)
-        self._calls, self._bytes = self._calls + 1, self._bytes + kept.size
+        self._calls += 1
+        self._bytes += kept.size
         while (is_over := self._calls > MAX_CALLS or self._bytes > MAX_BYTES) or len(self._by_rank) > self._limit:
-            self.is_capped, self._below = is_over, -heapq.heappop(self._highest)
+            self.is_capped = is_over
+            self._below = -heapq.heappop(self._highest)
             dropped = self._by_rank.pop(self._below)
-            self._calls, self._bytes = self._calls - len(dropped), self._bytes - sum(one.size for one in dropped)
+            self._calls -= len(dropped)
+            self._bytes -= sum(one.size for one in dropped)
 
     def calls(self) -> list[SampledCall]:
         return [call for conversation in self._by_rank.values() for call in conversation]

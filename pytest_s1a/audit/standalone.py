@@ -11,15 +11,15 @@ from pytest_s1a.core.episode import Episode, RowKey
 from pytest_s1a.core.scenario import Scenario
 from pytest_s1a.core.settings import set_up
 from pytest_s1a.decide.router import Router
-from pytest_s1a.models.client import ModelClient
 from pytest_s1a.recording import runtime
+from pytest_s1a.recording.client import RecordedClient
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 
 SCENARIO = "audit"
 
 
 def play_audit(
-    client: ModelClient, survey: Survey, *, with_chat: bool = False, concurrency: int = 1
+    client: RecordedClient, survey: Survey, *, with_chat: bool = False, concurrency: int = 1
 ) -> tuple[Audited, Episode]:
     client.load()
     setup = set_up(Scenario(SCENARIO, episodes=1), {}, {}, Path())
@@ -27,7 +27,7 @@ def play_audit(
     builder.terminal = sys.stderr if sys.stderr.isatty() else None
 
     async def play() -> Audited:
-        await client.connection.connect()
+        await client.transport.connect()
         return await run_audit(builder, survey, with_chat=with_chat, concurrency=concurrency)
 
     return runtime.run(play()), builder.finish()

@@ -11,9 +11,8 @@ from typing import Any, TextIO
 
 from pytest_s1a.analysis.statistics import ratio
 from pytest_s1a.audit.figures import Audit, Shares, SiteAudit
-from pytest_s1a.audit.logs.call import LoggedCall
-from pytest_s1a.audit.logs.labels import could_be_label, fold
-from pytest_s1a.audit.logs.messages import content_text
+from pytest_s1a.audit.logs.call import LoggedCall, turn_of
+from pytest_s1a.audit.logs.labels import could_be_label
 from pytest_s1a.audit.logs.reader import read_logs
 from pytest_s1a.audit.logs.sites import Site, Sites, Totals, find_sites
 from pytest_s1a.audit.prices import LogPrices
@@ -22,9 +21,11 @@ from pytest_s1a.core.errors import DataError
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.questions import MAX_OPTIONS
 from pytest_s1a.core.text import printable
-from pytest_s1a.decide.agreement import decidable
-from pytest_s1a.decide.messages import read_message, read_turn
+from pytest_s1a.decide.menu import Menu
+from pytest_s1a.decide.shapes.label import fold
+from pytest_s1a.decide.turn import SiteSettings
 from pytest_s1a.runners.progress import progress
+from pytest_s1a.wires.message import functions, read_message
 
 Files = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
 
@@ -33,6 +34,7 @@ _MAX_ANSWERS = 4 * MAX_OPTIONS  # of one site, as when its labels are found
 
 @dataclass(frozen=True)
 class Survey:
+    settings: ModelSettings  # the audited model's, with copy_arguments on unless they have sites
     sites: Mapping[str, Site]
     templates: Sequence[str]
     calls: Sequence[SampledCall]
@@ -45,7 +47,8 @@ class _Count:
     dollars: float = 0.0
 
     def add(self, calls: int, dollars: float | None) -> None:
-        self.calls, self.dollars = self.calls + calls, self.dollars + (dollars or 0.0)
+        self.calls += calls
+        self.dollars += dollars or 0.0
 
 
 @dataclass
@@ -58,13 +61,15 @@ class _Decidable:
     def add(self, call: LoggedCall, dollars: float | None, *, copy: bool, has_labels: bool) -> None:
         if call.lost:
             return
-        text = content_text(call.message).strip()
-        if decidable(call.request, call.message, copy):
+        turn = turn_of(call.request)
+        reply = read_message(call.message)
+        text = reply.text.strip()
+        if Menu(turn, SiteSettings(0.0), copy=copy).can_give(reply):
             self.sure.add(1, dollars)
         elif call.is_label or has_labels or could_be_label(text):
             answer = fold(text)
             has_room = answer in self.by_answer or len(self.by_answer) < _MAX_ANSWERS
-            if has_room and decidable(call.request, call.message, copy, [text]):
+            if has_room and Menu(turn, SiteSettings(0.0, [text]), copy=copy).can_give(reply):
                 self.by_answer.setdefault(answer, _Count()).add(1, dollars)
 
     def at(self, site: Site) -> _Count:
@@ -85,7 +90,8 @@ def take_survey(
     watch: Callable[[int], Callable[[], None]] | None = None,
 ) -> Survey:
     """Where `settings` has sites, they stand as they are. `watch(steps)` returns what to call after each."""
-    log, sample = read_logs(files), Sample(limit, seed)
+    log = read_logs(files)
+    sample = Sample(limit, seed)
     configured = {table["key"]: {"name": name, **table} for name, table in settings.sites.items()}
     tallies: dict[str, _Decidable] = defaultdict(_Decidable)
     copy = settings.copy_arguments or not configured
@@ -121,7 +127,7 @@ def take_survey(
     if absent := [table["name"] for key, table in configured.items() if key not in sites]:
         notes.append(f"No call here belongs to these sites of the settings: {printable(', '.join(absent), 200)}.")
     audit = Audit(margin, audits, _shares(in_all, found.totals), len(calls), log.left_out, notes=notes)
-    return Survey(sites, found.templates, calls, audit)
+    return Survey(replace(settings, copy_arguments=copy), sites, found.templates, calls, audit)
 
 
 def watched_survey(
@@ -157,8 +163,8 @@ def _undefined_tools(call: LoggedCall) -> list[str]:
     """Where there are no tools at all, the site says so."""
     if not (call.request.get("tools") and call.message.get("tool_calls")) or call.lost:
         return []
-    defined = {tool.name for tool in read_turn({**call.request, "messages": []}).tools}
-    return [move.tool for move in read_message(call.message).moves if move.tool and move.tool not in defined]
+    defined = {tool["name"] for tool in functions(call.request["tools"])}
+    return [one["name"] for one in functions(call.message["tool_calls"]) if one["name"] not in defined]
 
 
 def _as_configured(site: Site, configured: Mapping[str, Mapping[str, Any]]) -> Site:

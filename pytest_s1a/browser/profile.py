@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-from pytest_s1a.models.client import ModelClient
+from pytest_s1a.recording.client import RecordedClient
 
 Part = Literal["page", "action", "value_wait"]
 VALUE = "value"  # the purpose of calls that write what is to be typed
@@ -15,7 +15,7 @@ VALUE = "value"  # the purpose of calls that write what is to be typed
 class Profile:
     """The model's part is read from the ledger, so that it is the same in both arms; `other` is what is left."""
 
-    def __init__(self, client: ModelClient) -> None:
+    def __init__(self, client: RecordedClient) -> None:
         self._client = client
         self._spans: dict[Part, float] = {"page": 0.0, "action": 0.0, "value_wait": 0.0}
         self._at_last_lap: dict[str, float] = {}

@@ -9,7 +9,7 @@ from pytest_s1a.browser.heads import State, name_of
 from pytest_s1a.browser.profile import VALUE, Profile
 from pytest_s1a.browser.task import MAX_VALUES
 from pytest_s1a.decide import asking
-from pytest_s1a.models.client import ModelClient
+from pytest_s1a.recording.client import RecordedClient
 
 MAX_PREFETCHED = 6  # empty fields a page; each is a call that may never be used
 _UNKNOWN = "?"
@@ -25,7 +25,7 @@ _GOAL = (
 
 
 class Values:
-    def __init__(self, client: ModelClient, profile: Profile) -> None:
+    def __init__(self, client: RecordedClient, profile: Profile) -> None:
         self._client, self._profile = client, profile
         self._ahead: dict[tuple[str, str], Awaitable[str] | None] = {}  # None once it is used
 

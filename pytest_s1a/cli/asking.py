@@ -14,9 +14,10 @@ from pytest_s1a.core.errors import ModelError
 from pytest_s1a.core.questions import Question
 from pytest_s1a.core.text import printable
 from pytest_s1a.decide.asking import decide
-from pytest_s1a.models.client import ModelClient
+from pytest_s1a.models.client import Models
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.recording.attribution import Attribution
+from pytest_s1a.recording.client import RecordedClient
 from pytest_s1a.recording.cost_limit import CostLimit
 
 
@@ -28,11 +29,11 @@ def cost_limit_of(limit: float) -> CostLimit:
     return CostLimit(limit, flag="--max-cost", advice="Raise it.", tell=tell)
 
 
-def open_client(model: str, cost_limit: CostLimit | None = None) -> ModelClient:
+def open_client(model: str, cost_limit: CostLimit | None = None) -> RecordedClient:
     """Blocks while weights load."""
     registry = Registry.load(Path.cwd())
     check_model(model, registry.names)
-    client = ModelClient(registry, model, cost_limit=cost_limit)
+    client = RecordedClient(Models.find(registry, model), cost_limit=cost_limit)
     if client.is_rule:
         raise UsageError(f'"{model}" is a scenario\'s own rule, and there is no scenario here. Name another model.')
     client.load()
@@ -48,11 +49,11 @@ def choice_question(rules: str | None, options: dict[str, str | None]) -> Questi
         raise UsageError(f"{problem}.") from None
 
 
-async def choose(client: ModelClient, state: Any, question: Question) -> dict[str, Any]:
-    await client.connection.connect()
+async def choose(client: RecordedClient, state: Any, question: Question) -> dict[str, Any]:
+    await client.transport.connect()
     decision = await decide(client, state, question, purpose="decision")
     if decision.error:
-        raise ModelError(client.connection.mask(str(decision.error)))
+        raise ModelError(client.transport.mask(str(decision.error)))
     return {
         "choice": decision.key,
         "probabilities": decision.probabilities,
@@ -63,7 +64,7 @@ async def choose(client: ModelClient, state: Any, question: Question) -> dict[st
     }
 
 
-def account(client: ModelClient) -> dict[str, Any]:
+def account(client: RecordedClient) -> dict[str, Any]:
     """Who answered, at what cost, and what they weren't shown."""
     attribution = Attribution(client)
     parts = dict.fromkeys(part for call in client.log.calls for part in call.cut)

@@ -29,8 +29,8 @@ from pytest_s1a.report import layout
 
 if TYPE_CHECKING:  # what asks a model is imported where it is used: it would double the time of a dry run
     from pytest_s1a.audit.project import Written
-    from pytest_s1a.models.client import ModelClient
     from pytest_s1a.recording.cassettes.selector import CassetteSelector
+    from pytest_s1a.recording.client import RecordedClient
 
 _RESULTS = Path("results")
 _MAX_WIDTH = 120
@@ -134,8 +134,9 @@ def _selector(args: argparse.Namespace, model: str) -> CassetteSelector:
     return CassetteSelector(store, "auto", RowKey("audit", variant, model), 0, lambda _: advice)
 
 
-def _client(args: argparse.Namespace, registry: Registry) -> ModelClient:
-    from pytest_s1a.models.client import ModelClient
+def _client(args: argparse.Namespace, registry: Registry) -> RecordedClient:
+    from pytest_s1a.models.client import Models
+    from pytest_s1a.recording.client import RecordedClient
     from pytest_s1a.recording.cost_limit import CostLimit
     from pytest_s1a.recording.run_state import RunState
 
@@ -149,7 +150,9 @@ def _client(args: argparse.Namespace, registry: Registry) -> ModelClient:
     advice = "What was answered is kept. To go on, run the command again; to ask less, add --limit."
     limit = CostLimit(args.max_cost, flag="--max-cost", advice=advice, tell=tell)
     selector = _selector(args, registry.settings(args.model).name)
-    client = ModelClient(registry, args.model, selector=selector, cost_limit=limit, run=RunState(stops=True))
+    client = RecordedClient(
+        Models.find(registry, args.model), selector=selector, cost_limit=limit, run=RunState(stops=True)
+    )
     try:
         _ = client.connection.traffic
     except SetupError:
@@ -159,7 +162,7 @@ def _client(args: argparse.Namespace, registry: Registry) -> ModelClient:
     return client
 
 
-def _with_costs(audit: Audit, client: ModelClient) -> Audit:
+def _with_costs(audit: Audit, client: RecordedClient) -> Audit:
     notes = [f"{note[:1].upper()}{note[1:]}." for note in (*client.log.notes, *client.settings.notes)]
     if audit.replaceable.dollars is not None and client.backend and client.settings.usd_per_million_input is None:
         notes.append(f"{client.settings.name} runs on your own machine, which is counted as free.")

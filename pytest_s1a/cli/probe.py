@@ -19,9 +19,9 @@ from pytest_s1a.core.settings import set_up
 from pytest_s1a.data.case import Case
 from pytest_s1a.data.formats import read_cases
 from pytest_s1a.decide.router import Router
-from pytest_s1a.models.client import ModelClient
 from pytest_s1a.plugin.flags import RUN_OPTIONS
 from pytest_s1a.recording import runtime
+from pytest_s1a.recording.client import RecordedClient
 from pytest_s1a.runners.case_metrics import UNREACHED
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.evaluate import evaluate
@@ -55,11 +55,11 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-async def _one_pass(client: ModelClient, cases: Sequence[Case], rules: str, concurrency: int) -> Episode:
+async def _one_pass(client: RecordedClient, cases: Sequence[Case], rules: str, concurrency: int) -> Episode:
     setup = set_up(Scenario("probe", rules=rules), {"protocol": "once"}, {}, Path())
     builder = EpisodeBuilder(setup, RowKey("probe", "", client.settings.name), 0, Router(client))
     builder.terminal = sys.stderr if sys.stderr.isatty() else None
-    await client.connection.connect()
+    await client.transport.connect()
     try:
         await evaluate(builder, cases, concurrency=concurrency)
     except SetupError as stop:  # such as the spending limit

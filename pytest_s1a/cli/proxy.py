@@ -10,6 +10,7 @@ import signal
 import socket
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -23,7 +24,8 @@ from pytest_s1a.core.text import printable
 from pytest_s1a.plugin.flags import at_least
 
 if TYPE_CHECKING:
-    from pytest_s1a.decide.router import Router
+    from pytest_s1a.decide.serving import ServingRouter
+    from pytest_s1a.models.client import Models
     from pytest_s1a.models.registry import Registry
     from pytest_s1a.serve.proxy.server import ProxyOptions
 
@@ -99,12 +101,12 @@ def _check_usage(args: argparse.Namespace, registry: Registry) -> None:
         raise UsageError("with --shadow the chat model answers every turn, so there is none to check. Drop --check.")
 
 
-def _open_router(registry: Registry, model: str, listener: socket.socket) -> Router:
-    from pytest_s1a.decide.serving import serving_router
+def _open_router(registry: Registry, model: str, listener: socket.socket) -> ServingRouter:
+    from pytest_s1a.decide.serving import ServingRouter
     from pytest_s1a.http.endpoints import is_loopback
 
-    router = serving_router(registry, model, on_error="chat", app_names_model=True)
-    chat = router.client.connection.endpoints["chat"]
+    models = proxy_models(registry, model)
+    chat = models.endpoints["chat"]
     if chat.lacks:
         raise SetupError(f"the proxy has no chat provider to pass turns to. Set {chat.lacks}.")
     host, port = listener.getsockname()[:2]
@@ -115,10 +117,19 @@ def _open_router(registry: Registry, model: str, listener: socket.socket) -> Rou
             f"the chat provider, {chat.origin}, is this proxy itself. Point OPENAI_BASE_URL at the proxy only in the "
             "app's environment."
         )
-    return router
+    return ServingRouter(models)
 
 
-async def _serve(router: Router, options: ProxyOptions, listener: socket.socket) -> int:
+def proxy_models(registry: Registry, model: str) -> Models:
+    """Look up a model as the proxy serves it: it falls back, and only the settings may change a request's model."""
+    from pytest_s1a.models.client import Models
+
+    settings = registry.settings(model)
+    environ = {name: value for name, value in os.environ.items() if name != "S1A_CHAT_MODEL"}
+    return Models.find(registry, replace(settings, on_error=settings.on_error or "chat"), environ, app_names_model=True)
+
+
+async def _serve(router: ServingRouter, options: ProxyOptions, listener: socket.socket) -> int:
     from pytest_s1a.serve.proxy.server import Proxy
 
     proxy, loop, client = Proxy(router, options), asyncio.get_running_loop(), router.client
@@ -126,7 +137,7 @@ async def _serve(router: Router, options: ProxyOptions, listener: socket.socket)
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(proxy.stop))
     lines = [
         f"Serving {client.settings.name} at {listening.origin(listener)}/v1",
-        f"The chat provider is {client.connection.endpoints['chat'].origin}.",
+        f"The chat provider is {client.transport.endpoints['chat'].origin}.",
     ]
     if options.shadow:
         lines.append("Shadow: it answers every turn.")

@@ -5,5 +5,6 @@ HF, LAYA, CUA, EMBED = "hf", "laya", "cua", "embed"
 RULE, RANDOM, FIRST = "rule", "random", "first"
 
 HOSTED = (JEV, OPENAI_DECISIONS, CHAT)
+WITH_WEIGHTS = (HF, LAYA, CUA, EMBED)
 BASELINES = (RULE, RANDOM, FIRST)
 DEFAULT_MODELS = (RULE, RANDOM)

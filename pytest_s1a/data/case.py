@@ -3,21 +3,14 @@
 from __future__ import annotations
 
 import json
-import re
-import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from pytest_s1a.core.keys import find_key
 from pytest_s1a.core.questions import Question
 from pytest_s1a.core.text import printable
 from pytest_s1a.data.columns import listing
-
-_TRUTHS = {
-    **dict.fromkeys(("true", "yes", "y", "t", "1"), True),
-    **dict.fromkeys(("false", "no", "n", "f", "0"), False),
-}
-_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")  # as pandas and spreadsheets write one
 
 
 @dataclass(frozen=True)
@@ -68,26 +61,6 @@ class Case:
         return self.group or self.id
 
 
-def find_key(label: object, keys: Collection[str]) -> str | None:
-    """The one key that a label means, whatever its case; between a yes and a no, `yes`, `TRUE` and `1` are alike."""
-    if isinstance(label, str) and label in keys:
-        return label
-    if not isinstance(label, str | int | float):
-        return None
-    alike = [key for key in keys if fold(key) == fold(label)]
-    if not alike and is_yes_no(keys):
-        alike = [key for key in keys if truth(key) == truth(label)]
-    return alike[0] if len(alike) == 1 else None
-
-
-def truth(label: object) -> bool | None:
-    return _TRUTHS.get(fold(label))
-
-
-def is_yes_no(keys: Collection[str]) -> bool:
-    return len(keys) == 2 and {truth(key) for key in keys} == {True, False}
-
-
 def not_an_option(label: object, question: Question) -> str:
     options = {
         "choice": listing(question.options),
@@ -95,9 +68,3 @@ def not_an_option(label: object, question: Question) -> str:
         "score": f"the levels 0 to {len(question.options) - 1}",
     }
     return f'the expected answer "{printable(str(label), 60)}" isn\'t among the options: {options[question.type]}'
-
-
-def fold(label: object) -> str:
-    text = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
-    whole = _WHOLE_NUMBER.fullmatch(text)
-    return whole[1] if whole else text

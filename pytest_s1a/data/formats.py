@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from pytest_s1a.core.errors import DataError
+from pytest_s1a.core.keys import find_key, fold, is_yes_no, truth
 from pytest_s1a.core.questions import MAX_OPTIONS, Question, QuestionType
 from pytest_s1a.core.text import printable
-from pytest_s1a.data.case import Case, find_key, fold, is_yes_no, truth
+from pytest_s1a.data.case import Case
 from pytest_s1a.data.columns import Columns, listing, simplify
 from pytest_s1a.data.decoding import place
 from pytest_s1a.data.json_text import read_json

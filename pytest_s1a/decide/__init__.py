@@ -1,1 +1,1 @@
-"""The router: a chat request in, a chat reply out. It knows no framework and no pytest."""
+"""Who takes a chat turn, and the reply if it is the decision model. It knows no framework, no server and no pytest."""

@@ -10,15 +10,16 @@ from typing import Any
 from pytest_s1a.core.episode import Call, Role
 from pytest_s1a.core.errors import ModelError, WrongAnswer
 from pytest_s1a.core.fallbacks import FALLBACK
+from pytest_s1a.core.keys import find_key
 from pytest_s1a.core.questions import Question
 from pytest_s1a.core.text import printable
-from pytest_s1a.data.case import find_key
-from pytest_s1a.decide.messages import forcing, parse_arguments, read_message
-from pytest_s1a.decide.turn import Move, Tool
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.fallback import FellBack
+from pytest_s1a.wires import CHAT_COMPLETIONS
+from pytest_s1a.wires.message import ToolCall, parse_arguments, read_message, text_of
+from pytest_s1a.wires.wire import ChatRequest
 
-_QUESTION = "decision"  # the same for every case, since a case's id can give its answer away
+QUESTION = "decision"  # the same for every case, since a case's id can give its answer away
 _TOOL = "answer"
 _SYSTEM = f"Answer the question about the state. Call the tool {_TOOL} once, with the key of the option that is right."
 
@@ -44,25 +45,25 @@ async def decide(
     retries: bool = True,
     rule: Callable[[], Awaitable[Any]] | None = None,
 ) -> Decision:
-    """A failed or invalid answer is returned, not raised. `rule` gives the key if the model is the rule."""
+    """Ask a question, and return a failure as a decision. `rule` gives the key if the model is the rule."""
     if not client.decides:
         return await ask_chat(client, state, question, purpose, retries)
 
     async def rule_keys() -> dict[str, Any]:
         label = await rule() if rule else None
-        return {_QUESTION: find_key(label, question.options) or label}
+        return {QUESTION: find_key(label, question.options) or label}
 
     try:
         with client.turn():
             reply = await client.ask(
-                state, {_QUESTION: question}, purpose=purpose, rule=rule_keys if rule else None, retries=retries
+                state, {QUESTION: question}, purpose=purpose, rule=rule_keys if rule else None, retries=retries
             )
     except FellBack as failure:
         chat = await ask_chat(client, state, question, FALLBACK, retries)
         return replace(chat, note=f"fell back: {failure.cause}", calls=failure.calls + chat.calls)
     except ModelError as error:
         return Decision(None, error=error, calls=error.calls)
-    answer = reply.answers[_QUESTION]
+    answer = reply.answers[QUESTION]
     decision = Decision(answer.key, answer.probabilities, confidence=answer.confidence, calls=reply.calls)
     if not client.escalates(answer):
         return replace(decision, state_was_cut=any("state" in part for part in reply.calls[-1].cut))
@@ -73,43 +74,41 @@ async def decide(
 
 
 async def write(client: ModelClient, system: str, prompt: str, *, purpose: str) -> str:
-    """Text from the chat model, outside the agent's transcript."""
-    completion, _ = await client.chat({"messages": _pair(system, prompt)}, purpose=purpose)
-    return read_message(completion["choices"][0]["message"]).text
-
-
-def is_recorded(client: ModelClient, state: Any, question: Question) -> bool:
-    return client.has_recorded(state, {_QUESTION: question}, _chat_request(state, question))
+    """Get text from the chat model, outside the agent's transcript."""
+    answered = await client.chat(_request(system, prompt), purpose=purpose)
+    return text_of(answered.value["choices"][0]["message"])
 
 
 def read_key(given: Any, options: Collection[str]) -> str | None:
-    """The option that a chat model means, also in another case or as the JSON value that the key spells."""
+    """Find the option that a chat model means, also in another case or as the JSON value that the key spells."""
     return find_key("null" if given is None else given, options)
 
 
-def _chat_request(state: Any, question: Question) -> dict[str, Any]:
+def question_request(state: Any, question: Question) -> ChatRequest:
+    """Return the request that puts a question to a chat model."""
     options = question.options
     prompt = json.dumps({"state": state, "question": question.instructions, "options": options}, ensure_ascii=False)
     schema = {"type": "object", "properties": {"key": {"type": "string", "enum": list(options)}}, "required": ["key"]}
-    return {"messages": _pair(_SYSTEM, prompt), **forcing(Tool(_TOOL, "Give the answer.", schema))}
+    tool = {"type": "function", "function": {"name": _TOOL, "description": "Give the answer.", "parameters": schema}}
+    return _request(_SYSTEM, prompt, tools=[tool], tool_choice={"type": "function", "function": {"name": _TOOL}})
 
 
 async def ask_chat(client: ModelClient, state: Any, question: Question, purpose: str, retries: bool) -> Decision:
     try:
-        request = _chat_request(state, question)
-        completion, calls = await client.chat(request, purpose=purpose, retries=retries, forced=True)
+        answered = await client.chat(question_request(state, question), purpose=purpose, retries=retries, forced=True)
     except ModelError as error:
         return Decision(None, by="chat", error=error, calls=error.calls)
-    message = read_message(completion["choices"][0]["message"])
-    move = message.moves[0] if message.moves else Move()
+    message = read_message(answered.value["choices"][0]["message"])
     # Where a server can't force the call, the key may come as text, bare or as the call's arguments.
-    arguments = move.arguments if move.tool else parse_arguments(message.text) or {"key": message.text.strip()}
-    if move.tool in (_TOOL, None) and (key := read_key(arguments.get("key", ()), question.options)) is not None:
-        return Decision(key, by="chat", calls=calls)
-    said = printable(f"{move.tool}({dict(move.arguments)})" if move.tool else repr(message.text), 120)
+    in_text = ToolCall(_TOOL, parse_arguments(message.text) or {"key": message.text.strip()})
+    call = message.calls[0] if message.calls else in_text
+    if call.name == _TOOL and (key := read_key((call.arguments or {}).get("key", ()), question.options)) is not None:
+        return Decision(key, by="chat", calls=answered.calls)
+    said = printable(f"{call.name}({call.arguments or {}})" if message.calls else repr(message.text), 120)
     wrong = WrongAnswer(f"the chat model chose none of the options: {said}")
-    return Decision(None, by="chat", error=wrong, calls=calls)
+    return Decision(None, by="chat", error=wrong, calls=answered.calls)
 
 
-def _pair(system: str, prompt: str) -> list[dict[str, str]]:
-    return [{"role": "system", "content": system}, {"role": "user", "content": prompt}]
+def _request(system: str, prompt: str, **more: Any) -> ChatRequest:
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": prompt}]
+    return ChatRequest.of(CHAT_COMPLETIONS, {"stream": False, "messages": messages, **more})

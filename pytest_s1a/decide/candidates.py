@@ -9,7 +9,7 @@ from typing import Any
 
 from pytest_s1a.decide.mentions import MAX_LENGTH, Mention, mentions
 from pytest_s1a.decide.schemas import fits
-from pytest_s1a.decide.turn import Message
+from pytest_s1a.wires.message import Message
 
 # Every option costs tokens and takes probability from the right one.
 MAX_CANDIDATES = 32
@@ -31,13 +31,14 @@ class Candidates:
         return by_value
 
     def offer(self, name: str, schemas: Sequence[Mapping[str, Any]]) -> list[tuple[Any, str]]:
-        """The values that fit one of `schemas`, each with its context, newest first.
+        """List the values that fit one of `schemas`, each with its context, newest first.
 
         Where there are too many, those stay that stood under a name like the argument's, or look like its examples.
         """
         if not schemas:
             return []
-        words, shapes = _words(name), {_shape(example) for schema in schemas for example in _examples(schema)}
+        words = _words(name)
+        shapes = {_shape(example) for schema in schemas for example in _examples(schema)}
         keys = {mention.key for found in self._by_value.values() for mention in found}
         alike = {key for key in keys if _words(key) & words}
         fitting = []
@@ -51,7 +52,7 @@ class Candidates:
 
 
 def _typed(value: Any, schemas: Sequence[Mapping[str, Any]]) -> Any:
-    """`value` as one of the schemas takes it, or None. Only 2.0 changes its type, to 2."""
+    """Return `value` as one of the schemas takes it, or None. Only 2.0 changes its type, to 2."""
     if any(fits(value, schema) for schema in schemas):
         return value
     is_whole = isinstance(value, float) and value.is_integer() and abs(value) < _MAX_EXACT
@@ -59,7 +60,7 @@ def _typed(value: Any, schemas: Sequence[Mapping[str, Any]]) -> Any:
 
 
 def _words(name: str) -> set[str]:
-    """Those of `orderId` and of `orders` meet. "id" alone would match every id."""
+    """Return a name's words, so that `orderId` and `orders` meet. "id" alone would match every id."""
     words = {word.lower().removesuffix("s") for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name[:MAX_LENGTH])}
     return words - {"id"} or words
 
@@ -71,7 +72,7 @@ def _examples(schema: Mapping[str, Any]) -> list[str]:
 
 
 def _shape(text: str) -> str:
-    """Codes of capitals and digits are alike if they are as long, and other words whatever their length."""
+    """Return a text's shape. Codes of capitals are alike if they are as long, and other words at any length."""
     return re.sub(r"[^\W_]+", lambda run: _shape_of_word(run[0]), text)
 
 

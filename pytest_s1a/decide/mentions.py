@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from pytest_s1a.core.values import is_number, is_too_deep
-from pytest_s1a.decide.turn import Message
+from pytest_s1a.wires.message import Message
 
 # These bound a turn's time. One long result mustn't use up the share of the messages before it.
 MAX_MESSAGES = 200
@@ -48,7 +48,7 @@ class Mention(NamedTuple):
 
 
 def mentions(messages: Sequence[Message]) -> list[Mention]:
-    """From the newest message to the oldest, and within one in its order."""
+    """List the values from the newest message to the oldest, and within one in its order."""
     found = (mention for message in _recent(messages) for mention in islice(_of(message), MAX_PER_MESSAGE))
     return list(islice((mention for mention in found if _is_value(mention.value)), MAX_MENTIONS))
 
@@ -56,11 +56,11 @@ def mentions(messages: Sequence[Message]) -> list[Mention]:
 def _recent(messages: Sequence[Message]) -> Iterator[Message]:
     read = 0
     for message in reversed(messages[-MAX_MESSAGES:]):
-        text, moves = message.text, message.moves
+        text = message.text
         if len(text) > MAX_CHARACTERS:  # up to a word's end, since half an id would be a new one
             text = text[: max(text.rfind(end, 0, MAX_CHARACTERS) for end in (" ", "\n", '",')) + 1]
-        passed = sum(len(str(move.arguments)) for move in moves)
-        yield Message(message.role, text, moves if passed <= MAX_CHARACTERS else ())
+        passed = sum(len(str(call.arguments)) for call in message.calls)
+        yield Message(message.role, text, message.calls if passed <= MAX_CHARACTERS else ())
         if (read := read + len(text) + min(passed, MAX_CHARACTERS)) >= MAX_READ:
             return
 
@@ -70,9 +70,10 @@ def _is_value(value: Any) -> bool:
 
 
 def _of(message: Message) -> Iterator[Mention]:
-    for move in message.moves:
-        yield from _in_json(dict(move.arguments), f"passed to {move.tool}", "", "")
-    text, source = message.text, message.role
+    for call in message.calls:
+        yield from _in_json(dict(call.arguments or {}), f"passed to {call.name}", "", "")
+    text = message.text
+    source = message.role
     try:
         parsed = json.loads(text) if text.lstrip().startswith(("{", "[")) else None
     except (ValueError, RecursionError):
@@ -86,7 +87,7 @@ def _of(message: Message) -> Iterator[Mention]:
 
 
 def _in_json(node: Any, source: str, key: str, beside: str) -> Iterator[Mention]:
-    """`beside` is the first field of the enclosing object, which tends to say which one it is."""
+    """Yield the leaves. `beside` is the first field of the enclosing object, which tends to say which one it is."""
     if isinstance(node, dict):
         first = next(iter(node), None)
         lead = f" ({first}: {node[first]})"[: 2 * _CONTEXT] if isinstance(node.get(first), str | int) else beside
@@ -133,7 +134,7 @@ def _spans(text: str, with_names: bool) -> set[tuple[int, int]]:
 
 
 def _number(text: str) -> int | float | None:
-    """None also where a float would hold another number than the one written."""
+    """Return the number that a text spells, unless a float would hold another than the one written."""
     if len(text) > MAX_LENGTH or not _NUMBER.fullmatch(text):
         return None
     plain = text.replace(",", "")

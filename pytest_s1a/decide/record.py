@@ -9,14 +9,11 @@ from typing import Any, Literal
 
 import msgspec
 
-from pytest_s1a.core.episode import Call, count, total
+from pytest_s1a.core.episode import Call, Role, count, total
 from pytest_s1a.core.fallbacks import FALLBACK, Cause, cause_of, error_class
 from pytest_s1a.decide.turn import Move, Plan
 
-Answerer = Literal["decision", "chat", "both"]
-Reason = Literal["decided", "completed", "escalated", "fallback", "breaker_open", "not_decidable", "shadow", "resent"]
-
-RESENT = "resent"  # the chat model failed to complete a choice, and then got the request as it came
+Reason = Literal["decided", "escalated", "fallback", "breaker_open", "not_decidable", "shadow"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +46,7 @@ class ModelUse:
 
 @dataclass(frozen=True, slots=True)
 class TurnRecord:
-    answered_by: Answerer  # "both": the decision model chose, and the chat model wrote what was left
+    answered_by: Role
     reason: Reason
     cause: Cause | None  # of a fallback
     probability: float | None  # the lowest that the decision rests on
@@ -59,23 +56,20 @@ class TurnRecord:
     chat: ModelUse | None
     error: str | None = None  # its class, if the turn failed; `answered_by` is then who was to answer
     shadow: bool = False  # the decision model was asked beside the turn, and nobody got its answer
-    discarded: ModelUse | None = None  # the chat call before a request was sent again; it is in the time and the cost
 
     @classmethod
-    def of(
-        cls, plan: Plan, decider: str, chat: ModelUse | None = None, discarded: ModelUse | None = None
-    ) -> TurnRecord:
+    def of(cls, plan: Plan, decider: str, chat: ModelUse | None = None) -> TurnRecord:
         decision = ModelUse.of(decider, plan.calls)
+        uses = [use for use in (decision, chat) if use]
         return cls(
             *_who_and_why(plan),
             None if isinstance(plan, Move) else plan.cause,
             plan.certainty,
-            plan.seconds + sum(use.seconds for use in (discarded, chat) if use),
-            total(use.cost_usd for use in (decision, discarded, chat) if use),
+            plan.seconds + (chat.seconds if chat else 0.0),
+            total(use.cost_usd for use in uses),
             decision,
             chat,
             chat.error if chat else None,
-            discarded=discarded,
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -83,15 +77,11 @@ class TurnRecord:
         return plain
 
 
-def _who_and_why(plan: Plan) -> tuple[Answerer, Reason]:
+def _who_and_why(plan: Plan) -> tuple[Role, Reason]:
     if isinstance(plan, Move):
         return "decision", "decided"
     if plan.purpose == FALLBACK:
         return "chat", "breaker_open" if plan.cause == "breaker_open" else "fallback"
-    if plan.is_narrowed:
-        return "both", "completed"
-    if plan.purpose == RESENT:
-        return "chat", "resent"
     if plan.purpose == "shadow":
         return "chat", "shadow"
     return "chat", "escalated" if plan.purpose == "escalation" else "not_decidable"

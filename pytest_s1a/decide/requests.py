@@ -1,99 +1,112 @@
-"""Which chat requests a decision model can be asked about. Any other is the chat model's, as it came."""
+"""Reading a chat request as a turn, and telling whether a decision could be all that it asks for."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import json
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from pytest_s1a.core.questions import MAX_OPTIONS
-from pytest_s1a.core.values import is_json
-from pytest_s1a.decide.messages import read_turn
-from pytest_s1a.decide.turn import Turn
+from pytest_s1a.core.text import printable
+from pytest_s1a.core.values import is_json, is_number
+from pytest_s1a.decide.turn import Tool, Turn
+from pytest_s1a.wires.message import SYSTEM_ROLES, Message, functions, read_message
+from pytest_s1a.wires.wire import ChatRequest
 
-_ROLES = ("system", "developer", "user", "assistant", "tool")
-# A request with one of these wants more than a decision gives.
-_FOR_THE_CHAT_MODEL = ("logprobs", "top_logprobs", "audio", "functions", "function_call", "prediction")
+LIMITS = ("max_tokens", "max_completion_tokens")
+# Any other field may do something of its own at the provider, as a moderation, a guardrail or a data source does.
+_HARMLESS = frozenset(
+    (
+        *("messages", "tools", "tool_choice", "parallel_tool_calls", "response_format", *LIMITS),  # these are obeyed
+        *("model", "stream", "stream_options", "store", "service_tier", "provider", "usage"),
+        *("user", "metadata", "safety_identifier", "prompt_cache_key", "prompt_cache_retention"),
+        *("temperature", "top_p", "top_k", "min_p", "seed", "frequency_penalty", "presence_penalty"),
+        *("repetition_penalty", "reasoning_effort", "reasoning", "thinking", "enable_thinking", "verbosity"),
+    )
+)
+_DEFAULTS = {"n": 1, "modalities": ["text"]}
+_ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool")
+_TOKEN = re.compile(r"[A-Za-z]{1,8}|\d{1,3}|\S")  # about what a chat model's tokenizer makes of a short answer
 
 
-def read_request(request: Mapping[str, Any], *, structured: bool) -> Turn | None:
-    """The turn to decide, or None."""
-    turn, messages, choice = read_turn(request), request.get("messages"), request.get("tool_choice")
-    if not _all_read(messages, turn.messages) or not _all_read(request.get("tools") or (), turn.tools):
-        return None
-    if not all(isinstance(tool.description, str) for tool in turn.tools):
-        return None
-    if not structured:
-        return _as_format_1(turn) if choice in (None, "auto") else None
-    if not _is_text_only(turn) or not _has_plain_tools(turn):
-        return None
+def read_turn(request: ChatRequest) -> Turn:
+    """Read a request. What can't be read is left out, and is the turn's obstacle."""
+    chat = request.chat
+    tools = [
+        Tool(one["name"], one.get("description") or "", one.get("parameters") or {})
+        for one in functions(chat.get("tools"))
+    ]
+    turn = Turn(list(map(read_message, chat.get("messages") or ())), tools, request=chat)
+    obstacles = [*request.lost, *foreign_fields(chat), *_unread(turn)]
 
-    match request.get("response_format"):
+    match chat.get("response_format"):
         case None | {"type": "text" | "json_object"}:
             pass
         case {"type": "json_schema", "json_schema": {"schema": Mapping() as schema} as named} if is_json(schema):
             turn = replace(turn, schema={"description": named.get("description"), **schema})
         case _:
-            return None
-    match choice:
+            obstacles.append("response_format")
+    match chat.get("tool_choice"):
         case None | "auto":
-            return turn
+            pass
         case "none":
-            return replace(turn, tools=())
-        case "required":
-            tools = turn.tools
-        case {"type": "function", "function": {"name": name}}:
-            tools = [tool for tool in turn.tools if tool.name == name]
+            turn = replace(turn, tools=())
+        case "required" if tools:
+            turn = replace(turn, must_call=True)
+        case {"type": "function", "function": {"name": name}} if named := [one for one in tools if one.name == name]:
+            turn = replace(turn, tools=named, must_call=True)
         case _:
-            return None
-    return replace(turn, tools=tools, must_call=True) if tools else None
+            obstacles.append("tool_choice")
+    return replace(turn, obstacle=printable(obstacles[0], 80)) if obstacles else turn
 
 
-def takes_a_label(turn: Turn, labels: Collection[str]) -> bool:
-    is_plain = not turn.tools and (turn.request.get("response_format") or {}) in ({}, {"type": "text"})
-    return is_plain and 0 < len(labels) <= MAX_OPTIONS
+def foreign_fields(request: Mapping[str, Any]) -> list[str]:
+    """List the fields of a Chat Completions request that are set, and not known to be harmless."""
+    return [
+        key
+        for key, value in request.items()
+        if key not in _HARMLESS
+        and value not in (None, False, "", [], _DEFAULTS.get(key))
+        and not (key == "prompt_cache_options" and isinstance(value, dict) and not value.get("prewarm"))
+    ]
 
 
-def _all_read(listed: Any, read: Collection[Any]) -> bool:
-    return isinstance(listed, list | tuple) and len(listed) == len(read)
-
-
-def _as_format_1(turn: Turn) -> Turn:
-    """The turn as the requests in existing cassettes were made from it: with each role as given, and no `strict`."""
-    roles = (message.get("role", "") for message in turn.request["messages"])
-    messages = [replace(message, role=role) for message, role in zip(turn.messages, roles, strict=True)]
-    return replace(turn, messages=messages, tools=[replace(tool, strict=False) for tool in turn.tools])
-
-
-def _is_text_only(turn: Turn) -> bool:
-    """Whether the decision model would see all of the conversation, and one plain reply is wanted."""
-    request = turn.request
-    if any(map(request.get, _FOR_THE_CHAT_MODEL)) or request.get("web_search_options") is not None:
-        return False
-    if request.get("n") not in (None, 1) or request.get("modalities") not in (None, ["text"]):
-        return False
-    if not turn.messages or turn.messages[-1].role == "assistant":  # some providers go on with that message
-        return False
-    return all(
-        raw.get("role") in _ROLES
-        and _is_text(raw.get("content"))
-        and not (raw.get("audio") or raw.get("function_call"))
-        and _all_read(raw.get("tool_calls") or (), message.moves)
-        and all(is_json(move.arguments) for move in message.moves)
-        for raw, message in zip(request["messages"], turn.messages, strict=True)
+def is_within_limit(turn: Turn, reply: Message) -> bool:
+    """Tell whether the chat model could have written a reply within the request's limit of tokens."""
+    limits = [limit for name in LIMITS if (limit := turn.request.get(name)) is not None]
+    written = (
+        "".join([reply.text, *(f"{call.name} {json.dumps(call.arguments)}" for call in reply.calls)]) if limits else ""
     )
+    return all(is_number(limit) and len(_TOKEN.findall(written)) <= limit for limit in limits)
+
+
+def _unread(turn: Turn) -> Iterator[str]:
+    """Yield what the decision model wouldn't see of the conversation and the tools."""
+    for raw, message in zip(turn.request.get("messages") or (), turn.messages, strict=True):
+        if raw.get("role") not in _ROLES or not _is_text(raw.get("content")) or raw.get("audio"):
+            yield "messages that aren't text"
+        calls = raw.get("tool_calls") or ()
+        is_whole = isinstance(calls, list | tuple) and len(calls) == len(message.calls)
+        if raw.get("function_call") or not is_whole or not all(is_json(call.arguments) for call in message.calls):
+            yield "calls that aren't of functions"
+    if not turn.messages or turn.messages[-1].role == "assistant":  # some providers go on with that message
+        yield "a last message that is the assistant's"
+    listed = turn.request.get("tools") or ()
+    plain = {
+        tool.name
+        for tool in turn.tools
+        if re.fullmatch(r"\S+", tool.name)
+        and isinstance(tool.description, str)
+        and isinstance(tool.parameters, Mapping)
+        and is_json(tool.parameters)
+    }
+    is_plain = isinstance(listed, list | tuple) and len(plain) == len(listed)
+    if not is_plain or any(tool.get("type") not in (None, "function") for tool in listed):
+        yield "tools that aren't plain functions"
 
 
 def _is_text(content: Any) -> bool:
     if not isinstance(content, list):
         return isinstance(content, str | None)
     return all(isinstance(part.get("text") if isinstance(part, Mapping) else part, str) for part in content)
-
-
-def _has_plain_tools(turn: Turn) -> bool:
-    names = {tool.name for tool in turn.tools if tool.name and " " not in tool.name}
-    return (
-        len(names) == len(turn.tools)
-        and all(tool.get("type") in (None, "function") for tool in turn.request.get("tools") or ())
-        and all(is_json(tool.parameters) for tool in turn.tools)
-    )

@@ -57,7 +57,7 @@ class UnknownSchema(Exception):
 
 
 def referred_to(reference: str, root: Mapping[str, Any]) -> Any:
-    """What a `$ref` names within `root`, or None. No other document is fetched."""
+    """Return what a `$ref` names within `root`, or None. No other document is fetched."""
     target: Any = root
     for part in reference.removeprefix("#/").split("/"):
         target = target.get(part) if isinstance(target, Mapping) else None
@@ -65,7 +65,7 @@ def referred_to(reference: str, root: Mapping[str, Any]) -> Any:
 
 
 def alternatives(schema: Any, root: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """`schema` as a list of schemas, each with at most one type and no reference or union of its own."""
+    """Return `schema` as a list of schemas, each with at most one type and no reference or union of its own."""
     return list(_alternatives(schema, root, MAX_DEPTH, iter(range(MAX_PARTS))))
 
 
@@ -81,7 +81,8 @@ def _alternatives(schema: Any, root: Mapping[str, Any], depth: int, parts: Itera
     elif "anyOf" in rest or "oneOf" in rest:
         branches = rest.pop("anyOf" if "anyOf" in rest else "oneOf")
     elif isinstance(rest.get("type"), list):
-        kinds, values = rest.pop("type"), rest.get("enum")
+        kinds = rest.pop("type")
+        values = rest.get("enum")
         lacks_null = isinstance(values, list) and None not in values
         branches = [{"type": kind} for kind in kinds if kind != "null" or not lacks_null]
     elif "$ref" in rest or any(word in rest for word in _NOT_FOLLOWED) or rest.get("type") not in (None, *_TYPES):
@@ -102,7 +103,7 @@ def _alternatives(schema: Any, root: Mapping[str, Any], depth: int, parts: Itera
 
 
 def listed_values(alternative: Mapping[str, Any]) -> list[Any] | None:
-    """Every value that it allows, or None if it doesn't list them."""
+    """List every value that it allows, or return None if it doesn't list them."""
     kind = alternative.get("type")
     if "const" in alternative:
         values = [alternative["const"]]
@@ -118,7 +119,7 @@ def listed_values(alternative: Mapping[str, Any]) -> list[Any] | None:
 
 
 def fits(value: Any, alternative: Mapping[str, Any]) -> bool:
-    """Whether a scalar has the type, and keeps the bounds, the format and the pattern."""
+    """Tell whether a scalar has the type, and keeps the bounds, the format and the pattern."""
     if (kind := alternative.get("type")) and type(value) not in _TYPES[kind]:
         return False
     if isinstance(value, str):
@@ -147,7 +148,7 @@ def _has_format(text: str, name: Any) -> bool:
 
 @lru_cache(maxsize=256)
 def _matcher(pattern: str) -> Callable[[str], bool]:
-    """Rust's engine takes linear time, whatever a user types. A pattern that it refuses matches nothing."""
+    """Compile a pattern for Rust's engine, which takes linear time on any text. One that it refuses matches nothing."""
     from pydantic_core import SchemaError, SchemaValidator, core_schema
 
     try:

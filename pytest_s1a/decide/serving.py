@@ -1,41 +1,70 @@
-"""The router as an application gets it: for a process that runs for months, with no cassette and no cost limit."""
+"""The router as an application gets it, in a process that runs for months."""
 
 from __future__ import annotations
 
+import asyncio
 import logging
+import time
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any
+from uuid import uuid4
 
 from pytest_s1a.core.episode import Role
-from pytest_s1a.core.model_settings import OnError
-from pytest_s1a.decide.mapping import Mapper, UserMapping
-from pytest_s1a.decide.router import Router
-from pytest_s1a.http.call_log import CallLog
+from pytest_s1a.core.fallbacks import FALLBACK
+from pytest_s1a.decide.mapping import UserMapping
+from pytest_s1a.decide.policy import AgentPolicy
+from pytest_s1a.decide.record import ModelUse, TurnRecord
+from pytest_s1a.decide.router import ID_LENGTH, Router, error_name
+from pytest_s1a.decide.turn import Delegate, Move, Plan
 from pytest_s1a.http.price_list import PROVIDERS
-from pytest_s1a.models.client import ModelClient
-from pytest_s1a.models.registry import Registry
+from pytest_s1a.http.transport import role_of
+from pytest_s1a.models.client import ModelClient, Models
+from pytest_s1a.models.fallback import DecisionTurn
 
-_LEDGER = 1000  # calls; each turn's own are in its record
 _IN_CONVENTIONS = {"google": "gcp.gemini", "mistral": "mistral_ai", "x-ai": "x_ai"}  # OpenTelemetry's names
 
+in_shadow = ContextVar("in_shadow", default=False)  # set in a task whose decisions nobody gets
 
-def serving_router(
-    registry: Registry,
-    name: str,
-    *,
-    mapping: UserMapping | None = None,
-    on_error: OnError = "raise",
-    app_names_model: bool = False,
-) -> Router:
-    """`on_error` holds for a model whose settings name none. With `app_names_model`, it decides what `run_app` does."""
-    from pytest_s1a.decide.telemetry import Target, Telemetry
 
-    client = ModelClient(registry, name, log=CallLog(_LEDGER), app_names_model=app_names_model, on_error=on_error)
-    client.load()
-    for note in dict.fromkeys((*client.settings.notes, *client.chat_settings.notes)):
-        logging.getLogger("pytest_s1a").warning("%s", note)
-    # An unknown host goes by the wire that it speaks, and a model in this process by its kind.
-    targets: dict[Role, Target] = {"decision": Target(client.settings.kind, ""), "chat": Target("openai", "")}
-    for role, model in client.connection.traffic.models.items():
-        provider = PROVIDERS.get(model.origin.lower(), targets[role].provider)
-        targets[role] = Target(_IN_CONVENTIONS.get(provider, provider), model.asked)
-    mapper = Mapper(client, mapping, structured=app_names_model)
-    return Router(client, mapper, is_serving=True, observe=Telemetry(client.settings.name, targets))
+class ServingRouter(Router):
+    """Each turn's record goes to OpenTelemetry. Ids are random, since a conversation can outlive the process."""
+
+    policy: AgentPolicy
+
+    def __init__(self, models: Models, mapping: UserMapping | None = None) -> None:
+        from pytest_s1a.decide.telemetry import Target, Telemetry
+
+        client = ModelClient(models)
+        client.load()
+        super().__init__(client, AgentPolicy(client, mapping))
+        for note in dict.fromkeys((*client.settings.notes, *client.chat_settings.notes)):
+            logging.getLogger("pytest_s1a").warning("%s", note)
+        # An unknown host goes by the wire that it speaks, and a model in this process by its kind.
+        targets: dict[Role, Target] = {"decision": Target(client.settings.kind, ""), "chat": Target("openai", "")}
+        for name, model in client.transport.models.items():
+            provider = PROVIDERS.get(model.origin.lower(), targets[role_of(name)].provider)
+            targets[role_of(name)] = Target(_IN_CONVENTIONS.get(provider, provider), model.asked)
+        self._emit = Telemetry(client.settings.name, targets)
+
+    def observe(self, record: TurnRecord) -> TurnRecord:
+        self._emit(record := replace(record, shadow=True) if in_shadow.get() else record)
+        return record
+
+    def completion(self, move: Move) -> dict[str, Any]:
+        return super().completion(move) | {"created": int(time.time())}
+
+    def _call_id(self) -> str:
+        return uuid4().hex[:ID_LENGTH]
+
+    def _after_error(self, error: BaseException, asked: DecisionTurn, seconds: float) -> Plan:
+        """Fall back on any fault, such as one in the mapping, which fails a benchmark and mustn't fail a user."""
+        is_cancelled = isinstance(error, asyncio.CancelledError)
+        if asked.fallback is not None and not is_cancelled:
+            asked.fallback.log.fell_back(f"exception ({type(error).__name__})")
+            return Delegate(FALLBACK, "exception")
+        record = replace(self.record(Move(calls=asked.calls, seconds=seconds)), cost_usd=None, error=error_name(error))
+        if is_cancelled:  # the request that was under way isn't among the calls, and may be charged for
+            record = replace(record, decision=ModelUse(self.client.settings.name, None, seconds, error=record.error))
+        self.observe(record)
+        raise error

@@ -7,7 +7,8 @@ import contextlib
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
-from pytest_s1a.wires import WireError, sse
+from pytest_s1a.wires import sse
+from pytest_s1a.wires.errors import WireError
 
 
 class Piece(NamedTuple):
@@ -16,7 +17,7 @@ class Piece(NamedTuple):
 
 
 class TextStream:
-    """Tool calls are never passed on in pieces: the router may yet refuse or change them."""
+    """A `Relay` for Chat Completions that keeps the text. Tool calls come with the whole reply."""
 
     def __init__(self) -> None:
         self._waiting: asyncio.Queue[Piece | None] = asyncio.Queue()
@@ -44,7 +45,7 @@ class TextStream:
             yield piece
 
     def rest_of(self, whole: Piece) -> Piece:
-        """What the reply holds beyond its pieces: all of it, if the server didn't stream."""
+        """Return what the reply holds beyond its pieces: all of it, if the server didn't stream."""
         return Piece(*(_rest(text, "".join(piece[part] for piece in self._pieces)) for part, text in enumerate(whole)))
 
 

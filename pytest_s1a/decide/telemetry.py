@@ -28,8 +28,10 @@ class Telemetry:
     backend which adds up tokens counts each once, and under the model that used it."""
 
     def __init__(self, name: str, targets: Mapping[Role, Target]) -> None:
-        self._name, self._targets = name, targets
-        self._tracer, meter = trace.get_tracer(_SCOPE), metrics.get_meter(_SCOPE)
+        self._name = name
+        self._targets = targets
+        self._tracer = trace.get_tracer(_SCOPE)
+        meter = metrics.get_meter(_SCOPE)
         self._turns = meter.create_counter("s1a.turns", "{turn}", "Turns, by who answered and why")
         self._cost = meter.create_counter("s1a.cost", "{USD}", "Dollars, where they are known")
         self._unpriced = meter.create_counter("s1a.cost.unknown", "{turn}", "Turns that s1a.cost leaves out, by model")
@@ -59,14 +61,13 @@ class Telemetry:
         span = self._tracer.start_span("s1a.turn", attributes=labels | figures, start_time=start)
         if record.decision and record.cause != "breaker_open":
             self._emit_use(span, "decision", record.decision, start, shadow=record.shadow)
-        start = end
-        for use in filter(None, (record.chat, record.discarded)):
-            start -= _nanoseconds(use.seconds)
-            self._emit_use(span, "chat", use, start, shadow=record.shadow)
+        if record.chat:
+            self._emit_use(span, "chat", record.chat, end - _nanoseconds(record.chat.seconds), shadow=record.shadow)
         _end(span, record.error, end)
 
     def _emit_use(self, turn: trace.Span, role: Role, use: ModelUse, start: int, *, shadow: bool) -> None:
-        operation, target = _OPERATIONS[role], self._targets[role]
+        operation = _OPERATIONS[role]
+        target = self._targets[role]
         labels = _known(
             {
                 "gen_ai.operation.name": operation,

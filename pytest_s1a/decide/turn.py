@@ -1,4 +1,4 @@
-"""One turn of an agent in plain terms, so that a runner's policy needs nothing of openJiuwen."""
+"""One turn of an agent in plain terms, and the two things that can become of it."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_s1a.core.episode import Call
 from pytest_s1a.core.fallbacks import Cause
+from pytest_s1a.wires.message import Message, ToolCall
 
 if TYPE_CHECKING:
     from pytest_s1a.models.local.heads import SiteHeads
@@ -18,13 +19,39 @@ _ANSWER_DESCRIPTION = "Call no more tools, and reply to the user."
 
 @dataclass(frozen=True)
 class Tool:
-    """`run` gets the arguments unchecked, and returns what the model is told. A tool that is only shown has none."""
+    """A function. `run`, if it has one here, gets the arguments unchecked and returns what the model is told."""
 
     name: str
     description: str
     parameters: Mapping[str, Any]  # a JSON schema
     run: Callable[[Mapping[str, Any]], Awaitable[str]] | None = None
-    strict: bool = False  # whether the provider is to hold the chat model to the schema
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A request as a policy reads it. `obstacle` names the part of it that only the chat model can act on."""
+
+    messages: Sequence[Message]
+    tools: Sequence[Tool] = ()  # those that may be called
+    must_call: bool = False
+    schema: Mapping[str, Any] | None = None  # of the answer, which is then JSON
+    request: Mapping[str, Any] = field(default_factory=dict)  # on Chat Completions
+    obstacle: str | None = None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The tools' names and the answer, as far as the request allows them, each with its description."""
+        tools = {tool.name: tool.description or None for tool in self.tools}
+        return tools if self.must_call else {**tools, ANSWER: _ANSWER_DESCRIPTION}
+
+
+@dataclass(frozen=True)
+class SiteSettings:
+    """How the requests of one site are decided. `labels` are its plain answers, alone or with descriptions."""
+
+    escalate_below: float | None  # in place of the model's own; None leaves the site to the chat model
+    labels: Sequence[str] | Mapping[str, str | None] = ()
+    heads: SiteHeads | None = None
 
 
 @dataclass(frozen=True)
@@ -38,9 +65,10 @@ class Choice:
 
 @dataclass(frozen=True, kw_only=True)
 class _Planned:
-    """`certainty` is the lowest top probability among the answers that a plan rests on, which `escalate_below` is
-    held against. It is None for a turn that went to the chat model unasked. `calls` are the decision model's."""
+    """What the decision model had to do with a plan. `certainty` is the lowest top probability among the answers that
+    the plan rests on, which `escalate_below` is held against. It is None if the model wasn't asked."""
 
+    choice: Choice | None = None
     certainty: float | None = None
     calls: tuple[Call, ...] = ()
     seconds: float = field(default=0.0, compare=False)  # that the planning took
@@ -48,71 +76,25 @@ class _Planned:
 
 @dataclass(frozen=True)
 class Move(_Planned):
-    """A call of `tool`, or without one, an answer in text. `arguments` is empty if the model's were malformed."""
+    """A decided turn's whole reply: a call of `tool`, or without one, an answer in text."""
 
     tool: str | None = None
     arguments: Mapping[str, Any] = field(default_factory=dict)
     text: str = ""
-    choice: Choice | None = None
     call_id: str = ""
 
-
-@dataclass(frozen=True)
-class Message:
-    role: str  # system, user, assistant or tool
-    text: str
-    moves: Sequence[Move] = ()  # an assistant's tool calls
-
-
-@dataclass(frozen=True)
-class Turn:
-    messages: Sequence[Message]
-    tools: Sequence[Tool]  # those that may be called
-    must_call: bool = False
-    schema: Mapping[str, Any] | None = None  # of the answer, which is then JSON
-    request: Mapping[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class SiteSettings:
-    """How the requests of one site are decided. `labels` are its plain answers, alone or with descriptions."""
-
-    escalate_below: float | None  # in place of the model's own; None leaves the site to the chat model
-    labels: Sequence[str] | Mapping[str, str | None] = ()
-    heads: SiteHeads | None = None
+    @property
+    def message(self) -> Message:
+        return Message("assistant", self.text, [] if self.tool is None else [ToolCall(self.tool, self.arguments)])
 
 
 @dataclass(frozen=True)
 class Delegate(_Planned):
-    """Give the turn to the chat model.
-
-    With `tool`, it is shown that tool alone and has to call it, and `arguments` stand whatever it writes. With
-    `text_only`, it may call none.
-    """
+    """A passed turn: the chat model gets the request as it came. `purpose` says why, in the ledger."""
 
     purpose: str
-    tool: Tool | None = None
-    arguments: Mapping[str, Any] = field(default_factory=dict)
-    text_only: bool = False
-    hint: str = ""  # for the end of the system prompt
-    choice: Choice | None = None
     cause: Cause | None = None  # of a fallback
-
-    @property
-    def is_narrowed(self) -> bool:
-        """Whether the decision model has chosen the move, and the chat model only writes what is left."""
-        return self.tool is not None or self.text_only
-
-    @property
-    def is_unchanged(self) -> bool:
-        """Whether the chat model gets the request as it came."""
-        return not self.is_narrowed and not self.hint
 
 
 Plan = Move | Delegate
 Policy = Callable[[Turn], Awaitable[Plan]]
-
-
-def options_of(turn: Turn) -> dict[str, Any]:
-    tools = {tool.name: tool.description or None for tool in turn.tools}
-    return tools if turn.must_call else {**tools, ANSWER: _ANSWER_DESCRIPTION}

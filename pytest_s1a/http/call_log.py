@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from pytest_s1a.core.episode import Call
 
@@ -19,6 +20,13 @@ class CallLog:
     def add(self, call: Call) -> Call:
         self.calls.append(call)
         return call
+
+    def amend(self, call: Call, **changes: Any) -> Call:
+        """Change a recent entry."""
+        amended = replace(call, **changes)
+        back = next(place for place, one in enumerate(reversed(self.calls), 1) if one is call)
+        self.calls[-back] = amended
+        return amended
 
     def renumber(self, steps: Iterable[tuple[int, Iterable[Call]]]) -> None:
         """Give each step's calls its number. Those that run side by side begin before it is known."""

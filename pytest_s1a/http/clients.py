@@ -11,13 +11,13 @@ import logging
 import re
 import time
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_s1a.core.errors import SetupError
-from pytest_s1a.http.endpoints import is_loopback, origin_of
+from pytest_s1a.http.endpoints import Endpoint, is_loopback, live_models, origin_of
 
 if TYPE_CHECKING:
     import ssl
@@ -35,9 +35,10 @@ class _Idle(NamedTuple):
 _idle: dict[tuple[asyncio.AbstractEventLoop, str], deque[_Idle]] = {}  # by origin, the latest last
 
 
-def client_for(url: str) -> httpx.AsyncClient:
-    """The next request's client. The first takes a tenth of a second to make, so do that before the clock starts."""
-    return _idle_for(url)[-1].client
+def warm_up(endpoints: Mapping[str, Endpoint]) -> None:
+    """Make each endpoint's first client, which takes a tenth of a second, before the clock starts."""
+    for name in live_models(endpoints):
+        _idle_for(endpoints[name].url)
 
 
 @asynccontextmanager
@@ -55,7 +56,7 @@ async def borrowed(url: str) -> AsyncIterator[httpx.AsyncClient]:
 
 
 def _idle_for(url: str) -> deque[_Idle]:
-    """Never empty."""
+    """Return the idle clients for an origin, at least one."""
     place = asyncio.get_running_loop(), origin_of(url)
     if place not in _idle:
         for closed in [other for other in _idle if other[0].is_closed()]:
@@ -86,9 +87,7 @@ def tls_context() -> ssl.SSLContext:
 
 
 def _without_query(record: logging.LogRecord) -> bool:
-    """httpx logs each URL, and some gateways take their key in the query."""
-    record.msg, record.args = (
-        re.sub(r"(?<=/systemone|ompletions|/decisions|/responses)\?\S+", "", record.getMessage()),
-        (),
-    )
+    """Take the query out of the URLs that httpx logs, since some gateways take their key there."""
+    record.msg = re.sub(r"(?<=/systemone|ompletions|/decisions|/responses)\?\S+", "", record.getMessage())
+    record.args = ()
     return True

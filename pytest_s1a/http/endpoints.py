@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import ipaddress
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from urllib.parse import urlsplit, urlunsplit
+from functools import cached_property
+from urllib.parse import parse_qsl, urlsplit, urlunsplit
 
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.model_settings import ModelSettings, is_plain_url
+from pytest_s1a.http.masking import KeyMask
+from pytest_s1a.wires import wire_at
+from pytest_s1a.wires.wire import Wire
 
 TYPESAFE = "https://api.typesafe.ai"
 OPENROUTER = "https://openrouter.ai/api/v1"
 OPENAI = "https://api.openai.com/v1"
-# Anything else is a placeholder for a local server, such as "x" or "anything", and may well occur in ordinary text.
-_REAL_KEY = re.compile(r"(?=.*[^A-Za-z]).{8,}|.{20,}")
 _KEY_HEADER = re.compile(r"auth|key|token|secret")
+_KEY_PARAMETER = re.compile(r"auth|key|token|secret|sig|code", re.IGNORECASE)
 
 __tracebackhide__ = True  # pytest would print these functions' arguments, which hold the keys
 
@@ -34,7 +37,7 @@ class Endpoint:
 
     @property
     def public_url(self) -> str:
-        """Without the query, where some gateways take their key."""
+        """The address without the query, where some gateways take their key."""
         return urlunsplit(urlsplit(self.url)._replace(query="", fragment=""))
 
     @property
@@ -43,15 +46,17 @@ class Endpoint:
 
     @property
     def keys(self) -> list[str]:
-        return [*filter(None, [self.key]), *self.header_keys]
+        in_query = [value for name, value in parse_qsl(urlsplit(self.url).query) if _KEY_PARAMETER.search(name)]
+        return [*filter(None, [self.key]), *self.header_keys, *in_query]
 
-    def mask(self, text: str, *, thoroughly: bool = True) -> str:
-        for key in self.keys:
-            if is_real_key(key):
-                text = text.replace(key, "[key]").replace(key.replace("/", "\\/"), "[key]")
-            elif thoroughly:
-                text = re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", "[key]", text)
-        return text
+    @cached_property
+    def mask(self) -> KeyMask:
+        return KeyMask(self.keys)
+
+    @property
+    def request_headers(self) -> dict[str, str]:
+        bearer = {"authorization": f"Bearer {self.key}"} if self.key else {}
+        return {"accept-encoding": "gzip", **bearer, **self.headers}
 
     def with_headers(self, settings: ModelSettings, environ: Mapping[str, str]) -> Endpoint:
         given = {name.lower(): value for name, value in settings.headers.items()}
@@ -67,8 +72,24 @@ class Endpoint:
         )
 
 
-def is_real_key(key: str) -> bool:
-    return _REAL_KEY.fullmatch(key) is not None
+@dataclass(frozen=True)
+class HostedModel:
+    """The model behind an endpoint, as a cassette may keep it."""
+
+    url: str
+    origin: str
+    asked: str
+    answered: str | None = None
+
+
+def live_models(endpoints: Mapping[str, Endpoint]) -> dict[str, HostedModel]:
+    usable = {name: end for name, end in endpoints.items() if not end.lacks}
+    return {name: HostedModel(end.public_url, end.origin, end.model) for name, end in usable.items()}
+
+
+def check_callable(model: str, endpoints: Mapping[str, Endpoint], needed: Iterable[str]) -> None:
+    if lacks := next(filter(None, (endpoints[name].lacks for name in needed)), None):
+        raise SetupError(f'"{model}" can\'t be called. Set {lacks}.')
 
 
 def origin_of(url: str) -> str:
@@ -76,8 +97,10 @@ def origin_of(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}"
 
 
-def responses_url(chat_url: str) -> str:
-    return re.sub(r"/chat/completions(?=\?|$)", "/responses", chat_url, count=1)
+def url_on(url: str, wire: Wire | None) -> str:
+    """Return the address of another wire's route, beside the one that `url` ends in."""
+    usual = wire and wire_at(url)
+    return re.sub(rf"{usual.ROUTE}(?=\?|$)", wire.ROUTE, url, count=1) if wire and usual else url
 
 
 def is_loopback(url: str) -> bool:
@@ -93,7 +116,7 @@ def sells_jev(origin: str) -> bool:
 
 
 def same_model(one: str, other: str) -> bool:
-    """TypeSafe and OpenRouter spell one version of Jev differently."""
+    """Tell whether two ids name one model: TypeSafe and OpenRouter spell a version of Jev differently."""
     return one == other or at_openrouter(one) == at_openrouter(other)
 
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from typing import Any
 
-from pytest_s1a.core.episode import Call
 from pytest_s1a.core.errors import ModelError
-from pytest_s1a.http import post as http
 from pytest_s1a.http.endpoints import Endpoint
+from pytest_s1a.http.post import Response, has_answered
+from pytest_s1a.wires import RESPONSES
 
 # As TypeSafe, OpenRouter, Gemini, Anthropic and OpenAI's kin put it.
 _UNKNOWN_MODEL = re.compile(r"api_usage_error|(unknown|invalid|not a valid) model|model_not_found", re.IGNORECASE)
@@ -21,35 +20,31 @@ NAMES_TOOL_CHOICE = re.compile(r"tool.?choice|forc\w+ tool", re.IGNORECASE)
 NAMES_SIGNATURE = re.compile(r"thought.?signature", re.IGNORECASE)
 NAMES_REASONING = re.compile("reasoning_content")
 
-# One call has hung, and isn't merely the one under way when time ran out, if it took this share of the episode's
-# limit and several times as long as any that was answered.
-_HUNG_SHARE = 0.1
-_HUNG_FACTOR = 3
-
 
 class RequestFailed(ModelError):
-    response: http.Response
+    response: Response
 
 
-def is_transient(response: http.Response) -> bool:
-    """Whether the same request may fare better in a moment."""
+def is_transient(response: Response) -> bool:
+    """Tell whether the same request may fare better in a moment."""
     status = _status(response)
     if _NO_CREDIT.search(response.body) and not 200 <= status < 300:
         return False
-    if response.ok and response.json() is None:  # blank or cut off, unless it is some page
+    if response.ok and response.json is None:  # blank or cut off, unless it is some page
         return response.body.lstrip()[:1] in ("", "{", "[") or response.is_stream
     return status in (0, 408, 429) or status >= 500 or (status == 402 and response.asks_to_wait)
 
 
-def is_rate_limit(response: http.Response) -> bool:
+def is_rate_limit(response: Response) -> bool:
     return _status(response) == 429 and is_transient(response)
 
 
-def fatal_advice(response: http.Response, endpoint: Endpoint) -> str | None:
-    """What to do, if no later request would fare better. The run then stops."""
+def fatal_advice(response: Response, endpoint: Endpoint) -> str | None:
+    """Say what to do, if no later request would fare better. The run then stops."""
     key = endpoint.key_name or "a variable that the model's key_env or header_env names"
-    status, body = _status(response), response.body
-    if (response.failure or "").startswith("ConnectError") and not http.has_answered(endpoint.origin):
+    status = _status(response)
+    body = response.body
+    if (response.failure or "").startswith("ConnectError") and not has_answered(endpoint.origin):
         return "Check the URL, and that the server is running."
     if 200 <= status < 300 or is_transient(response):
         return None
@@ -64,45 +59,37 @@ def fatal_advice(response: http.Response, endpoint: Endpoint) -> str | None:
     return None
 
 
-def lacks_route(response: http.Response) -> bool:
-    return response.status in (404, 405, 501) and not _UNKNOWN_MODEL.search(response.body)
+def lacks_route(response: Response) -> bool:
+    """Tell whether the server has no Responses route. One that names a parameter which it can't find has."""
+    if response.wire is not RESPONSES or response.status not in (404, 405, 501):
+        return False
+    error = response.json.get("error") if isinstance(response.json, dict) else None
+    return not (_UNKNOWN_MODEL.search(response.body) or (isinstance(error, dict) and error.get("param")))
 
 
-def may_be_quirk(response: http.Response) -> bool:
-    """Whether another form of the request may be taken. Many workers can meet such a refusal at once."""
-    return is_free(response) and any(
-        quirk.search(response.body) for quirk in (NAMES_TOOL_CHOICE, NAMES_SIGNATURE, NAMES_REASONING)
-    )
+def holds_error(reply: Any) -> bool:
+    return isinstance(reply, dict) and bool(reply.get("error"))
 
 
-def is_free(response: http.Response) -> bool:
-    """No model has worked on a request that was refused or never arrived."""
+def may_be_quirk(response: Response) -> bool:
+    """Tell whether another form of the request may be taken. Many workers can meet such a refusal at once."""
+    names_one = any(quirk.search(response.body) for quirk in (NAMES_TOOL_CHOICE, NAMES_SIGNATURE, NAMES_REASONING))
+    return lacks_route(response) or (names_one and is_free(response))
+
+
+def is_free(response: Response) -> bool:
+    """Tell whether no model has worked on the request, since it was refused or never arrived."""
     return 400 <= _status(response) < 500 or (response.failure or "").startswith("ConnectError")
 
 
 def kind_of(message: str) -> str:
-    """The same for failures that differ only in their numbers, ids and quotations."""
+    """Return what is the same for failures that differ only in their numbers, ids and quotations."""
     return re.sub(r"""(?<!HTTP )\b[\w-]*\d[\w-]*|'[^']*'|"[^"]*["]""", "", message)
 
 
-def hung_after(limit: float, calls: Iterable[Call], role: str) -> float:
-    """The seconds from which an unanswered call counts as hung."""
-    slowest = max((call.seconds for call in calls if call.role == role and not call.error), default=0.0)
-    return max(limit * _HUNG_SHARE, slowest * _HUNG_FACTOR)
-
-
-def cause_of_timeout(limit: float, calls: list[Call]) -> str | None:
-    """The failure that a timeout is owed to, if it isn't the model's own slowness."""
-    failed = [call for call in calls if call.error and call.source != "local" and call.waited]
-    failed = [c for c in failed if c.error != http.CANCELLED or c.waited >= hung_after(limit, calls, c.role)]
-    if sum(call.waited for call in failed) < limit * _HUNG_SHARE:
-        return None
-    return "a request got no reply" if failed[0].error == http.CANCELLED else failed[0].error
-
-
-def _status(response: http.Response) -> int:
-    """A gateway that has begun to answer puts the real status into the body."""
-    reply: Any = response.json() if response.ok else None
+def _status(response: Response) -> int:
+    """Return the real status, which a gateway that has begun to answer puts into the body."""
+    reply: Any = response.json if response.ok else None
     if not isinstance(reply, dict):
         return response.status
     first = reply["choices"][0] if isinstance(reply.get("choices"), list) and reply["choices"] else None

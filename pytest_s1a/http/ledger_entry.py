@@ -10,13 +10,15 @@ from pytest_s1a.core.episode import Call
 from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import is_number
 from pytest_s1a.http.call_log import CallLog
-from pytest_s1a.http.prices import Price, Usage
+from pytest_s1a.http.prices import Price
+from pytest_s1a.wires.usage import Usage
 
 
 def enter(log: CallLog, call: Call, reply: Any, price: Price) -> Call:
     if not isinstance(reply, Mapping):
         return log.add(call)
-    usage, model, cut = Usage.of(reply), reply.get("model"), reply.get("cut", reply.get("x_cut"))
+    usage = Usage.of(reply)
+    cut = reply.get("cut", reply.get("x_cut"))
     counts = cut.items() if isinstance(cut, Mapping) else ()
     dropped = {printable(str(part), 40): count for part, count in counts if _is_count(count)}
     # Laya's own server reports this one cut, in its usage.
@@ -26,7 +28,7 @@ def enter(log: CallLog, call: Call, reply: Any, price: Price) -> Call:
     log.notes |= dict.fromkeys(price.notes([usage]))
     entry = replace(
         call,
-        answered_by=printable(model, 200) if isinstance(model, str) and model else None,
+        answered_by=usage.model and printable(usage.model, 200),
         input_tokens=usage.input_tokens,
         cached_tokens=usage.cached_tokens,
         output_tokens=usage.output_tokens,

@@ -15,7 +15,7 @@ from pytest_s1a.core.model_names import OPENAI_DECISIONS
 from pytest_s1a.wires.usage import Usage
 
 if TYPE_CHECKING:
-    from genai_prices.types import MatchLogic, ModelInfo, ModelPrice, Provider
+    from genai_prices.types import ModelInfo, ModelPrice, Provider
 
 # The library's own patterns would need its slow import for every URL, and they take in look-alike hosts. Clouds
 # such as Azure, Bedrock and Vertex are left out: their prices go by region and contract, which no reply names.
@@ -93,7 +93,7 @@ class ListPrice:
         return rates is not None and rates.cache_read_mtok is not None
 
     def describe(self, usage: Usage) -> str:
-        """Names all that could make the same reply cost something else another day."""
+        """Name all that could make the same reply cost something else another day."""
         from genai_prices import __version__
 
         model = self._answerer(usage)
@@ -106,15 +106,16 @@ class ListPrice:
         return text + (", where the settings give no price" if self.overrides else "")
 
     def _answerer(self, usage: Usage) -> ModelInfo | None:
-        """An alias moves, so the model that answered counts, unless its name only says less or adds a date."""
-        asked, answered = _plain(self.asked), _plain(usage.model or self.asked)
+        """Find the model that answered, since an alias moves; unless its name only says less, or adds a date."""
+        asked = _plain(self.asked)
+        answered = _plain(usage.model or self.asked)
         if asked.startswith(f"{answered}:"):  # OpenRouter's variants, such as ":free"
             answered = asked
         model = _find_model(self.provider, answered)
         return model or (_find_model(self.provider, asked) if _SNAPSHOT.sub("", answered) == asked else None)
 
     def _rates(self, usage: Usage) -> ModelPrice | None:
-        """At the time in the reply, so that a replay costs what its recording did."""
+        """Return the rates at the time in the reply, so that a replay costs what its recording did."""
         model = self._answerer(usage)
         if model is None or not usage.only_text:
             return None
@@ -131,7 +132,7 @@ class ListPrice:
         return rates if self._is_whole(rates) else None
 
     def _is_whole(self, rates: ModelPrice) -> bool:
-        """The list leaves out a price that it doesn't know just as one that is zero."""
+        """Tell whether both prices are there: the list leaves out an unknown one just as one that is zero."""
         return rates.input_mtok is not None and (self.decides or rates.output_mtok is not None)
 
 
@@ -149,22 +150,10 @@ def _provider(name: str) -> Provider:
 
 @lru_cache(maxsize=1024)
 def _find_model(provider: str, name: str) -> ModelInfo | None:
-    """The library also matches parts of names, and would price a new "x-ultra" as "x"."""
+    """Find a model in the list, which would price a new "x-ultra" as "x", and a search without its fees."""
     model = _provider(provider).find_model(name)
-    if model is None or "-search" in name:  # a search model has a fee for each call, which no usage shows
-        return None
-    spellings = (name, _SNAPSHOT.sub("", name))
-    return model if any(one == model.id.lower() or _names(model.match, one) for one in spellings) else None
-
-
-def _names(clause: MatchLogic, name: str) -> bool:
-    from genai_prices.types import ClauseEquals, ClauseOr, ClauseRegex
-
-    if isinstance(clause, ClauseOr):
-        return any(_names(one, name) for one in clause.or_)
-    if isinstance(clause, ClauseRegex):
-        return re.fullmatch(clause.regex, name) is not None
-    return isinstance(clause, ClauseEquals) and clause.is_match(name)
+    is_other = model and re.match(rf"{re.escape(model.id.lower())}-.*[a-z]", _SNAPSHOT.sub("", name))
+    return None if is_other or "-search" in name else model
 
 
 def _constraints(model: ModelInfo) -> list[object]:
@@ -178,7 +167,7 @@ def _goes_by_the_hour(model: ModelInfo) -> bool:
 
 
 def _is_weekend_peak(model: ModelInfo, when: datetime) -> bool:
-    """DeepSeek has no peak hours at weekends, which the list can't express: it would charge double."""
+    """Tell whether the list would charge double in error: DeepSeek has no peak hours at weekends."""
     from genai_prices.types import TimeOfDateConstraint
 
     hours = (one for one in _constraints(model) if isinstance(one, TimeOfDateConstraint))

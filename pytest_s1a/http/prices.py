@@ -9,8 +9,6 @@ from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.http.price_list import ListPrice
 from pytest_s1a.wires.usage import Usage
 
-__all__ = ["Price", "Usage"]
-
 _CACHE_WRITE_FACTOR = 1.25  # OpenAI's, and Anthropic's for its default cache
 _CACHED_AS_FRESH = "cached input is priced as fresh input; set usd_per_million_cached_input"
 _CACHE_WRITES = f"input written to a cache is priced at {_CACHE_WRITE_FACTOR} times fresh input"
@@ -27,8 +25,9 @@ class Price:
 
     @classmethod
     def of(cls, settings: ModelSettings, *, decides: bool, origin: str = "", model: str = "") -> Price:
-        """Slow the first time that it needs the list, so call it off the clock."""
-        per_input, per_cached = settings.usd_per_million_input, settings.usd_per_million_cached_input
+        """Find a model's price. Loading the list is slow, so call it off the clock."""
+        per_input = settings.usd_per_million_input
+        per_cached = settings.usd_per_million_cached_input
         per_output = settings.usd_per_million_output
         if per_input is not None and (decides or per_output is not None):
             return cls(per_input, per_cached, per_output or 0.0)
@@ -48,7 +47,7 @@ class Price:
         return None if for_tokens is None else for_tokens + usage.fee_usd
 
     def notes(self, usages: Iterable[Usage]) -> list[str]:
-        """What a reader of these calls' dollars should know, each sentence once."""
+        """Say what a reader of these calls' dollars should know, each sentence once."""
         notes = []
         for usage in usages:
             if usage.reported_usd is not None or self.cost(usage) is None:

@@ -1,34 +1,27 @@
-"""A decision under `on_error = "chat"`: one try, within the turn's deadline, unless the breaker is open.
-
-Whatever the wall clock settles goes into the cassette: that a decision was late, and that it wasn't sent. A replay
-follows the cassette and consults no breaker, so it is the same at any speed, in any order and on any worker.
-"""
+"""A decision under `on_error = "chat"`: one try, within the turn's deadline, unless the breaker is open."""
 
 from __future__ import annotations
 
 import asyncio
 import math
-from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-from pytest_s1a.core.episode import Call, Role
-from pytest_s1a.core.errors import ModelError, S1AError, SetupError
+from pytest_s1a.core.episode import Call
+from pytest_s1a.core.errors import ModelError, S1AError
 from pytest_s1a.core.fallbacks import FALLBACK, LATE, NOT_SENT, Cause, cause_of, error_class
 from pytest_s1a.core.model_settings import ModelSettings
-from pytest_s1a.core.questions import Reply
-from pytest_s1a.core.text import digest
+from pytest_s1a.core.questions import Question, Reply
 from pytest_s1a.http.call_log import CallLog
+from pytest_s1a.http.failures import RequestFailed
 from pytest_s1a.http.post import TIMED_OUT, Response
+from pytest_s1a.http.transport import Answered, Request, Transport
 from pytest_s1a.models.breaker import Breaker
 from pytest_s1a.models.fallback_log import FallbackLog
-from pytest_s1a.recording import skipping
-from pytest_s1a.recording.cassettes.selector import Provisional
-from pytest_s1a.recording.cassettes.traffic import Replayer
-from pytest_s1a.recording.recorded import RecordedTransport, encode
-from pytest_s1a.recording.run_state import RunState
+
+T = TypeVar("T")
+Send = Callable[[CallLog], Awaitable[Reply]]  # asks a model in this process, and enters the call in that ledger
 
 
 class FellBack(ModelError):
@@ -49,98 +42,82 @@ class DecisionTurn:
     has_failed: bool = False
 
 
-class _Unstoppable(RunState):
-    """It obeys the run's stop, and adds nothing to the failures in a row that would cause one."""
-
-    def __init__(self, run: RunState) -> None:
-        super().__init__()
-        self._run = run
-
-    def stop_reason(self) -> str | None:
-        return self._run.stop_reason()
-
-
 class Fallback:
-    def __init__(self, settings: ModelSettings, transport: RecordedTransport) -> None:
-        self.breaker, self.log = Breaker(), FallbackLog(settings.name)
-        self._settings, self._transport, self._run = settings, transport, _Unstoppable(transport.run)
-        self._occurrences: Counter[str] = Counter()  # only with a cassette, and so for one episode
+    def __init__(self, settings: ModelSettings, transport: Transport) -> None:
+        self.breaker = Breaker()
+        self.log = FallbackLog(settings.name)
+        self._settings = settings
+        self._transport = transport
 
     def end(self, turn: DecisionTurn, *, is_whole: bool) -> None:
-        """The breaker counts turns: a first request that is answered mustn't hide a second that never is."""
+        """Report a turn to the breaker. A first request that is answered mustn't hide a second that never is."""
         answered = False if turn.has_failed else is_whole or None
         if turn.ticket is not None and self.breaker.report(turn.ticket, answered):
             self.log.breaker_changed(is_open=not answered)
         self.log.flush()
 
-    async def ask_hosted(
-        self, turn: DecisionTurn, body: str, send: Callable[[RecordedTransport], Awaitable[Reply]]
-    ) -> Reply:
-        """`send` makes one try through the transport that it gets."""
-        transport, left = self._transport, self._seconds_left(turn)
-        traffic = transport.connection.traffic
-        if not (isinstance(traffic, Replayer) or transport.is_recorded("decision", body) or self._admits(turn)):
-            self._record("decision", body, Response(0.0, failure=NOT_SENT))
-            raise self._failure(turn, self._entry("live", 0.0, NOT_SENT))
-        own = transport.settings("decision")
-        hurried = replace(own, deadline=min(own.deadline, left))
-        with self._ledger() as log:
-            try:
-                reply = await send(replace(transport, settings=lambda role: hurried, log=log, run=self._run))
-            except (ModelError, SetupError):
-                if not log.calls:  # nothing went out: the cost limit, a run that has stopped, a missing cassette
-                    raise
-                log.faults.clear()
-                call = log.calls.pop()
-                is_late = (call.error or "").startswith(TIMED_OUT)
-                raise self._failure(turn, replace(call, error=LATE) if is_late else call) from None
-            # Also in a replay, where fallback_after may be lower than it was. A stand-in's time is not the model's.
-            if reply.calls[-1].seconds > left and not traffic.stand_in:
-                raise self._failure(turn, replace(log.calls.pop(), error=LATE))
-            return reply
+    async def ask_hosted(self, turn: DecisionTurn, request: Request, read: Callable[[Any], T]) -> Answered[T]:
+        """Make one try, and raise FellBack unless it is answered in time."""
+        if not self._may_send(turn, request):
+            raise self._failure(turn, self._missed("live", Response(0.0, failure=NOT_SENT)))
+        left = self._seconds_left(turn)
+        request = replace(request, retries=False, deadline=left, has_fallback=True)
+        try:
+            answered = await self._transport.request(request, read)
+        except RequestFailed as failure:
+            call = failure.calls[-1]
+            raise self._failure(turn, call, LATE if (call.error or "").startswith(TIMED_OUT) else None) from None
+        if self._is_late(answered.calls[-1], left):
+            raise self._failure(turn, answered.calls[-1], LATE)
+        return answered
 
     async def ask_here(
-        self, turn: DecisionTurn, asked: Any, send: Callable[[CallLog], Awaitable[Reply]], busy_seconds: float
+        self, turn: DecisionTurn, state: Any, questions: Mapping[str, Question], send: Send, busy_seconds: float
     ) -> Reply:
-        """`busy_seconds` is how long the models' thread has been at its present pass, which nothing can cancel."""
-        transport, entry = self._transport, self._cassette_entry(asked)
-        if entry is not None and transport.is_recorded("chat", entry):
-            missed = self._record("chat", entry, Response(0.0))
-            await skipping.sleep(missed.seconds)
-        else:
-            if isinstance(result := await self._try_here(turn, send, busy_seconds), Reply):
-                return result
-            missed = result if entry is None else self._record("chat", entry, result)
-        raise self._failure(turn, self._entry("local", missed.seconds, missed.failure or LATE))
+        """Do the same in this process. `busy_seconds` is how long the models' thread has been at its present pass."""
+        if isinstance(result := await self._try_here(turn, send, busy_seconds), Reply):
+            return result
+        raise self._failure(turn, self._missed("local", result))
 
-    async def _try_here(
-        self, turn: DecisionTurn, send: Callable[[CallLog], Awaitable[Reply]], busy_seconds: float
-    ) -> Reply | Response:
-        """The reply, or what the cassette is to keep of its absence. An exception will come again by itself."""
-        left = self._seconds_left(turn)
-        if isinstance(self._transport.connection.traffic, Replayer | Provisional):
-            left = math.inf
-        elif not self._admits(turn):
+    async def _try_here(self, turn: DecisionTurn, send: Send, busy_seconds: float) -> Reply | Response:
+        if not self._admits(turn):
             return Response(0.0, failure=NOT_SENT)
-        elif busy_seconds > self._settings.fallback_after:  # jobs would pile up behind it
+        if busy_seconds > self._settings.fallback_after:  # nothing can cancel that pass, and jobs would pile up
             return Response(0.0, failure=LATE)
-        with self._ledger() as log:
-            start = skipping.now()
-            try:
-                async with asyncio.timeout(left if math.isfinite(left) else None):
-                    reply = await send(log)
-                if reply.calls[-1].seconds <= left:
-                    return reply
-            except TimeoutError:
-                pass
-            except S1AError as error:
-                call = log.calls.pop() if log.calls else self._entry("local", 0.0, type(error).__name__)
-                raise self._failure(turn, call) from None
-            log.calls.clear()
-            return Response(skipping.now() - start, failure=LATE)
+        return await self._within(turn, send, self._seconds_left(turn))
+
+    async def _within(self, turn: DecisionTurn, send: Send, seconds: float) -> Reply | Response:
+        """Return the reply, or how long was waited for it in vain."""
+        ledger = self._transport.log
+        own = CallLog()  # a pass that is given up stands in the ledger as late, and not as cancelled
+        own.step = ledger.step
+        own.notes = ledger.notes
+        loop = asyncio.get_running_loop()
+        start = loop.time()
+        try:
+            async with asyncio.timeout(seconds if math.isfinite(seconds) else None):
+                reply = await send(own)
+            if reply.calls[-1].seconds <= seconds:
+                return reply
+            own.calls.clear()
+        except TimeoutError:
+            own.calls.clear()
+        except S1AError as error:
+            unasked = Response(0.0, failure=type(error).__name__)
+            call = ledger.add(own.calls.pop()) if own.calls else self._missed("local", unasked)
+            raise self._failure(turn, call) from None
+        finally:
+            ledger.calls.extend(own.calls)
+        return Response(loop.time() - start, failure=LATE)
+
+    def _may_send(self, turn: DecisionTurn, request: Request) -> bool:
+        return self._admits(turn)
+
+    def _is_late(self, call: Call, seconds_left: float) -> bool:
+        return call.seconds > seconds_left
 
     def _seconds_left(self, turn: DecisionTurn) -> float:
-        """By the ledger and not by the clock, so that a replay works out the same."""
+        """Work out what is left of the deadline, by the ledger and not by the clock, so that a replay agrees."""
         return max(self._settings.fallback_after - math.fsum(call.seconds for call in turn.calls), 0.0)
 
     def _admits(self, turn: DecisionTurn) -> bool:
@@ -148,46 +125,22 @@ class Fallback:
             turn.ticket = self.breaker.admit()
         return turn.ticket is not None
 
-    @contextmanager
-    def _ledger(self) -> Iterator[CallLog]:
-        """A ledger for one request. What is left in it at the end goes into the real one."""
-        real, log = self._transport.log, CallLog()
-        log.step, log.notes = real.step, real.notes
-        try:
-            yield log
-        finally:
-            for call in log.calls:
-                real.add(call)
-            for fault in log.faults:
-                real.fail(fault)
+    def _missed(self, source: Literal["live", "local"], missed: Response) -> Call:
+        """Enter a decision that gave no call of its own."""
+        ledger = self._transport.log
+        call = Call(
+            "decision", FALLBACK, source, missed.seconds, missed.seconds, error=missed.failure, step=ledger.step
+        )
+        return ledger.add(call)
 
-    def _cassette_entry(self, asked: Any) -> str | None:
-        """A model in this process has no role in a cassette, so its late turns stand among the chat model's."""
-        transport = self._transport
-        if (file := transport.connection.traffic.file) is None:
-            return None
-        with transport.clock.paused():
-            self._occurrences[key := digest(file.normalize(encode(asked)))] += 1
-            return encode({"not_decided_in_process": asked, "occurrence": self._occurrences[key]})
-
-    def _record(self, role: Role, request: str, response: Response) -> Response:
-        """Put `response` into the cassette, unless that has one for the request. Returns the one that counts."""
-        connection = self._transport.connection
-        with self._transport.clock.paused():
-            exchange = connection.traffic.begin(role, connection.mask(request), False)
-            exchange.keep(response := exchange.recorded or response, answered=False)
-        return response
-
-    def _entry(self, source: Literal["live", "local"], seconds: float, error: str) -> Call:
-        return Call("decision", FALLBACK, source, seconds, seconds, error=error, step=self._transport.log.step)
-
-    def _failure(self, turn: DecisionTurn, call: Call) -> FellBack:
-        """It is in the ledger and the log from here on."""
-        if call.error == NOT_SENT:
-            call = replace(call, input_tokens=0, output_tokens=0, cost_usd=0.0)
-        call = self._transport.log.add(replace(call, purpose=FALLBACK))
+    def _failure(self, turn: DecisionTurn, call: Call, error: str | None = None) -> FellBack:
+        """Mark the ledger's entry as a fallback, and log it."""
+        free = {"input_tokens": 0, "output_tokens": 0, "cost_usd": 0.0} if call.error == NOT_SENT else {}
+        call = self._transport.log.amend(call, purpose=FALLBACK, error=error or call.error, **free)
         failure = FellBack(f"{self._settings.name}: {call.error}")
-        failure.calls, failure.cause, turn.has_failed = (call,), cause_of(call), True
+        failure.calls = (call,)
+        failure.cause = cause_of(call)
+        turn.has_failed = True
         kind = error_class(call.error or "")
         self.log.fell_back(f"{failure.cause} ({kind})" if kind else failure.cause)
         return failure

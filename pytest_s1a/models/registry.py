@@ -21,12 +21,10 @@ from pytest_s1a.core.model_names import (
     FIRST,
     HF,
     HOSTED,
-    JEV,
     LAYA,
-    OPENAI_DECISIONS,
     RANDOM,
 )
-from pytest_s1a.core.model_settings import ModelSettings
+from pytest_s1a.core.model_settings import PRICES, READ_BY, ModelSettings
 from pytest_s1a.core.questions import Backend
 from pytest_s1a.core.settings import read_project
 from pytest_s1a.core.text import printable, suggest
@@ -35,25 +33,9 @@ from pytest_s1a.models.local.baselines import First, Random
 
 Factory = Callable[[ModelSettings], Backend]
 
-_WITH_WEIGHTS = {HF: "Transformers", LAYA: "Laya", CUA: "Cua", EMBED: "Embed"}  # each in its kind's module
+_CLASSES = {HF: "Transformers", LAYA: "Laya", CUA: "Cua", EMBED: "Embed"}  # each in its kind's module
 
-_LATER_KINDS = (EMBED, OPENAI_DECISIONS)
 _MAX_EXTENDS = 16
-_DECIDING = (JEV, OPENAI_DECISIONS, *BASELINES, *_WITH_WEIGHTS)
-# The built-in kinds that read each setting. Every kind reads those that aren't here.
-_USED_BY = {
-    **dict.fromkeys(("url", "key_env", "retries", "stand_in", "body", "headers", "header_env"), HOSTED),
-    **dict.fromkeys(("revision", "subfolder", "window"), tuple(_WITH_WEIGHTS)),
-    **dict.fromkeys(("chat", "copy_arguments", "sites", "templates"), _DECIDING),
-    **dict.fromkeys(("on_error", "fallback_after"), (JEV, OPENAI_DECISIONS, *_WITH_WEIGHTS)),
-    "heads": (EMBED,),
-    "model": (*HOSTED, *_WITH_WEIGHTS),
-    "device": (HF, LAYA, CUA),
-    "temperature": (CHAT,),
-    "head_window": (LAYA,),
-    "option_window": (CUA,),
-    "options": (CUA,),
-}
 _FOLLOWED = ("model", "url", "key_env", "revision", "body", "headers", "header_env", "usd_per_million_input")
 
 _loaded: dict[tuple[Factory, str], Backend] = {}
@@ -65,9 +47,7 @@ class Registry:
         self.root = Path()  # at or below the folder of the pyproject.toml that the tables are from
         self._added = dict(added or {})
         self._resolved: dict[str, ModelSettings] = {}  # every episode asks again
-        self._kinds: tuple[str, ...] = (*HOSTED, *BASELINES, *_WITH_WEIGHTS)
-        # A name that a hook had before it was built in stays the hook's.
-        self._kinds = tuple(kind for kind in self._kinds if kind not in self._added or kind not in _LATER_KINDS)
+        self._kinds: tuple[str, ...] = (*HOSTED, *BASELINES, *_CLASSES)
         if taken := sorted(set(self._added) & set(self._kinds)):
             raise SetupError(f'pytest_s1a_models adds "{taken[0]}", which is built in. Give the model another name.')
         self._kinds += tuple(self._added)
@@ -118,8 +98,15 @@ class Registry:
             raise SetupError(
                 f'"{printable(name, 80)}" names no model. Write "{base}", or a version or id after the colon.'
             )
-        # The stand-in stands in for the table's model alone.
-        return replace(settings, name=row_name_of(name), model=model, stand_in=None)
+        named = replace(settings, name=row_name_of(name), model=model, stand_in=None)  # it stands in for no other
+        return named if model == settings.model else replace(named, **self._prices_of(named))
+
+    def _prices_of(self, named: ModelSettings) -> dict[str, Any]:
+        """Return the prices of the table for this id at this address. Those of another id say nothing of it."""
+        tables = (self._table(name, ()) for name, table in self._tables.items() if table.get("model") == named.model)
+        alike = (table for table in tables if (table["kind"], table.get("url")) == (named.kind, named.url))
+        own = next((table for table in alike if table.keys() & PRICES), {})
+        return {price: own.get(price) for price in PRICES}
 
     def _table(self, name: str, extended_by: tuple[str, ...]) -> dict[str, Any]:
         own = dict(self._tables.get(name, {}))
@@ -132,16 +119,16 @@ class Registry:
         if parent in (name, *extended_by) or len(extended_by) >= _MAX_EXTENDS:
             raise SetupError(f"{where}: extends goes in a circle, or through over {_MAX_EXTENDS} tables. Shorten it.")
         inherited = self._table(parent, (*extended_by, name))
-        # A key goes only to the address that it was given for, and a stand-in stands in for one model.
-        moved = own.get("url", inherited.get("url")) != inherited.get("url")
-        dropped = ("stand_in", *(("key_env", "headers", "header_env") if moved else ()))
+        # A key goes only to the address that it was given for, and a stand-in and a price belong to one model.
+        moved, renamed = (own.get(key, inherited.get(key)) != inherited.get(key) for key in ("url", "model"))
+        dropped = ("stand_in", *(("key_env", "headers", "header_env") if moved else ()), *(PRICES if renamed else ()))
         return merged({key: value for key, value in inherited.items() if key not in dropped}, own)
 
     def _notes(self, settings: ModelSettings) -> Iterator[str]:
         own, kind = self._tables.get(settings.name, {}), settings.kind
         where = f"[tool.s1a.models.{printable(settings.name, 80)}]"
         if kind not in self._added:
-            for key in (key for key in own if kind not in _USED_BY.get(key, (kind,))):
+            for key in (key for key in own if kind not in READ_BY.get(key, (kind,))):
                 hint = "; what a request should carry goes into body" if key == "options" and kind in HOSTED else ""
                 yield f"{where}: {key} has no effect on a model of kind {kind}{hint}"
         if "fallback_after" in own and settings.on_error == "raise":
@@ -159,9 +146,6 @@ class Registry:
             named += headers.values() if isinstance(headers, dict) else ()
         return {"TYPESAFE_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY", *map(str, filter(None, named))}
 
-    def is_hosted(self, settings: ModelSettings) -> bool:
-        return settings.kind in HOSTED and settings.kind not in self._added
-
     def chat_settings(self, settings: ModelSettings) -> ModelSettings:
         """The chat model that takes the turns which `settings`' model can't."""
         chat = settings if settings.kind == CHAT else self.settings(settings.chat)
@@ -175,10 +159,10 @@ class Registry:
             return Random(seed) if settings.kind == RANDOM else First()
         if settings.kind in self._added:
             factory = self._added[settings.kind]
-        elif settings.kind in _WITH_WEIGHTS:
-            factory = getattr(import_module(f"{__package__}.local.{settings.kind}"), _WITH_WEIGHTS[settings.kind])
+        elif settings.kind in _CLASSES:
+            factory = getattr(import_module(f"{__package__}.local.{settings.kind}"), _CLASSES[settings.kind])
         else:
-            able = ", ".join([*_WITH_WEIGHTS, *self._added, RANDOM, FIRST])
+            able = ", ".join([*_CLASSES, *self._added, RANDOM, FIRST])
             raise SetupError(f'"{settings.name}" is no decision model that runs in this process. These are: {able}.')
         # A hybrid shares its weights with the plain model.
         plain = replace(settings, name="", chat="", escalate_below=None, copy_arguments=False)

@@ -12,13 +12,11 @@ from pytest_s1a.analysis.rows import task_name
 from pytest_s1a.core.errors import NotApplicable, S1AError
 from pytest_s1a.core.scenario import turn_budget
 from pytest_s1a.core.text import printable
-from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.plugin.episode_runner import EpisodeRunner
 from pytest_s1a.plugin.options import RunOptions
 from pytest_s1a.plugin.selection import Planned, by_row
-from pytest_s1a.recording.cassettes.selector import Provisional
-from pytest_s1a.recording.cassettes.traffic import Replayer
+from pytest_s1a.recording.client import RecordedClient
 from pytest_s1a.report.notes import plural
 
 
@@ -42,15 +40,12 @@ def show(session: pytest.Session, options: RunOptions, registry: Registry, plan:
 
 def _account(episodes: list[Planned], runner_of: Callable[[Planned], EpisodeRunner]) -> str:
     ways: Counter[str] = Counter()
-    live: ModelClient | None = None
+    live: RecordedClient | None = None
     for runner in map(runner_of, episodes):  # one at a time, since a row may have 200,000
         traffic = runner.client.connection.traffic
-        if isinstance(traffic, Provisional):  # only its first request can tell
-            way = f"the stand-in {traffic.stand_in}" if traffic.stand_in else "cassettes"
-            ways[f"replayed from {way} named by seed, unless the sample is new"] += 1
-        elif isinstance(traffic, Replayer) and "evaluate" in runner.planned.benchmark.verbs and not traffic.stand_in:
+        if traffic.replays and "evaluate" in runner.planned.benchmark.verbs and not traffic.stand_in:
             ways["replayed, apart from any new case"] += 1
-        elif isinstance(traffic, Replayer):
+        elif traffic.replays:
             ways[f"replayed from the stand-in {traffic.stand_in}" if traffic.stand_in else "replayed"] += 1
         elif "decision" in traffic.models or ("chat" in traffic.models and _may_chat(runner.planned, runner.client)):
             live = runner.client
@@ -79,11 +74,11 @@ def _account(episodes: list[Planned], runner_of: Callable[[Planned], EpisodeRunn
     return f"{account}; {' and '.join(parts)}"
 
 
-def _may_chat(planned: Planned, client: ModelClient) -> bool:
+def _may_chat(planned: Planned, client: RecordedClient) -> bool:
     has_other_turns = bool(
         {"browse", "run_agent", "run_app"} & set(planned.benchmark.verbs) or planned.setup.settings.get("rethink")
     )
-    return not client.decides or client.is_hybrid or has_other_turns
+    return not client.decides or client.settings.is_hybrid or has_other_turns
 
 
 def _calls_per_episode(planned: Planned) -> int | None:

@@ -14,7 +14,7 @@ import pytest
 from pytest_s1a.core.episode import Episode
 from pytest_s1a.core.errors import CassetteError, HarnessError, NoCassette, NotApplicable, SetupError
 from pytest_s1a.decide.router import Router
-from pytest_s1a.models.client import ModelClient
+from pytest_s1a.models.client import Models
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.plugin import verbs
 from pytest_s1a.plugin.options import RunOptions
@@ -25,6 +25,7 @@ from pytest_s1a.recording.cassettes.random_ids import without_random_ids
 from pytest_s1a.recording.cassettes.selector import CassetteSelector, Mode
 from pytest_s1a.recording.cassettes.store import is_of_row
 from pytest_s1a.recording.cassettes.traffic import Recorder
+from pytest_s1a.recording.client import RecordedClient
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 
 _STDERR = 2
@@ -46,16 +47,14 @@ class EpisodeRunner:
         )
 
     @cached_property
-    def client(self) -> ModelClient:
+    def client(self) -> RecordedClient:
         planned, shared = self.planned, shared_of(self._config)
-        return ModelClient(
-            self._registry,
-            planned.model,
+        return RecordedClient(
+            Models.find(self._registry, planned.model, app_names_model=self._is_app),
             seed=planned.seed,
             selector=self._selector,
             cost_limit=shared.cost_limit,
             run=shared.run,
-            app_names_model=self._is_app,
         )
 
     @cached_property
@@ -126,7 +125,7 @@ class EpisodeRunner:
     async def _play(self, builder: EpisodeBuilder, verb: str, runner: Callable[[], Awaitable[None]]) -> None:
         logging: AbstractContextManager[None] = nullcontext()
         with suppress(NoCassette):
-            await self.client.connection.connect()
+            await self.client.transport.connect()
             if verbs.runs_agent(verb):
                 from pytest_s1a.integrations.openjiuwen import jiuwen, loop
 

@@ -10,17 +10,18 @@ from pytest_s1a.core.model_names import JEV
 from pytest_s1a.core.text import printable
 from pytest_s1a.http.endpoints import OPENROUTER, origin_of, sells_jev
 from pytest_s1a.http.price_list import PROVIDERS
-from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.registry import checkpoint_name
-from pytest_s1a.recording.cassettes.selector import Provisional
-from pytest_s1a.recording.cassettes.traffic import Passthrough, Replayer
+from pytest_s1a.recording.cassettes.traffic import Passthrough
+from pytest_s1a.recording.client import RecordedClient
 
 _SELLERS = {*PROVIDERS, origin_of(OPENROUTER)}
 
 
 class Attribution:
-    def __init__(self, client: ModelClient) -> None:
-        self._client, self._settings, self._calls = client, client.settings, client.log.calls
+    def __init__(self, client: RecordedClient) -> None:
+        self._client = client
+        self._settings = client.settings
+        self._calls = client.log.calls
         self._traffic = client.connection.opened or Passthrough({})  # if the cassette couldn't be opened
         self._role: Role = "decision" if client.decides else "chat"
         self._model = self._traffic.models.get(self._role)
@@ -42,7 +43,7 @@ class Attribution:
         if self._traffic.stand_in:
             return "stand-in"
         if not sources and self._over_http:
-            return "replay" if isinstance(self._traffic, Replayer | Provisional) or not self._traffic.models else "live"
+            return "replay" if self._traffic.replays or not self._traffic.models else "live"
         return "mixed" if len(sources) > 1 else next(iter(sources), "local")
 
     @property

@@ -15,7 +15,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
-from pytest_s1a.core.episode import Role
 from pytest_s1a.http.failures import is_rate_limit
 from pytest_s1a.http.post import Response
 from pytest_s1a.recording.clock import Clock
@@ -24,12 +23,13 @@ _POLL_SECONDS = 0.02
 _PATIENCE_SECONDS = 70.0  # with no answer; providers count requests by the minute
 _MOST_DOUBLINGS = 4  # of a pause whose length the server doesn't name
 _LEAST_PAUSE_SHARE = 0.1  # of the time that it has been refusing for, whatever it names
+_ROUNDS_BEFORE_GROWING = 10  # after a 429: each further one holds up all requests
 _UNQUEUED = 2  # the first requests meet no queue, and one of them may meet a cold server
 
 
 class Overlap:
     def __init__(self, clock: Clock) -> None:
-        self.queues: dict[Role, ServerQueue] = defaultdict(lambda: ServerQueue(clock))
+        self.queues: dict[str, ServerQueue] = defaultdict(lambda: ServerQueue(clock))
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     @property
@@ -37,32 +37,29 @@ class Overlap:
         return sum(queue.held_back for queue in self.queues.values())
 
     @property
-    def refusals(self) -> int:
-        return sum(queue.refusals for queue in self.queues.values())
-
-    @property
     def room(self) -> float:
         return min((queue.room for queue in self.queues.values()), default=math.inf)
 
     def lock_of(self, body: str) -> asyncio.Lock:
-        """A cassette tells requests that are alike apart by their order alone, so their tries mustn't mix."""
+        """Return the lock of requests that are alike: a cassette tells them apart by order, so tries mustn't mix."""
         return self._locks.setdefault(body, asyncio.Lock())
 
 
 class ServerQueue:
-    """Requests that were refused together would be refused together again. So they wait out one pause, and queue."""
+    """The one rule for a server's rate limit. Requests that were refused wait out one pause, and then as many go at
+    once as the server was working on. That number grows again while it refuses none."""
 
     def __init__(self, clock: Clock) -> None:
-        self.room = math.inf  # how many the server was still working on at its latest refusal
+        self.room = math.inf
         self.held_back = 0  # refused requests that have yet to go again
-        self.refusals = 0
         self._clock = clock
-        self._in_flight = self._begun = self._doublings = 0
-        self._has_overlapped, self._unqueued = False, 0.0
-        self._not_before, self._refused_since = 0.0, math.inf
+        self._in_flight = self._begun = self._doublings = self._calm = 0
+        self._has_overlapped = False
+        self._unqueued = self._not_before = 0.0
+        self._refused_since = math.inf
 
     async def send(self, post: Callable[[], Awaitable[Response]], *, may_retry: bool) -> Response:
-        """A refusal is returned if it met the request alone, and there is no retrying or no patience left."""
+        """Send a request. A refusal is returned only if it met that alone, with no retrying or no patience left."""
         refusals = 0
         with ExitStack() as stack:
             while True:
@@ -75,7 +72,8 @@ class ServerQueue:
                 await self._wait(pause)
 
     async def _try(self, post: Callable[[], Awaitable[Response]]) -> tuple[Response, bool]:
-        others, self._begun = self._in_flight, (place := self._begun + 1)
+        others = self._in_flight
+        place = self._begun = self._begun + 1
         self._in_flight += 1
         self._has_overlapped |= bool(others)
         try:
@@ -88,9 +86,15 @@ class ServerQueue:
 
     def _pause_after(self, response: Response, *, was_alone: bool, may_retry: bool) -> float | None:
         if not is_rate_limit(response):
-            self._refused_since, self._doublings = math.inf, 0
+            self._refused_since = math.inf
+            self._doublings = 0
+            self._calm += 1
+            if self._calm >= _ROUNDS_BEFORE_GROWING * self.room:
+                self.room += 1
+                self._calm = 0
             return None
-        self.room, self.refusals = max(self._in_flight, 1), self.refusals + 1
+        self.room = max(min(self._in_flight, self.room), 1)
+        self._calm = 0
         self._refused_since = min(self._refused_since, time.monotonic())
         refusing = time.monotonic() - self._refused_since
         if was_alone:

@@ -20,6 +20,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from pytest_s1a.core.errors import HarnessError
+from pytest_s1a.models.local.forward import fulfil
 from pytest_s1a.recording import skipping
 
 T = TypeVar("T")
@@ -138,17 +139,6 @@ async def call(function: Callable[..., Any], *args: Any, waits_for_models: bool 
         with contextlib.nullcontext() if waits_for_models else skipping.real_time():
             result = await caller.call(lambda: function(*args))
     return await result if inspect.isawaitable(result) else result
-
-
-def fulfil(result: Future[T], work: Callable[[], T], passing_on: type[BaseException] = Exception) -> None:
-    """Give `result` what `work` returns, or what it raises of `passing_on`, unless it was cancelled."""
-    try:
-        if result.set_running_or_notify_cancel():
-            result.set_result(work())
-    except StopIteration:  # a future can't carry it
-        result.set_exception(RuntimeError("StopIteration was raised"))
-    except passing_on as error:
-        result.set_exception(error)
 
 
 def at_shutdown(close: Callable[[], Coroutine[Any, Any, object]]) -> None:

@@ -7,14 +7,13 @@ from typing import Any
 
 from pytest_s1a.core.errors import HarnessError
 from pytest_s1a.core.text import printable, shown
-from pytest_s1a.decide.mapping import Mapper, UserMapping
+from pytest_s1a.decide.mapping import UserMapping
 from pytest_s1a.integrations.openjiuwen import jiuwen, registries
 from pytest_s1a.integrations.openjiuwen.slot import SlotModel
 from pytest_s1a.recording import runtime
 from pytest_s1a.runners.conversation import Conversation, Query, message_of
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.supervision import SupervisedRouter, keep_score
-from pytest_s1a.runners.unsent_parameters import unsent_notes
 
 _OUT_OF_ITERATIONS = "Max iterations reached"  # how openJiuwen's result begins when the agent's own limit ends it
 
@@ -30,33 +29,31 @@ async def run_agent(
     """`score` gets the answer to the last user turn, which is empty if the episode was cut short."""
     _check(build, score)
     conversation = Conversation(builder, query)
-    builder.require_rule()
-    mapper = Mapper(builder.client, mapping, builder.scenario.rule)
-    mapper.check_chat()
-    model = SlotModel(router := SupervisedRouter(builder, mapper))
+    router = SupervisedRouter(builder, mapping)
+    if mapping is None and not builder.client.is_rule:  # only the chat model can end the conversation
+        builder.client.chat_model("answer")
+    model = SlotModel(router)
     jiuwen.skip_image_probe(model)
 
-    with jiuwen.own_parameters(model) as parameters:  # a team builds its agents while it runs
-        agent = await runtime.call(build, model)
-        if not callable(getattr(agent, "invoke", None)):
-            raise HarnessError(f"build(model) must return an agent, which has a method invoke, not {shown(agent)}.")
-        is_deep, output = hasattr(agent, "react_agent"), ""
-        try:
-            if is_deep:
-                await agent.ensure_initialized()
-            async with builder.playing():
-                output = await router.supervise(_converse(builder, router, agent, conversation)) or ""
-        finally:
-            builder.metrics.update(router.metrics())
-            if not conversation.is_single:
-                builder.metrics["user_turns"] = conversation.turns
-            builder.notes += registries.notes()
-            if router.chat_turns:
-                builder.notes += unsent_notes(parameters(), builder.client.chat_settings)
-            await jiuwen.stop_message_bus(agent)
-            if is_deep:
-                await jiuwen.forget(agent, conversation.id)
-                await jiuwen.dismantle(agent)
+    agent = await runtime.call(build, model)
+    if not callable(getattr(agent, "invoke", None)):
+        raise HarnessError(f"build(model) must return an agent, which has a method invoke, not {shown(agent)}.")
+    is_deep = hasattr(agent, "react_agent")
+    output = ""
+    try:
+        if is_deep:
+            await agent.ensure_initialized()
+        async with builder.playing():
+            output = await router.supervise(_converse(builder, router, agent, conversation)) or ""
+    finally:
+        builder.metrics.update(router.metrics())
+        if not conversation.is_single:
+            builder.metrics["user_turns"] = conversation.turns
+        builder.notes += registries.notes()
+        await jiuwen.stop_message_bus(agent)
+        if is_deep:
+            await jiuwen.forget(agent, conversation.id)
+            await jiuwen.dismantle(agent)
 
     # A rail may end an agent before its first turn. Otherwise another model has answered in this one's name.
     if not router.turns and builder.status == "done" and not (is_deep and agent.deep_config.model is model):

@@ -13,16 +13,15 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from pytest_s1a import wires
 from pytest_s1a.core.errors import HarnessError, SetupError
 from pytest_s1a.core.text import printable, shown
-from pytest_s1a.decide.mapping import Mapper, UserMapping
+from pytest_s1a.decide.mapping import UserMapping
 from pytest_s1a.recording import runtime, skipping
 from pytest_s1a.runners.app_loop import AppLoop
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.supervision import SupervisedRouter, keep_score
-from pytest_s1a.serve.app_turns import AppTurns
-from pytest_s1a.serve.openai_endpoint import OpenAIEndpoint
+from pytest_s1a.serve.endpoint import AppServer, AppTurns
+from pytest_s1a.wires import RESPONSES
 
 _UNWIND_SECONDS = 2.0  # for an app to end by itself on the endpoint's error, before it is interrupted
 
@@ -34,7 +33,8 @@ _LOADED_LATE = {
     "pydantic_ai": "pydantic_ai.models.openai",
 }
 
-_endpoint, _app_loop = cache(OpenAIEndpoint), cache(AppLoop)
+_endpoint = cache(AppServer)
+_app_loop = cache(AppLoop)
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,9 @@ async def run_app(
     for name, given, of in (("app", app, "the endpoint"), ("score", score, "what the app returns")):
         if not callable(given):
             raise HarnessError(f"run_app's {name} is a function of {of}, not {shown(given)}.")
-    builder.require_rule()
-    mapper = Mapper(builder.client, mapping, builder.scenario.rule, structured=True, needs_chat=False)
-    router, server, output = SupervisedRouter(builder, mapper), _endpoint(), ""
+    router = SupervisedRouter(builder, mapping)
+    server = _endpoint()
+    output = ""
     await server.start()
     _warm_up()
     turns = server.turns = AppTurns(router)
@@ -149,20 +149,20 @@ def _warm_up_sdk() -> None:
     message = {"role": "assistant", "content": "text", "tool_calls": [call]}
     completion = {"choices": [{"index": 0, "message": message, "finish_reason": "tool_calls"}]}
     ChatCompletion.construct(**completion)
-    Response.construct(**wires.to_response(completion, {}))
+    Response.construct(**RESPONSES.from_completion(completion, {}, ""))
 
 
 @contextmanager
-def _pointed_at(server: OpenAIEndpoint, builder: EpisodeBuilder) -> Iterator[AppEndpoint]:
-    mask = builder.client.connection.mask
+def _pointed_at(server: AppServer, builder: EpisodeBuilder) -> Iterator[AppEndpoint]:
+    mask = builder.client.transport.mask
     unproxied = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"]))
     changes: dict[str, str | None] = {
         **{
             name: None
             for name, value in os.environ.items()
-            if name in builder.client.key_variables or mask(value) != value
+            if name in builder.client.registry.key_variables or mask(value) != value
         },
-        **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), server.base_url),  # LangChain prefers the second
+        **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{server.origin}/v1"),  # LangChain prefers the second
         **dict.fromkeys(("NO_PROXY", "no_proxy"), unproxied),
         "OPENAI_API_KEY": server.api_key,
         "OPENAI_AGENTS_DISABLE_TRACING": "1",  # it would upload the conversation to OpenAI
@@ -170,7 +170,7 @@ def _pointed_at(server: OpenAIEndpoint, builder: EpisodeBuilder) -> Iterator[App
     before = {name: os.environ.get(name) for name in changes}
     _set_environment(changes)
     try:
-        yield AppEndpoint(server.base_url, server.api_key, dict(os.environ))
+        yield AppEndpoint(f"{server.origin}/v1", server.api_key, dict(os.environ))
     finally:
         _set_environment(before)
 

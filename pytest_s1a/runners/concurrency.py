@@ -10,8 +10,8 @@ from typing import TypeVar
 
 from pytest_s1a.core.episode import Call, Role
 from pytest_s1a.http.call_log import CallLog
-from pytest_s1a.models.client import ModelClient
 from pytest_s1a.recording import skipping
+from pytest_s1a.recording.client import RecordedClient
 from pytest_s1a.recording.congestion import Congestion
 from pytest_s1a.recording.overlap import Overlap
 from pytest_s1a.runners import progress
@@ -19,7 +19,6 @@ from pytest_s1a.runners.episode_builder import EpisodeBuilder
 
 T = TypeVar("T")
 
-_ROUNDS_BEFORE_GROWING = 10  # after a 429: each further one holds up all requests
 _SPREAD = 0.6  # of an even spacing; the rest is room to catch up, and for timers that round up
 _MAX_GAP_SECONDS = 0.005  # well over the CPU time of a call
 _ONE_AT_A_TIME = (
@@ -30,9 +29,11 @@ _ONE_AT_A_TIME = (
 class _Window:
     """How many jobs may be in flight: one until an answer has come, so that a wrong key or a price shows first."""
 
-    def __init__(self, log: CallLog, most: int, overlap: Overlap) -> None:
-        self.size, self._most, self._log, self._overlap = 1, most, log, overlap
-        self._read, self._ended, self._calm, self._refusals = len(log.calls), 0, 0, 0
+    def __init__(self, log: CallLog, most: int) -> None:
+        self.size = 1
+        self._most = most
+        self._log = log
+        self._read = len(log.calls)
         self._quickest = math.inf  # of the live answers
 
     @property
@@ -41,27 +42,16 @@ class _Window:
         other's turn on the event loop would count as their latency."""
         return min(_SPREAD * self._quickest / self._most, _MAX_GAP_SECONDS) if self._quickest < math.inf else 0.0
 
-    def update(self, in_flight: int, ended: int) -> None:
-        """`in_flight` includes the jobs that have `ended` since the last update."""
+    def update(self, ended: int) -> None:
+        """Take note of the jobs that have `ended` since the last update."""
         new = list(islice(reversed(self._log.calls), len(self._log.calls) - self._read))
-        self._read, self._ended = self._read + len(new), self._ended + ended
+        self._read += len(new)
         answers = [call for call in new if not call.error]
         self._quickest = min([self._quickest, *(call.seconds for call in answers if call.source == "live")])
-        if self._overlap.refusals > self._refusals:
-            if in_flight <= self.size:  # else these are from before it was last halved
-                self.size = max(1, self.size // 2)
-            if self._ended < self._most:  # it has only just opened, perhaps far too wide
-                self.size = int(min(self.size, self._overlap.room))
-            self._calm, self._refusals = 0, self._overlap.refusals
-        elif self._refusals:
-            self._calm += ended
-            if self._calm >= _ROUNDS_BEFORE_GROWING * self.size:
-                self.size, self._calm = min(self.size + 1, self._most), 0
-        else:
-            self.size = self._most if answers else min(self.size + ended, self._most)
+        self.size = self._most if answers else min(self.size + ended, self._most)
 
 
-async def run_each(client: ModelClient, jobs: Iterable[T], work: Callable[[T], Awaitable[None]], most: int) -> None:
+async def run_each(client: RecordedClient, jobs: Iterable[T], work: Callable[[T], Awaitable[None]], most: int) -> None:
     """After an error no job starts, and those in flight end first: they are paid for."""
     client.transport.congestion = client.transport.congestion or Congestion()  # a cassette may hold some too
     if most == 1:
@@ -69,14 +59,15 @@ async def run_each(client: ModelClient, jobs: Iterable[T], work: Callable[[T], A
             await work(job)
         return
     overlap = client.transport.overlap = Overlap(client.clock)
-    window, flying = _Window(client.log, most, overlap), set[asyncio.Future[None]]()
+    window = _Window(client.log, most)
+    flying: set[asyncio.Future[None]] = set()
     errors: list[BaseException] = []
     one_ended = asyncio.Event()  # asyncio.wait would subscribe to every task anew, for each one that ends
 
     def take_ended() -> None:
         one_ended.clear()
         ended = [task for task in flying if task.done()]
-        window.update(len(flying), len(ended))
+        window.update(len(ended))
         flying.difference_update(ended)
         errors.extend(error for task in ended if (error := task.exception()))
 
@@ -87,7 +78,7 @@ async def run_each(client: ModelClient, jobs: Iterable[T], work: Callable[[T], A
             if gap := window.gap:
                 await asyncio.sleep(gap)
                 take_ended()
-            while (len(flying) >= window.size or overlap.held_back) and not errors:
+            while (len(flying) >= min(window.size, overlap.room) or overlap.held_back) and not errors:
                 await one_ended.wait()
                 take_ended()
             if errors:
@@ -106,17 +97,17 @@ async def run_each(client: ModelClient, jobs: Iterable[T], work: Callable[[T], A
     await skipping.sleep(max(one_by_one - client.clock.now(), 0.0))
 
 
-def in_flight(client: ModelClient, wanted: int, role: Role = "decision") -> int:
+def in_flight(client: RecordedClient, wanted: int, role: Role = "decision") -> int:
     """A model in this process answers one request at a time, and its queue would count as its latency."""
     return 1 if role == "decision" and (client.is_rule or client.backend is not None) else wanted
 
 
-def advice_on(client: ModelClient, wanted: int, role: Role = "decision") -> str | None:
+def advice_on(client: RecordedClient, wanted: int, role: Role = "decision") -> str | None:
     """For a run that could have several calls in flight, and wasn't asked to."""
     return _ONE_AT_A_TIME if wanted == 1 and in_flight(client, 2, role) > 1 else None
 
 
-def advice_after(client: ModelClient, wanted: int, role: Role = "decision") -> list[str]:
+def advice_after(client: RecordedClient, wanted: int, role: Role = "decision") -> list[str]:
     live_seconds = math.fsum(call.seconds for call in client.log.calls if call.source == "live")
     return [advice] if (advice := advice_on(client, wanted, role)) and live_seconds >= progress.LONG_SECONDS else []
 

@@ -17,9 +17,11 @@ from pytest_s1a.core.errors import ModelError, NotApplicable, S1AError, SetupErr
 from pytest_s1a.core.settings import Setup
 from pytest_s1a.core.text import printable
 from pytest_s1a.decide.router import Router
-from pytest_s1a.http.failures import cause_of_timeout
+from pytest_s1a.http.transport import role_of
 from pytest_s1a.recording.attribution import Attribution, answerers
+from pytest_s1a.recording.client import RecordedClient
 from pytest_s1a.recording.clock import OutOfTime
+from pytest_s1a.recording.timeouts import cause_of_timeout
 
 _MAX_ERROR_CHARACTERS = 500
 
@@ -36,6 +38,7 @@ class EpisodeBuilder:
         headed: bool = False,
     ) -> None:
         client = router.client
+        assert isinstance(client, RecordedClient)
         self._setup, self.row, self.seed, self.client = setup, row, seed, client
         self.scenario, self.rules, self.settings, self.data = setup.scenario, setup.rules, setup.settings, setup.data
         self.frames_wanted, self.headed = frames_wanted, headed
@@ -102,7 +105,7 @@ class EpisodeBuilder:
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [frame for frame in frames if not frame.filename.startswith((str(Path(__file__).parents[1]), "<"))]
         where = f" ({Path(theirs[-1].filename).name}:{theirs[-1].lineno})" if theirs else ""
-        message = self.client.connection.mask(f"{type(error).__name__}: {error}")
+        message = self.client.transport.mask(f"{type(error).__name__}: {error}")
         self.error = printable(message, _MAX_ERROR_CHARACTERS) + where
         self.log.append("".join(traceback.format_exception(error)))
 
@@ -136,7 +139,7 @@ class EpisodeBuilder:
             metrics=_plain_numbers(self.metrics),
             trajectory=tuple(map(self._without_keys, self.trajectory)),
             calls=tuple(client.log.calls),
-            error=self.error and client.connection.mask(self.error),
+            error=self.error and client.transport.mask(self.error),
             error_kind=self.error_kind,
             partial=self.partial,
             queued=self.queued,
@@ -147,10 +150,10 @@ class EpisodeBuilder:
             rounds=tuple(self.rounds),
             timeline=tuple(self.timeline),
             frames=tuple(self.frames),
-            notes=tuple(dict.fromkeys(map(client.connection.mask, [*self.notes, *attribution.notes]))),
+            notes=tuple(dict.fromkeys(map(client.transport.mask, [*self.notes, *attribution.notes]))),
             identities={name: one for name, one in self.identities.items() if name in samples},
             unanswered=tuple((samples if self._is_unanswered else ()) if self.unanswered is None else self.unanswered),
-            log=client.connection.mask("\n".join(self.log)),
+            log=client.transport.mask("\n".join(self.log)),
         )
 
     def _seal(self, status: str) -> str | None:
@@ -159,15 +162,13 @@ class EpisodeBuilder:
             return None
         traffic.is_partial = self.partial and status == "error"
         timeout = self.clock.limit if math.isfinite(self.clock.limit) else None
-        answered_by = {role: answerers(self.client.log.calls, role) for role in traffic.models}
+        answered_by = {name: answerers(self.client.log.calls, role_of(name)) for name in traffic.models}
         return traffic.seal(status, timeout, answered_by)
 
     def _without_keys(self, step: Step) -> Step:
         """An environment may show a key, for instance when it prints the process's variables."""
-        text = (
-            json.dumps([step.state, step.options, step.note], default=dict) if self.client.connection.has_keys else ""
-        )
-        if (masked := self.client.connection.mask(text)) == text:
+        text = json.dumps([step.state, step.options, step.note], default=dict) if self.client.transport.mask else ""
+        if (masked := self.client.transport.mask(text)) == text:
             return step
         state, options, note = json.loads(masked)
         return replace(step, state=state, options=options, note=note)

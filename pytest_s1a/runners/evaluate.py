@@ -20,7 +20,7 @@ from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import stringify
 from pytest_s1a.data.case import Case
 from pytest_s1a.data.formats import CaseFile
-from pytest_s1a.decide.asking import Decision, decide, is_recorded
+from pytest_s1a.decide.asking import QUESTION, Decision, decide, question_request
 from pytest_s1a.decide.screening import pieces
 from pytest_s1a.recording import runtime
 from pytest_s1a.runners import case_metrics as metrics
@@ -118,10 +118,11 @@ class _Run:
             advance()
 
     def is_recorded(self, case: Case) -> bool:
-        client, screen = self._builder.client, self._screen
-        if screen is None:
-            return is_recorded(client, case.state, _with_rules(case.question, self._builder.rules))
-        return any(is_recorded(client, one, screen.question) for one in pieces(stringify(case.state), screen.piece)[:1])
+        screen = self._screen
+        question = screen.question if screen else _with_rules(case.question, self._builder.rules)
+        states = pieces(stringify(case.state), screen.piece)[:1] if screen else [case.state]
+        has_recorded = self._builder.client.has_recorded
+        return any(has_recorded(state, {QUESTION: question}, question_request(state, question)) for state in states)
 
     def record(self, result: Result) -> None:
         self.results.append(result)

@@ -4,23 +4,32 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Coroutine, Mapping, Sequence
+from collections import Counter
+from collections.abc import Coroutine, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, NoReturn
 
-from pytest_s1a.core.episode import Call, Step
+from pytest_s1a.analysis.statistics import ratio
+from pytest_s1a.core.episode import Step
 from pytest_s1a.core.errors import HarnessError
 from pytest_s1a.core.scenario import turn_budget
 from pytest_s1a.core.text import printable, shown
 from pytest_s1a.core.values import is_number
-from pytest_s1a.decide.mapping import Mapper, conversation
-from pytest_s1a.decide.messages import read_message, read_turn
-from pytest_s1a.decide.record import TurnRecord
-from pytest_s1a.decide.router import Router
-from pytest_s1a.decide.turn import ANSWER, Delegate, Move, Plan, Turn, options_of
-from pytest_s1a.models.client import Stream
+from pytest_s1a.decide.mapping import UserMapping, check_mapping
+from pytest_s1a.decide.menu import Menu
+from pytest_s1a.decide.policy import AgentPolicy, conversation
+from pytest_s1a.decide.requests import read_turn
+from pytest_s1a.decide.router import Router, Taken
+from pytest_s1a.decide.turn import ANSWER, Delegate, Move, Plan, Turn
+from pytest_s1a.http.post import Relay
+from pytest_s1a.recording import runtime
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
+from pytest_s1a.runners.rule_policy import RulePolicy
+from pytest_s1a.wires.message import Message, ToolCall, read_message
+from pytest_s1a.wires.wire import ChatRequest
 
+_SAVED_BY_COPYING = ("value", "answer", "text")  # an escalation, say, would still be one
 _NOTE_LENGTH = 300
 _REPLY_LENGTH = 2000
 
@@ -31,21 +40,26 @@ class SupervisedRouter(Router):
     An agent may catch an error and try again, or go on after an empty reply, so it is stopped by cancellation.
     """
 
-    def __init__(self, builder: EpisodeBuilder, mapper: Mapper) -> None:
-        super().__init__(builder.client, mapper)
-        self._builder = builder
-        self._may_fall_back = True  # `plan` checks for the chat model where the mapper doesn't
-        self._task: asyncio.Task[Any] | None = None
+    def __init__(self, builder: EpisodeBuilder, mapping: UserMapping | None) -> None:
+        client = builder.client
+        builder.require_rule()
+        check_mapping(mapping)
+        self._agent_policy = AgentPolicy(client, mapping and partial(runtime.call, mapping))
+        rule = builder.scenario.rule if client.is_rule else None
+        super().__init__(client, self._agent_policy if rule is None else RulePolicy(client, rule))
         self.stopped = False
-        self._decided = self._escalated = 0
+        self._builder = builder
+        self._task: asyncio.Task[Any] | None = None
+        self._counts: Counter[str] = Counter()
+        self._could_copy = client.decides and not (client.is_rule or client.settings.copy_arguments)
         self._user_turn: dict[str, Any] = {}
 
     def begin_user_turn(self, number: int, message: str) -> None:
-        """In a conversation, each step names the user turn that it serves, and an answer's step holds its text."""
+        """Note a conversation's next user turn, which each of its steps then names."""
         self._user_turn = {"user_turn": number, "user": self._storable(message)}
 
     async def supervise(self, agent: Coroutine[Any, Any, Any]) -> Any:
-        """The agent's result, or None if it was stopped."""
+        """Run the agent, and return its result, or None if it was stopped."""
         task = self._task = asyncio.create_task(agent)
         try:
             await asyncio.wait([task])
@@ -55,7 +69,7 @@ class SupervisedRouter(Router):
             task.cancel()
             await asyncio.gather(task, return_exceptions=True)
 
-    async def plan(self, request: Mapping[str, Any]) -> Plan:
+    async def plan(self, request: ChatRequest) -> Plan:
         builder = self._builder
         if not self.stopped and self.turns >= turn_budget(builder.scenario):
             builder.status = "budget"
@@ -64,51 +78,45 @@ class SupervisedRouter(Router):
         try:
             plan = await super().plan(request)
             if isinstance(plan, Delegate):
-                self.client.chat_model(plan.purpose)
+                self.client.chat_model(plan.purpose, request.wire.PROVIDER)
         except Exception as error:
             await self._stop(error)
+        self._counts.update(
+            decided=isinstance(plan, Move), chat=isinstance(plan, Delegate), escalated=_is_escalation(plan)
+        )
         return plan
 
-    async def reply(
-        self, plan: Plan, request: Mapping[str, Any], stream: Stream | None = None
-    ) -> tuple[dict[str, Any], TurnRecord]:
+    async def reply(self, plan: Plan, request: ChatRequest, relay: Relay | None = None) -> Taken:
+        """Carry out a plan. A reply with more calls than the budget has room for ends the episode, and is withheld."""
         try:
-            completion, record = await super().reply(plan, request, stream)
+            taken = await super().reply(plan, request, relay)
         except Exception as error:
             await self._stop(error)
-        self._number_calls(plan.calls)
-        self._decided += plan.choice is not None and not _is_escalation(plan)
-        self._escalated += _is_escalation(plan)
-        builder, message = self._builder, completion["choices"][0]["message"]
-        room = builder.scenario.max_steps - builder.steps
-        if len(message.get("tool_calls") or ()) > room:
+        builder = self._builder
+        self.client.log.renumber(
+            [(self.client.log.step, plan.calls + taken.calls)]
+        )  # a turn that ends is the next step
+        reply = read_message(taken.completion["choices"][0]["message"])
+        if len(reply.calls) > builder.scenario.max_steps - builder.steps:
             builder.status = "budget"
-            if not room:
-                await self._stop()
-            del message["tool_calls"][room:]
-        reply = read_message(message)
-        moves = reply.moves
-        builder.steps += len(moves)
-        if request.get("tools") or moves or self._user_turn or plan.choice or request.get("response_format"):
-            self._record(read_turn(request), plan, moves or [Move(text=reply.text if self._user_turn else "")])
-        return completion, record
+            await self._stop()
+        builder.steps += len(reply.calls)
+        turn = read_turn(request)
+        if self._could_copy and isinstance(plan, Delegate) and plan.purpose in _SAVED_BY_COPYING:
+            self._counts["copyable"] += self._needs_only_copies(turn, reply)
+        if turn.tools or turn.schema or reply.calls or self._user_turn or plan.choice:
+            self._record(turn, plan, reply)
+        return taken
 
     def metrics(self) -> dict[str, float | None]:
-        counts = {"decided_share": self._decided, "escalated_share": self._escalated, "chat_share": self.chat_turns}
-        shares = {name: n / self.turns if self.turns else None for name, n in counts.items()}
-        could_copy = self.client.decides and not (self.client.is_rule or self.client.settings.copy_arguments)
-        return {"turns": self.turns, **shares, **({"copyable_turns": self.copyable_turns} if could_copy else {})}
+        counts = self._counts
+        shares = {f"{name}_share": ratio(counts[name], self.turns) for name in ("decided", "escalated", "chat")}
+        return {"turns": self.turns, **shares, **({"copyable_turns": counts["copyable"]} if self._could_copy else {})}
 
-    async def _ask_chat(
-        self, plan: Delegate, request: Mapping[str, Any], stream: Stream | None
-    ) -> tuple[dict[str, Any], tuple[Call, ...]]:
-        completion, calls = await super()._ask_chat(plan, request, stream)
-        self._number_calls(calls)
-        return completion, calls
-
-    def _number_calls(self, calls: tuple[Call, ...]) -> None:
-        """A turn that ends becomes the next step."""
-        self.client.log.renumber([(self.client.log.step, calls)])
+    def _needs_only_copies(self, turn: Turn, reply: Message) -> bool:
+        """Tell whether copy_arguments would have saved this chat call, had every pick been right."""
+        site = self._agent_policy.sites(turn)
+        return bool(site and Menu(turn, site, copy=True).can_give(reply) > Menu(turn, site, copy=False).can_give(reply))
 
     async def _stop(self, error: Exception | None = None) -> NoReturn:
         if error is not None:
@@ -119,20 +127,22 @@ class SupervisedRouter(Router):
         await asyncio.sleep(0)
         raise asyncio.CancelledError  # for a caller in another task than the agent's
 
-    def _record(self, turn: Turn, plan: Plan, moves: Sequence[Move]) -> None:
-        """A step's state is what came in since the turn before: whole transcripts would grow with the square."""
+    def _record(self, turn: Turn, plan: Plan, reply: Message) -> None:
+        """Add a step for each call. Its state is what came in since the turn before, and not the whole transcript."""
         last = max((place for place, message in enumerate(turn.messages) if message.role == "assistant"), default=-1)
         news = [replace(message, text=self._storable(message.text)) for message in turn.messages[last + 1 :]]
-        choice, escalated = plan.choice, _is_escalation(plan)
-        decided = None if escalated else choice
-        remark = f"fell back: {plan.cause}" if isinstance(plan, Delegate) and plan.cause else "escalated" * escalated
-        for move in moves:
-            arguments = self._storable(json.dumps(move.arguments, ensure_ascii=False)) if move.arguments else ""
-            said = printable(arguments, _NOTE_LENGTH) or printable(self._storable(move.text), _REPLY_LENGTH)
+        choice = plan.choice
+        decided = choice if isinstance(plan, Move) else None
+        cause = plan.cause if isinstance(plan, Delegate) else None
+        remark = f"fell back: {cause}" if cause else "escalated" * _is_escalation(plan)
+        for call in reply.calls or [ToolCall(ANSWER)]:
+            arguments = self._storable(json.dumps(call.arguments, ensure_ascii=False)) if call.arguments else ""
+            text = reply.text if self._user_turn and not reply.calls else ""
+            said = printable(arguments, _NOTE_LENGTH) or printable(self._storable(text), _REPLY_LENGTH)
             step = Step(
                 {**self._user_turn, "messages": conversation(news)} if self._user_turn else conversation(news),
-                choice.options if choice else options_of(turn),
-                decided.key if decided else move.tool or ANSWER,
+                choice.options if choice else turn.options,
+                decided.key if decided else call.name,
                 self._builder.score,
                 by="decision" if decided else "chat",
                 probabilities=choice.probabilities if choice else None,
@@ -141,8 +151,8 @@ class SupervisedRouter(Router):
             self._builder.add_step(step)
 
     def _storable(self, text: str) -> str:
-        """A tool may print the environment, keys included, or a file name that is no valid text."""
-        return self.client.connection.mask(text).encode(errors="replace").decode()
+        """Make a text fit to keep. A tool may print the environment, keys included, or a name that is no valid text."""
+        return self.client.transport.mask(text).encode(errors="replace").decode()
 
 
 def _is_escalation(plan: Plan) -> bool:

@@ -1,34 +1,27 @@
-"""OpenAI's two wires, Chat Completions and Responses, whole and streamed, as pure functions of plain dicts.
+"""The providers' chat APIs, whole and streamed, as pure functions of plain dicts.
 
-    chat_request(request, history=None)       a Responses request -> a `Translation`: a chat request, and what it lacks
-    input_items(request)                      a Responses request's input, always as a list of items
-    to_completion(response)                   a Responses reply -> a chat completion
-    to_response(completion, request=None)     a chat completion -> a Responses reply
-    completion_events(completion, usage=...)  a chat completion -> its server-sent events
-    response_events(response)                 a Responses reply -> its server-sent events
-    completion_from_stream(text)              the text of a whole stream -> the chat completion
-    response_from_stream(text)                the text of a whole stream -> the Responses reply
-
-No function changes its arguments, and a result may share parts with them. Each raises only `WireError`.
+Each is a `Wire`. What reads a request or a reply reads it in the form of Chat Completions, which every wire can give.
 """
 
-from pytest_s1a.wires.chat_stream import completion_events, completion_from_stream
-from pytest_s1a.wires.errors import ReplyFailed, StreamCutOff, WireError
-from pytest_s1a.wires.replies import to_completion, to_response
-from pytest_s1a.wires.requests import Translation, chat_request, input_items
-from pytest_s1a.wires.responses_stream import response_events, response_from_stream
+from __future__ import annotations
 
-__all__ = [
-    "ReplyFailed",
-    "StreamCutOff",
-    "Translation",
-    "WireError",
-    "chat_request",
-    "completion_events",
-    "completion_from_stream",
-    "input_items",
-    "response_events",
-    "response_from_stream",
-    "to_completion",
-    "to_response",
-]
+from typing import Any
+from urllib.parse import urlsplit
+
+from pytest_s1a.wires import chat, responses
+from pytest_s1a.wires.wire import Wire
+
+CHAT_COMPLETIONS: Wire = chat
+RESPONSES: Wire = responses
+WIRES = (RESPONSES, CHAT_COMPLETIONS)  # the one whose bodies have the fewest marks of their own comes last
+
+
+def wire_at(url: str) -> Wire | None:
+    """Return the wire whose route a URL or a path ends in."""
+    path = urlsplit(url).path.rstrip("/")
+    return next((wire for wire in WIRES if path.endswith(wire.ROUTE)), None)
+
+
+def wire_of(body: dict[str, Any]) -> Wire | None:
+    """Return the wire of a request, a reply or an event that was logged without its route."""
+    return next((wire for wire in WIRES if wire.recognises(body)), None)

@@ -33,16 +33,18 @@ class ReplyFailed(WireError):
 
 @contextmanager
 def laid_out_as(what: str) -> Iterator[None]:
-    """Bodies are open-ended, so they are read as they should be, and a misfit is named here."""
+    """Turn what goes wrong in reading a body into a `WireError`. Bodies are open-ended, so no schema checks them."""
     try:
         yield
+    except WireError:
+        raise
     except KeyError as error:
         raise WireError(f"this isn't {what}: it lacks the key {shown(error.args[0])}") from None
-    except (TypeError, AttributeError, IndexError, OverflowError, RecursionError):
+    except (TypeError, AttributeError, IndexError, ValueError, OverflowError, RecursionError):
         raise WireError(f"this isn't {what}: a part of it has the wrong type") from None
 
 
-def text_of(value: Any) -> str:
+def require_text(value: Any) -> str:
     if not isinstance(value, str):
         raise TypeError
     return value

@@ -29,11 +29,13 @@ class Usage:
 
     @classmethod
     def of(cls, body: Any) -> Usage:
-        """From a response body of Chat Completions, Responses, OpenAI's decisions or Jev's wire."""
+        """Read a reply of any chat wire, of OpenAI's decisions or of Jev's wire, live or from a log."""
         # Jev's wire demands numbers, so a server can say that its zeros stand for unknown.
         usage = None if _at(body, "x_usage_unknown") is True else _at(body, "usage")
         reported, fee = _dollars(usage)
-        if _at(usage, "prompt_tokens") == 0:  # no prompt is empty: some gateways send zeros for unknown
+        if _at(usage, "prompt_tokens") == 0 and not _at(
+            usage, "input_tokens"
+        ):  # no prompt is empty: some gateways send zeros for unknown
             usage = None
         read = _count(
             usage,
@@ -65,7 +67,7 @@ class Usage:
 
     @property
     def input_parts(self) -> tuple[int, int, int]:
-        """The input tokens that were fresh, read from a cache, and written to it."""
+        """Return the input tokens that were fresh, read from a cache, and written to it."""
         whole = self.input_tokens or 0
         read = min(self.cached_tokens or 0, whole)
         written = min(self.cache_write_tokens or 0, whole - read)
@@ -73,11 +75,9 @@ class Usage:
 
 
 def _totals(usage: Any, in_cache: int) -> tuple[int | None, int | None]:
-    """All input and all output. Providers differ on what their two counts include, and `total_tokens` tells."""
-    prompt, completion = (
-        _count(usage, "input_tokens", "prompt_tokens"),
-        _count(usage, "output_tokens", "completion_tokens"),
-    )
+    """Return all input and all output. Providers differ on what their counts include, and `total_tokens` tells."""
+    prompt = _count(usage, "input_tokens", "prompt_tokens")
+    completion = _count(usage, "output_tokens", "completion_tokens")
     if prompt is None or completion is None:
         return prompt, completion
     reasoning = (
@@ -101,7 +101,7 @@ def _totals(usage: Any, in_cache: int) -> tuple[int | None, int | None]:
 
 
 def _dollars(usage: Any) -> tuple[float | None, float]:
-    """The whole cost, or else the part that a gateway took."""
+    """Return the whole cost, or else the part that a gateway took."""
     cost = _amount(_at(usage, "cost"))
     if _at(usage, "is_byok") is not True:
         return cost, 0.0
@@ -124,8 +124,10 @@ def _at(value: Any, path: str) -> Any:
 
 
 def _count(value: Any, *paths: str) -> int | None:
+    """Return the largest count under these names: a gateway that writes several of them leaves the others at 0."""
     found = (_at(value, path) for path in paths)
-    return next((int(count) for count in found if is_number(count) and 0 <= count < 2**53 and count % 1 == 0), None)
+    counts = [int(count) for count in found if is_number(count) and 0 <= count < 2**53 and count % 1 == 0]
+    return max(counts, default=None)
 
 
 def _amount(value: Any) -> float | None:

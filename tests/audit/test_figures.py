@@ -51,10 +51,10 @@ def test_many_calls_of_few_conversations_give_no_threshold():
     assert "20 conversations can't show the margin; about 170" in report.reason(found, audit(found))
 
 
-def test_a_decision_that_leaves_a_chat_call_saves_nothing_and_can_be_wrong():
-    assert site(calls(1000, "constrained")).escalate_below is None
-    assert site(calls(500) + calls(500, "constrained")).replaceable.calls == 0.5
-    assert site(calls(900) + calls(100, "constrained", agrees=False)).escalate_below is None
+def test_a_decision_that_leaves_a_chat_call_saves_nothing_and_changes_nothing():
+    assert site(calls(1000, "passed")).escalate_below is None
+    assert site(calls(500) + calls(500, "passed")).replaceable.calls == 0.5
+    assert site(calls(900) + calls(100, "passed", agrees=False)).changed == 0
 
 
 def test_savings_are_net_of_every_request_to_the_decision_model():

@@ -9,8 +9,9 @@ import pytest
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.decide.router import Router
 from pytest_s1a.decide.turn import Move
-from pytest_s1a.models.client import ModelClient
+from pytest_s1a.models.client import Models
 from pytest_s1a.models.registry import Registry
+from pytest_s1a.recording.client import RecordedClient
 from tests.audit.traffic import (
     PROMPT,
     TOOLS,
@@ -23,6 +24,7 @@ from tests.audit.traffic import (
     write_log,
     write_table,
 )
+from tests.decide.routing import on_chat
 from tests.servers import chat_reply, picking
 
 APP = f"""
@@ -55,9 +57,9 @@ def edit(path, old, new):
 
 
 def plan(folder, request):
-    client = ModelClient(Registry.load(folder), "audited")
+    client = RecordedClient(Models.find(Registry.load(folder), "audited"))
     client.load()
-    return asyncio.run(Router(client).plan(request))
+    return asyncio.run(Router(client).plan(on_chat(request)))
 
 
 @pytest.fixture

@@ -12,10 +12,11 @@ from pytest_s1a.browser.heads import Heads, read_rule
 from pytest_s1a.browser.tools import move_for
 from pytest_s1a.core.episode import RowKey
 from pytest_s1a.core.settings import set_up
-from pytest_s1a.models.client import ModelClient
+from pytest_s1a.models.client import Models
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.plugin.verbs import settings_of
 from pytest_s1a.recording import runtime
+from pytest_s1a.recording.client import RecordedClient
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from tests.servers import answer, chat_reply, jev_reply
 
@@ -62,13 +63,13 @@ def play(task, rule=None, *, jev=None, chat=None, model=None, rails=(), frames=F
     tables |= {"llm": {"url": chat.url, "model": "loopback-chat"}} if chat else {}
     model = model or ("jev" if jev else "rule" if rule else "llm")
     setup = set_up(Scenario("web", rule=rule, timeout=120), settings_of(["browse"]), settings, Path())
-    client = ModelClient(Registry(tables), model)
+    client = RecordedClient(Models.find(Registry(tables), model))
     client.load()
     jiuwen.silence()
     builder = EpisodeBuilder(setup, RowKey("web", "", model), 0, Router(client), frames_wanted=frames)
 
     async def run():
-        await client.connection.connect()
+        await client.transport.connect()
         await loop.warm_up(client)
         await browse(builder, task, rails=rails)
         await client.settle()

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_s1a import Case, DataError, Question, read_cases
-from pytest_s1a.data.case import find_key
+from pytest_s1a.core.keys import find_key
 
 URGENT = Question("noul", "Is it urgent?")
 QUEUE = {"type": "choice", "instructions": "Which queue?", "criteria": {"a": "First", "b": "Second", "c": "Third"}}

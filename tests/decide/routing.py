@@ -4,10 +4,16 @@ import asyncio
 import json
 from pathlib import Path
 
-from pytest_s1a.decide.mapping import Mapper
+from pytest_s1a.decide.menu import Menu
+from pytest_s1a.decide.policy import AgentPolicy
+from pytest_s1a.decide.requests import read_turn
 from pytest_s1a.decide.router import Router
-from pytest_s1a.models.client import ModelClient
+from pytest_s1a.decide.turn import SiteSettings
+from pytest_s1a.models.client import ModelClient, Models
 from pytest_s1a.models.registry import Registry
+from pytest_s1a.wires import CHAT_COMPLETIONS
+from pytest_s1a.wires.message import read_message
+from pytest_s1a.wires.wire import ChatRequest
 from tests.servers import answer, chat_reply, jev_reply
 
 # Captured on a loopback server from openai-agents 0.28.0, langchain-openai 1.8.11 and pydantic-ai 2.82.0.
@@ -40,6 +46,18 @@ def saying(content):
     return {"role": "assistant", "content": content if isinstance(content, str) else json.dumps(content)}
 
 
+def on_chat(request):
+    return ChatRequest(CHAT_COMPLETIONS, request, request)
+
+
+def menu(request, copy=True, labels=()):
+    return Menu(read_turn(on_chat(request)), SiteSettings(0.0, labels), copy=copy)
+
+
+def decidable(request, message, **options):
+    return menu(request, **options).can_give(read_message(message))
+
+
 class Routing:
     """`picks` has a key, or a key and its probability, under a question's name. Otherwise the first is picked."""
 
@@ -56,17 +74,17 @@ class Routing:
         return jev_reply(answers)
 
     def router(self, settings=None, **options):
-        client = ModelClient(Registry({"jev": settings or {}}), "jev")
+        client = ModelClient(Models.find(Registry({"jev": settings or {}}), "jev"))
         client.load()
-        return Router(client, Mapper(client, **options))
+        return Router(client, AgentPolicy(client, **options))
 
     def take(self, request, router=None):
         """The plan and the reply's message."""
-        router = router or self.router(structured=True)
+        router = router or self.router()
 
         async def turn():
-            plan = await router.plan(request)
-            self.completion = await router.answer(plan, request)
+            plan = await router.plan(on_chat(request))
+            self.completion = (await router.reply(plan, on_chat(request))).completion
             return plan, self.completion["choices"][0]["message"]
 
         return asyncio.run(turn())

@@ -6,11 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_s1a.decide.agreement import decidable, same_answer
 from pytest_s1a.decide.candidates import MAX_CANDIDATES, Candidates
 from pytest_s1a.decide.mentions import MAX_CHARACTERS, MAX_MENTIONS, mentions
 from pytest_s1a.decide.turn import Message
-from tests.decide.routing import CAPTURED, FLAG, TEXT, asking, calling, record, saying, tool
+from tests.decide.routing import CAPTURED, FLAG, TEXT, asking, calling, decidable, record, saying, tool
 from tests.servers import chat_reply
 
 COPYING = {"copy_arguments": True}
@@ -36,22 +35,20 @@ def test_values_are_copied_with_their_types(routing):
     assert routing.offered("amount")["19.5"] == "tool: paid (order: B-2)"
 
 
-@pytest.mark.parametrize(
-    ("picked", "purpose", "full"), [("(none of these)", "value", True), (("19.5", 0.6), "escalation", False)]
-)
-def test_a_missing_or_unsure_value_goes_to_the_chat_model(routing, picked, purpose, full):
+@pytest.mark.parametrize(("picked", "purpose"), [("(none of these)", "value"), (("19.5", 0.6), "escalation")])
+def test_a_missing_or_unsure_value_goes_to_the_chat_model(routing, picked, purpose):
     routing.picks = {"amount": picked}
     routing.chat.respond = lambda request: chat_reply(("refund", {"order": "A-17", "amount": 9, "full": False}))
     plan, message = routing.take(asking(REFUND, said=SAID), routing.router({**COPYING, "escalate_below": 0.7}))
     assert plan.purpose == purpose
-    assert same_answer(message, calling("refund", {"order": "A-17", "amount": 9, "full": full}))
+    assert message == calling("refund", {"order": "A-17", "amount": 9, "full": False})
 
 
 def test_nothing_is_copied_where_the_chat_model_is_needed_anyway(routing):
     routing.chat.respond = lambda request: chat_reply(("t", {}))
     for other in ({"type": "array"}, {"type": "string", "format": "email"}):
         plan, _ = routing.take(asking(tool("t", record(order=TEXT, other=other)), said=SAID), routing.router(COPYING))
-        assert (plan.purpose, len(plan.calls)) == ("value", 1)
+        assert (plan.purpose, len(plan.calls)) == ("text", 0)
 
 
 @pytest.mark.parametrize(
@@ -151,13 +148,3 @@ def test_a_huge_result_hides_no_earlier_value_and_is_not_cut_within_one():
 def test_which_logged_answers_are_decidable(logged, copied):
     request = asking(REFUND, said=SAID)
     assert (decidable(request, logged), decidable(request, logged, copy=False)) == (copied, False)
-
-
-def test_the_calls_that_the_setting_would_save_are_counted(routing):
-    def count(amount, **settings):
-        routing.chat.respond = lambda request: chat_reply(("refund", {"order": "A-17", "amount": amount, "full": True}))
-        routing.take(asking(REFUND, said=SAID), router := routing.router(settings))
-        return router.chat_turns, router.copyable_turns
-
-    routing.picks = {"amount": "(none of these)"}
-    assert [count(19.5), count(9), count(19.5, escalate_below=1), count(19.5, **COPYING)] == [(1, 1), *[(1, 0)] * 3]

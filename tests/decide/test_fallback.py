@@ -9,18 +9,20 @@ import tracemalloc
 
 import pytest
 
+from pytest_s1a.cli.proxy import proxy_models
 from pytest_s1a.core.errors import ModelError, SetupError
 from pytest_s1a.decide.router import Router
-from pytest_s1a.decide.serving import serving_router
-from pytest_s1a.decide.turn import ANSWER, SiteSettings
+from pytest_s1a.decide.serving import ServingRouter
+from pytest_s1a.decide.turn import ANSWER
 from pytest_s1a.models.breaker import FAILURES_TO_OPEN, Breaker
-from pytest_s1a.models.client import ModelClient
+from pytest_s1a.models.client import Models
 from pytest_s1a.models.local import forward
 from pytest_s1a.models.local.baselines import First
 from pytest_s1a.models.registry import Registry
+from pytest_s1a.recording.client import RecordedClient
 from pytest_s1a.recording.cost_limit import CostLimit
 from pytest_s1a.recording.run_state import FAILURES_TO_STOP, RunState
-from tests.decide.routing import FLAG, TEXT, asking, record, tool, typed
+from tests.decide.routing import FLAG, TEXT, asking, on_chat, record, tool
 from tests.servers import Raw, chat_reply, jev_reply
 
 REQUEST = asking(tool("look", record()), said="My secret plan.")
@@ -31,11 +33,11 @@ DECISION_USD, CHAT_USD = 100e-6, 2200e-6
 def serving(added=None, mapping=None, **settings):
     name = next(iter(added or ["jev"]))
     tables = {**PRICES, name: {**PRICES["jev"], "on_error": "chat", **settings}}
-    return serving_router(Registry(tables, added), name, mapping=mapping)
+    return ServingRouter(Models.find(Registry(tables, added), name), mapping)
 
 
 async def turn(router, request=REQUEST):
-    return (await router.reply(await router.plan(request), request))[1]
+    return (await router.reply(await router.plan(on_chat(request)), on_chat(request))).record
 
 
 def take(router, count=1, request=REQUEST):
@@ -69,7 +71,7 @@ def test_a_failed_decision_is_tried_once_and_goes_to_the_chat_model_as_it_came(r
     assert (made.answered_by, made.reason, made.cause, made.probability) == ("chat", "fallback", cause, None)
     assert error in (None, made.decision.error) and made.chat.cost_usd == pytest.approx(CHAT_USD)
     assert len(routing.jev.requests) == 1
-    assert routing.chat.requests == [{**REQUEST, "model": "loopback-chat", "stream": False}]
+    assert routing.chat.requests == [{**REQUEST, "model": "loopback-chat"}]
     assert f"fell back to the chat model: 1 {cause}" in caplog.text
     assert "secret" not in caplog.text + str(made)
 
@@ -92,18 +94,13 @@ def test_the_deadline_is_the_turns_and_not_each_requests(routing):
 def test_it_raises_by_default_and_the_settings_outrank_the_callers_default(routing):
     routing.jev.respond = lambda request: Raw(503)
     for router in (
-        serving_router(Registry({"jev": {"retries": 0}}), "jev"),
-        serving_router(Registry({"jev": {"retries": 0, "on_error": "raise"}}), "jev", on_error="chat"),
+        ServingRouter(Models.find(Registry({"jev": {"retries": 0}}), "jev")),
+        ServingRouter(proxy_models(Registry({"jev": {"retries": 0, "on_error": "raise"}}), "jev")),
     ):
         with pytest.raises(ModelError, match="HTTP 503"):
             take(router)
     assert not routing.chat.requests
-    assert take(serving_router(Registry({}), "jev", on_error="chat"))[0].reason == "fallback"
-
-
-def test_an_apps_router_decides_a_schema_as_run_app_does(routing):
-    router = serving_router(Registry({}), "jev", app_names_model=True)
-    assert take(router, request=asking(response_format=typed(record(urgent=FLAG))))[0].reason == "decided"
+    assert take(ServingRouter(proxy_models(Registry({}), "jev")))[0].reason == "fallback"
 
 
 def test_falling_back_needs_a_chat_model_from_the_start(routing, project):
@@ -168,7 +165,7 @@ def test_a_hung_model_in_this_process_holds_neither_the_loop_nor_a_growing_queue
             now[0] += 60
             causes += [one.cause for one in take(router)]
             time.sleep(0.01)
-        assert set(causes) == {"late"} and forward._jobs().qsize() <= 1
+        assert set(causes) == {"late"} and forward._thread()._jobs.qsize() <= 1
         assert sum(thread.name == "s1a-model" for thread in threading.enumerate()) == 1
     finally:
         release.set()
@@ -202,7 +199,7 @@ def test_the_cost_limit_and_a_stopped_run_are_no_failure_of_the_model(routing):
     limit, stopped = CostLimit(0.5, flag="--limit", advice="", tell=print), RunState()
     stopped.stop("it was stopped")
     for options, message in (({"cost_limit": limit}, "--limit is"), ({"run": stopped}, "it was stopped")):
-        client = ModelClient(registry, "jev", **options)
+        client = RecordedClient(Models.find(registry, "jev"), **options)
         with pytest.raises(SetupError, match=message):
             take(Router(client), 2)
         assert client.log.faults and not any(call.error for call in client.log.calls)
@@ -211,21 +208,8 @@ def test_the_cost_limit_and_a_stopped_run_are_no_failure_of_the_model(routing):
 def test_failures_in_a_row_dont_stop_a_run_that_falls_back(routing):
     routing.jev.respond, run = lambda request: Raw(401), RunState(stops=True)
     for _ in range(FAILURES_TO_STOP + 1):
-        client = ModelClient(Registry({"jev": {"on_error": "chat"}}), "jev", run=run)
+        client = RecordedClient(Models.find(Registry({"jev": {"on_error": "chat"}}), "jev"), run=run)
         assert take(Router(client))[0].cause == "refused" and not client.log.faults
-
-
-def test_an_audits_router_counts_a_failure_as_one(routing):
-    routing.jev.respond = lambda request: Raw(400)
-    with pytest.raises(ModelError, match="HTTP 400"):
-        take(routing.router({"on_error": "chat"}, needs_chat=False))
-
-
-def test_the_chat_model_is_told_a_tables_labels_on_a_fallback(routing):
-    routing.jev.respond = lambda request: Raw(503)
-    said = [{"role": "system", "content": "Give the queue of the text."}, {"role": "user", "content": "Hi"}]
-    take(routing.router({"on_error": "chat"}, sites=lambda _: SiteSettings(0.5, ["a", "b"])), request=asking(said=said))
-    assert routing.chat.requests[0]["messages"][0]["content"].endswith('["a", "b"]')
 
 
 @pytest.mark.parametrize(
@@ -233,8 +217,8 @@ def test_the_chat_model_is_told_a_tables_labels_on_a_fallback(routing):
     [
         ("look", REQUEST, ("decision", "decided", 0.9, DECISION_USD)),
         (("look", 0.6), REQUEST, ("chat", "escalated", 0.6, DECISION_USD + CHAT_USD)),
-        (ANSWER, REQUEST, ("both", "completed", 0.9, DECISION_USD + CHAT_USD)),
-        ("look", asking(tool("look", record(at=TEXT))), ("both", "completed", 0.9, DECISION_USD + CHAT_USD)),
+        (ANSWER, REQUEST, ("chat", "not_decidable", 0.9, DECISION_USD + CHAT_USD)),
+        ("look", asking(tool("look", record(at=TEXT))), ("chat", "not_decidable", None, CHAT_USD)),
         ("look", asking(), ("chat", "not_decidable", None, CHAT_USD)),
     ],
 )
@@ -256,21 +240,6 @@ def test_turns_that_overlap_keep_their_own_records(routing):
 
     made = asyncio.run(at_once())
     assert [(one.reason, one.decision.input_tokens) for one in made] == [("fallback", None), ("decided", 100)] * 4
-
-
-def test_a_caller_that_forwards_or_shadows_gets_the_same_record(routing):
-    router = serving(escalate_below=0.95)
-    [own], plan = take(router), asyncio.run(router.plan(REQUEST))
-
-    assert plan.is_unchanged and router.preview(plan).cost_usd is None
-    forwarded = router.forwarded(plan, chat_reply(text="Hi"), seconds=3)
-    assert (forwarded.reason, forwarded.cost_usd, forwarded.chat.input_tokens) == ("escalated", own.cost_usd, 1000)
-    assert forwarded.seconds == plan.seconds + 3
-    assert router.forwarded(plan, None, seconds=1).cost_usd is None
-    assert router.forwarded(plan, None, seconds=1, error="429").cost_usd == pytest.approx(DECISION_USD)
-    completion, shadow = router.shadow(plan)
-    assert (completion, shadow.shadow, shadow.chat, shadow.cost_usd) == (None, True, None, pytest.approx(DECISION_USD))
-    assert len(routing.chat.requests) == 1
 
 
 def test_settings_that_do_nothing_are_reported():
@@ -295,14 +264,14 @@ def test_memory_is_flat_whatever_the_requests_say(routing, monkeypatch):
                 raise RuntimeError(state)
             return super().decide(state, questions)
 
-    monkeypatch.setattr("pytest_s1a.decide.serving._LEDGER", 10)
+    monkeypatch.setattr("pytest_s1a.models.client.RECENT_CALLS", 10)
     router = serving({"moody": lambda settings: Moody()})
 
     async def held_after(numbers):
         for number in numbers:
-            request = asking(tool(f"tool{number}", record()), said=f"Text {number}")
+            request = on_chat(asking(tool(f"tool{number}", record()), said=f"Text {number}"))
             if (plan := await router.plan(request)).certainty is None:
-                router.forwarded(plan, chat_reply(text="Hi", model=f"model{number}"), seconds=1)
+                router.observe(router.record(plan, seconds=1))
             else:
                 await router.reply(plan, request)
             await asyncio.sleep(0)  # the loop drops its cancelled timers

@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pytest_s1a
-from pytest_s1a.decide.arguments import LEFT_OUT, arguments_of, takes_any_argument, with_fixed
+from pytest_s1a.decide.fields import LEFT_OUT
+from pytest_s1a.decide.shapes import tool_call
 from pytest_s1a.decide.turn import Tool
 from tests.runners.own_agents import writing
 from tests.servers import chat_reply, picking
@@ -19,6 +20,11 @@ from tests.servers import chat_reply, picking
 
 def tool(schema, *, required=True):
     return Tool("t", "", {"type": "object", "properties": {"x": schema}, "required": ["x"] * required})
+
+
+def offered_for(schema):
+    shape = tool_call.detect(tool(schema), {}, None)
+    return shape and shape.fields[0].values
 
 
 @pytest.mark.parametrize(
@@ -40,7 +46,7 @@ def tool(schema, *, required=True):
     ],
 )
 def test_which_arguments_are_choices(schema, values):
-    assert arguments_of(tool(schema))[0].values == values
+    assert offered_for(schema) == values
 
 
 def test_a_schema_from_pydantic():
@@ -49,24 +55,22 @@ def test_a_schema_from_pydantic():
         mood: Literal["glad", "sad"] | None = None
         note: str = ""
 
-    made = Tool("t", "", Arguments.model_json_schema())
-    assert [argument.values for argument in arguments_of(made)] == [
+    schema = Arguments.model_json_schema()
+    assert tool_call.detect(Tool("t", "", schema), {}, None) is None
+    assert [one.values for one in tool_call.detect(Tool("t", "", schema), {"note": ""}, None).fields] == [
         {"small": "small", "large": "large"},
         {"glad": "glad", "sad": "sad", "(not given)": LEFT_OUT},
-        None,
     ]
-    shown = with_fixed(made, {"size": "small", "mood": LEFT_OUT}).parameters["properties"]
-    assert (list(shown), shown["size"]["enum"]) == (["size", "note"], ["small"])
 
 
 def test_arguments_without_names_are_free_text():
-    assert takes_any_argument(Tool("t", "", {"type": "object", "additionalProperties": True}))
-    assert not takes_any_argument(Tool("t", "", {"type": "object", "additionalProperties": False}))
+    shapes = [tool_call.detect(Tool("t", "", {"additionalProperties": more}), {}, None) for more in (True, False)]
+    assert shapes[0] is None and shapes[1].fields == []
 
 
 @given(st.lists(st.none() | st.booleans() | st.integers(0, 2) | st.sampled_from(["", "1", "true", "a"]), min_size=1))
 def test_an_enum_is_offered_whole_unless_two_values_read_alike(values):
-    offered = arguments_of(tool({"enum": values}))[0].values
+    offered = offered_for({"enum": values})
     distinct = set(map(repr, values))
     ambiguous = {"1", "'1'"} <= distinct or {"True", "'true'"} <= distinct
     assert (offered and set(map(repr, offered.values()))) == (None if ambiguous else distinct)
@@ -116,7 +120,7 @@ def test_a_mapping_can_do_without_the_chat_model(ask, project, jev_server):
 
     for mapping in (None, lambda state, options: (state, {"write": None, "answer now": None})):
         with pytest.raises(pytest_s1a.S1AError, match="Set OPENAI_API_KEY"):
-            ask(mapping)
+            ask(mapping, tools=TOOLS[1:2])
     assert len(jev_server.requests) == 2
 
 

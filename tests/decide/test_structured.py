@@ -10,13 +10,15 @@ from hypothesis import strategies as st
 from openai.types.chat import ChatCompletion
 
 from pytest_s1a.core.errors import ModelError, NotApplicable
-from pytest_s1a.decide.agreement import decidable, same_answer
-from pytest_s1a.decide.mapping import Mapper
 from pytest_s1a.decide.router import Router
 from pytest_s1a.decide.turn import Move, SiteSettings
-from pytest_s1a.models.client import ModelClient
+from pytest_s1a.models.client import ModelClient, Models
 from pytest_s1a.models.registry import Registry
-from tests.decide.routing import CAPTURED, FLAG, TEXT, asking, calling, record, saying, tool, typed
+from pytest_s1a.wires import CHAT_COMPLETIONS
+from pytest_s1a.wires.errors import WireError
+from pytest_s1a.wires.message import read_message
+from pytest_s1a.wires.wire import ChatRequest
+from tests.decide.routing import CAPTURED, FLAG, TEXT, asking, calling, decidable, menu, record, saying, tool, typed
 from tests.servers import Raw, chat_reply
 
 TRIAGE = {"team": "tech", "flags": {"urgent": False}, "mood": "sad"}
@@ -45,22 +47,14 @@ def test_typed_output_of_a_framework_takes_no_chat_call(routing, name):
     assert routing.completion == first
 
 
-@pytest.mark.parametrize("name", ["langchain typed", "langchain function calling", "pydantic-ai typed"])
-def test_they_go_to_the_chat_model_unless_asked_for(routing, name):
-    routing.take(CAPTURED[name], routing.router())
-    assert not routing.jev.requests and routing.chat.requests == [{**CAPTURED[name], "model": "loopback-chat"}]
-    assert isinstance(routing.take(CAPTURED[name], routing.router({"copy_arguments": True}))[0], Move)
-
-
-def test_a_plain_tool_turn_keeps_its_bytes(routing):
+def test_the_questions_of_a_plain_tool_turn(routing):
     said = [
         {"role": "developer", "content": "Be brief."},
         {"role": "user", "content": [{"type": "text", "text": "Go."}]},
     ]
-    request = asking(tool("switch", record(on=FLAG), description="Switch."), said=said)
-    routing.take(request, routing.router())
-    conversation = [{"role": "developer", "text": "Be brief."}, {"role": "user", "text": "Go."}]
-    assert routing.jev.requests[1]["state"] == {"instructions": "", "conversation": conversation}
+    routing.take(asking(tool("switch", record(on=FLAG), description="Switch."), said=said))
+    state = {"instructions": "Be brief.", "conversation": [{"role": "user", "text": "Go."}]}
+    assert routing.jev.requests[1]["state"] == state
     assert routing.jev.requests[1]["questions"] == {
         "on": {
             "type": "choice",
@@ -68,15 +62,12 @@ def test_a_plain_tool_turn_keeps_its_bytes(routing):
             "criteria": {"true": None, "false": None},
         }
     }
-    routing.take(request)
-    assert routing.jev.requests[3]["state"] == {"instructions": "Be brief.", "conversation": conversation[1:]}
-    assert routing.jev.requests[3]["questions"] == routing.jev.requests[1]["questions"]
 
 
 def test_an_object_that_is_null_does_not_rest_on_its_fields(routing):
     request = asking(response_format=typed(record(refund={"anyOf": [record(full=FLAG), {"type": "null"}]})))
     routing.picks = {"refund": "null", "refund.full": ("true", 0.5)}
-    plan, message = routing.take(request, router := routing.router({"escalate_below": 0.8}, structured=True))
+    plan, message = routing.take(request, router := routing.router({"escalate_below": 0.8}))
     assert (written(message), plan.certainty) == ({"refund": None}, 0.9)
     routing.picks["refund"] = "(given)"
     plan, message = routing.take(request, router)
@@ -84,24 +75,21 @@ def test_an_object_that_is_null_does_not_rest_on_its_fields(routing):
     assert routing.chat.requests[0]["response_format"] == request["response_format"]
 
 
-def test_a_strict_tool_stays_strict_for_the_chat_model(routing):
-    routing.chat.respond = lambda request: chat_reply(("note", {"on": False, "text": "Hi"}))
-    request = asking(tool("note", record(on=FLAG, text=TEXT), strict=True), parallel_tool_calls=False)
-    assert written(routing.take(request)[1]) == {"on": True, "text": "Hi"}
-    (sent,) = routing.chat.requests
-    function = sent["tools"][0]["function"]
-    assert function["strict"] and function["parameters"]["properties"]["on"] == {"type": "boolean", "enum": [True]}
-    assert sent["parallel_tool_calls"] is False
-    routing.take(request, routing.router())
-    assert "strict" not in routing.chat.requests[1]["tools"][0]["function"]
+@pytest.mark.parametrize("picked", ["note", "answer now"])
+def test_a_turn_that_needs_written_text_is_passed_on_whole(routing, picked):
+    reply = chat_reply(("note", '{"on":false,"text":"Hi"}'), ("switch", {"on": True}), ("note", {"text": ""}))
+    routing.chat.respond = lambda request: reply
+    routing.picks = {"next": picked}
+    request = asking(SWITCH, tool("note", record(on=FLAG, text=TEXT), strict=True))
+    plan, message = routing.take(request)
+    assert routing.chat.requests == [{**request, "model": "loopback-chat"}]
+    assert (message, len(plan.calls)) == (reply["choices"][0]["message"], 1)
 
 
-def test_an_answer_that_a_mapping_leaves_to_the_chat_model_gets_no_tool_choice_without_tools(routing):
-    options = {"stop": {"text": '{"why": ""}'}, "answer now": None}
-    request, routing.picks = asking(response_format=typed(record(why=TEXT))), {"next": "answer now"}
-    plan, _ = routing.take(request, routing.router(structured=True, mapping=lambda state, _: (state, options)))
-    assert plan.purpose == "answer" and len(routing.jev.requests) == 1
-    assert routing.chat.requests == [{**request, "model": "loopback-chat", "stream": False}]
+def test_a_reply_that_the_limit_of_tokens_would_cut_is_not_given(routing):
+    router = routing.router(sites=lambda turn: SiteSettings(0.0, ["card_payment_fee", "other"]))
+    plans = [routing.take(asking(max_tokens=limit), router)[0] for limit in (1, 10)]
+    assert [isinstance(plan, Move) for plan in plans] == [False, True]
 
 
 PICTURE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]
@@ -116,8 +104,14 @@ LEFT_ALONE = {
     "twin tools": asking(SWITCH, SWITCH),
     "255 tools": asking(*(tool(f"t{n}", {}) for n in range(255))),
     "prefill": asking(SWITCH, said=[saying("The answer is")]),
-    "no messages": {"tools": [SWITCH]},
-    "a string as a message": asking(SWITCH, said=["Go."]),
+    "a moderation": asking(SWITCH, moderation={"model": "omni-moderation-latest"}),
+    "a guardrail": asking(SWITCH, guardrails=["pii"]),
+    "a stop sequence": asking(SWITCH, stop=["\n"]),
+    "a bias": asking(SWITCH, logit_bias={"9642": 100}),
+    "a search with its defaults": asking(SWITCH, web_search_options={}),
+    "a warming of the cache": asking(SWITCH, prompt_cache_options={"prewarm": True}),
+    "a field of next year": asking(SWITCH, something_new="on"),
+    "only tools that take text": asking(tool("a", record(x=TEXT))),
     "an unknown tool": asking(SWITCH, tool_choice={"type": "function", "function": {"name": "other"}}),
     "allowed tools": asking(SWITCH, tool_choice={"type": "allowed_tools"}),
     "required free text": asking(tool("a", record(x=TEXT)), tool("b", record(x=TEXT)), tool_choice="required"),
@@ -136,16 +130,14 @@ LEFT_ALONE = {
 @pytest.mark.parametrize("name", LEFT_ALONE)
 def test_what_is_left_to_the_chat_model_goes_as_it_came(routing, name):
     plan, _ = routing.take(LEFT_ALONE[name])
-    assert routing.chat.requests == [{**LEFT_ALONE[name], "model": "loopback-chat", "stream": False}]
+    assert routing.chat.requests == [{**LEFT_ALONE[name], "model": "loopback-chat"}]
     assert (routing.jev.requests, plan.certainty, plan.calls) == ([], None, ())
 
 
 def test_labels_and_thresholds_come_from_the_site(routing):
     sites = {"sure": SiteSettings(0.9, ["yes", "no"]), "unsure": SiteSettings(0.95, {"yes": "Agree.", "no": None})}
     sites |= {"never": SiteSettings(None, ["yes", "no"]), "prose": SiteSettings(0.5)}
-    router = routing.router(
-        {"escalate_below": 0.99}, sites=lambda request: sites.get(request["messages"][0]["content"])
-    )
+    router = routing.router({"escalate_below": 0.99}, sites=lambda turn: sites.get(turn.messages[0].text))
     plan, message = routing.take(asking(said="sure"), router)
     assert (message["content"], plan.certainty, routing.chat.requests) == ("yes", 0.9, [])
     assert decidable(asking(), message, labels=["yes"]) and not decidable(asking(), message)
@@ -158,11 +150,10 @@ def test_labels_and_thresholds_come_from_the_site(routing):
 def test_deciding_needs_no_chat_model(routing, project):
     project.go_offline()
     project.use_jev(routing.jev)
-    request = asking(tool("note", record(text=TEXT)))
-    assert asyncio.run(routing.router(needs_chat=False).plan(request)).purpose == "value"
-    with pytest.raises(NotApplicable, match="needs a chat model"):
-        asyncio.run(routing.router().plan(request))
     assert isinstance(routing.take(CAPTURED["langchain typed"])[0], Move)
+    with pytest.raises(NotApplicable, match="needs a chat model"):
+        routing.take(asking(tool("note", record(text=TEXT))))
+    assert len(routing.jev.requests) == 1
 
 
 def test_a_failure_carries_every_call_of_the_turn(routing):
@@ -179,7 +170,7 @@ def test_a_mapping_is_held_to_what_the_request_allows(routing):
 
     for name in ("langchain typed", "pydantic-ai typed"):
         routing.picks = PICKS
-        assert written(routing.take(CAPTURED[name], routing.router(structured=True, mapping=mapping))[1]) == TRIAGE
+        assert written(routing.take(CAPTURED[name], routing.router(mapping=mapping))[1]) == TRIAGE
     assert [request["state"] for request in routing.jev.requests] == ["short", "short"]
 
 
@@ -204,15 +195,13 @@ FIELDS = st.recursive(
 
 
 def plan_at_random(request, seed=0, copy=True):
-    client = ModelClient(Registry({"random": {"copy_arguments": copy}}), "random", seed=seed)
-    router = Router(client, Mapper(client, needs_chat=False))
-
-    async def turn():
-        plan = await router.plan(request)
-        assert len(plan.calls) <= 2
-        return (await router.answer(plan, request))["choices"][0]["message"] if isinstance(plan, Move) else None
-
-    return asyncio.run(turn())
+    router = Router(ModelClient(Models.find(Registry({"random": {"copy_arguments": copy}}), "random"), seed=seed))
+    try:
+        plan = asyncio.run(router.plan(ChatRequest.of(CHAT_COMPLETIONS, request)))
+    except WireError:
+        return None
+    assert len(plan.calls) <= 2
+    return router.completion(plan)["choices"][0]["message"] if isinstance(plan, Move) else None
 
 
 @settings(max_examples=200)
@@ -241,7 +230,7 @@ def test_no_request_is_a_crash(junk, place, copy):
     ][place]
     message = plan_at_random(request, copy=copy)
     assert not (message and copy) or decidable(request, message)
-    assert not decidable(request, {"tool_calls": [junk]})
+    assert message is None or not decidable(request, {"tool_calls": [junk]})
 
 
 @pytest.mark.parametrize(
@@ -256,16 +245,17 @@ def test_no_request_is_a_crash(junk, place, copy):
         (calling("t", {}), saying(""), False),
         (saying({"a": 1, "b": [2]}), saying('{"b":[2],"a":1}'), True),
         (saying("yes\n"), {"content": [{"type": "text", "text": "yes"}]}, True),
-        (saying("yes"), saying("Yes"), False),
+        (saying("yes"), saying("**Yes.**"), True),
+        (saying("yes"), saying("no"), False),
+        (
+            chat_reply(("t", {}), ("u", {}))["choices"][0]["message"],
+            chat_reply(("u", {}), ("t", {}))["choices"][0]["message"],
+            True,
+        ),
         (saying(""), saying({}), False),
     ],
 )
 def test_which_answers_are_the_same(a, b, same):
-    assert same_answer(a, b) == same_answer(b, a) == same
-
-
-def test_a_tables_row_reaches_the_chat_model_with_its_labels(routing):
-    router = routing.router(sites=lambda request: SiteSettings(0.95, ["billing", "tech"]))
-    messages = [{"role": "system", "content": "Give the queue of the text."}, {"role": "user", "content": "Hm."}]
-    routing.take({"messages": messages}, router)
-    assert routing.chat.requests[0]["messages"][0]["content"].endswith('alone: ["billing", "tech"]')
+    is_json = "{" in str(b["content"])
+    offered = menu(asking(response_format=typed(record(a=FLAG))) if is_json else asking(), labels=["yes", "no"])
+    assert (offered.compared(read_message(a)) == offered.compared(read_message(b))) == same

@@ -12,10 +12,8 @@ from opentelemetry.semconv._incubating.metrics import gen_ai_metrics
 from opentelemetry.semconv.attributes.error_attributes import ERROR_TYPE
 
 from pytest_s1a.core.errors import ModelError
-from pytest_s1a.decide.record import RESENT, ModelUse
-from pytest_s1a.decide.turn import Delegate
 from tests.decide.test_fallback import CHAT_USD, DECISION_USD, serving, take
-from tests.servers import Raw, chat_reply
+from tests.servers import Raw
 
 
 @pytest.fixture
@@ -86,12 +84,3 @@ def test_an_outage_is_counted_under_the_conventions_names_with_no_text_and_no_ke
     assert {name for name in names if not name.startswith("s1a.")} <= {*known, ERROR_TYPE}
     everything = "".join(span.to_json() for span in spans) + sdk.reader.get_metrics_data().to_json()
     assert "secret" not in everything and "-key" not in everything
-
-
-def test_a_discarded_chat_call_has_its_span_and_its_dollars(routing, sdk):
-    router, discarded = serving(), ModelUse("llm", None, 2.0, cost_usd=0.5, error="WrongAnswer")
-    router.observe(router.forwarded(Delegate(RESENT), chat_reply(text="Hi"), seconds=1, discarded=discarded))
-
-    second, first, turn = sdk.exporter.get_finished_spans()
-    assert turn.start_time == first.start_time < first.end_time == second.start_time < turn.end_time
-    assert sum(one.value for one in sdk.points()["s1a.cost"]) == pytest.approx(0.5 + CHAT_USD)

@@ -7,10 +7,10 @@ import threading
 import pytest
 
 import pytest_s1a
-from pytest_s1a import wires
 from pytest_s1a.wires import sse
 from tests.runners.own_agents import deciding, writing
 from tests.servers import Raw, chat_reply
+from tests.wires import openai as wires
 
 TOOLS = [{"type": "function", "name": "look", "description": "Look.", "parameters": {"type": "object"}}]
 USAGE = {"prompt_tokens": 7, "completion_tokens": 3, "total_tokens": 10}
@@ -77,7 +77,7 @@ def test_a_replys_record_is_in_its_metadata_and_in_no_later_request(slot, chat_s
         for messages in ([earlier, result], [earlier.model_dump(), result.model_dump()]):
             answer = asyncio.run(slot.invoke(messages, tools=TOOLS))
     assert chat_server.bodies[:2] == chat_server.bodies[2:]
-    assert (answer.metadata["s1a"]["answered_by"], answer.metadata["s1a"]["chat"]["input_tokens"]) == ("both", 1000)
+    assert (answer.metadata["s1a"]["answered_by"], answer.metadata["s1a"]["chat"]["input_tokens"]) == ("chat", 1000)
 
 
 def test_the_agent_shows_text_while_the_server_holds_its_last_chunk_back(slot, chat_server):
@@ -102,7 +102,7 @@ def test_the_agent_shows_text_while_the_server_holds_its_last_chunk_back(slot, c
 
     assert [one.payload["content"] for one in heard if one.type == "llm_output"] == ["Good", "bye."]
     [usage] = [one.payload["usage_metadata"] for one in heard if one.type == "llm_usage"]
-    assert (waited, usage["input_tokens"], chat_server.requests[0]["tool_choice"]) == ([True], 7, "none")
+    assert (waited, usage["input_tokens"], chat_server.requests[0]["tool_choice"]) == ([True], 7, "auto")
 
 
 def test_a_stream_adds_up_to_the_reply_and_its_opaque_fields_go_back(slot, jev_server, chat_server):
@@ -137,7 +137,9 @@ def test_a_stream_that_breaks_off_raises_and_is_not_said_twice(slot, chat_server
     assert len(chat_server.requests) == 1
 
 
-def test_a_reader_that_leaves_ends_the_call(slot, chat_server):
+def test_a_reader_that_leaves_ends_the_call(slot, chat_server, monkeypatch):
+    records = []
+    monkeypatch.setattr(slot.router, "observe", records.append)
     has_left = threading.Event()
     chat_server.respond = lambda request: streaming(delta(content="Good"), lambda: has_left.wait(20))
 
@@ -145,7 +147,7 @@ def test_a_reader_that_leaves_ends_the_call(slot, chat_server):
         chunks = slot.stream("Go.")
         await anext(chunks)
         await chunks.aclose()
-        return slot.router.client.log.calls[-1].error
+        return records[-1].error
 
     assert "cancelled" in asyncio.run(leave())
     has_left.set()

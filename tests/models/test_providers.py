@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.environments import LADDER, ladder_with
+from tests.environments import LADDER
 from tests.runners.own_agents import deciding, write_notes, writing
 from tests.runners.test_agent import STREAMED
 from tests.servers import Raw, chat_reply, picking
@@ -75,10 +75,10 @@ def cases(project):
     return project
 
 
-def test_a_request_keeps_the_bytes_that_it_was_released_with(cases, chat_server):
+def test_a_request_is_the_one_that_released_cassettes_hold(cases, chat_server):
     cases.add_model("llm", temperature=0)
     cases.run("--model=llm")
-    assert chat_server.bodies[0].decode() == (
+    assert chat_server.requests[0] == json.loads(
         '{"model":"loopback-chat","stream":false,"messages":[{"role":"system","content":"Answer the question about the '
         'state. Call the tool answer once, with the key of the option that is right."},{"role":"user","content":'
         r'"{\"state\": \"0 true\", \"question\": \"Which?\", \"options\": {\"true\": null, \"1.5\": null, '
@@ -152,23 +152,6 @@ def test_a_server_that_ignores_a_named_choice_is_asked_in_the_way_it_obeys(cases
         assert cases.run("--model=llm").row("llm")["score"] == 1 and len(chat_server.requests) == 8 + probes
 
 
-@pytest.mark.parametrize("how", ["refuses", "ignores"])
-def test_the_decided_tool_and_arguments_hold_on_a_server_without_tool_choice(project, jev_server, chat_server, how):
-    def respond(request):
-        if how == "refuses" and request.get("tool_choice", "auto") != "auto":
-            return refusal("Invalid tool_choice")
-        if "tools" not in request:
-            return chat_reply(text="Bye.")
-        return chat_reply(("look", {}), (request["tools"][-1]["function"]["name"], {"text": "hi", "colour": "red"}))
-
-    write_notes(project)
-    jev_server.respond, chat_server.respond = deciding("write"), respond
-    for _ in ("live", "replay"):
-        run = project.run("--model=jev", "-s")
-        assert run.ret == 0 and "DONE [['write', {'text': 'hi', 'colour': 'blue'}]]" in run.text
-        project.go_offline()
-
-
 SIGNATURE = {"google": {"thought_signature": "c2ln"}}
 DETAILS = [{"type": "reasoning.encrypted", "data": "b3BhcXVl"}]
 
@@ -210,23 +193,13 @@ def test_opaque_fields_go_back_in_play(project, chat_server, provider):
 @pytest.mark.parametrize("provider", RETURNED)
 def test_decided_turns_are_taken_beside_the_chat_models_own(project, jev_server, chat_server, provider, changes):
     write_notes(project, changes)
-    jev_server.respond = deciding("look", "write")
+    jev_server.respond = deciding("paint", "write")
     chat_server.respond = lambda request: provider(request, writing(request))
     (live,) = project.run("--model=jev").episodes
     assert live.finished and RETURNED[provider](earlier_calls(chat_server.requests[-1])[1])
     assert sum(bool(call.error) for call in live.calls) == (provider is not openrouter)
     project.go_offline()
     assert project.run("--model=jev").episodes[0].trajectory == live.trajectory
-
-
-def test_a_cassette_from_before_opaque_fields_went_back_replays(project, chat_server, monkeypatch):
-    project.write("test_ladder.py", ladder_with())
-    chat_server.respond = lambda request: openrouter(request, chat_reply(UP))
-    with monkeypatch.context() as as_released:
-        as_released.setattr("pytest_s1a.integrations.openjiuwen.slot._opaque_of", lambda message: {})
-        project.run("--model=llm")
-    assert b"reasoning_details" not in chat_server.bodies[-1]
-    assert project.run("--model=llm", "--s1a-http=replay").episodes[0].finished
 
 
 @pytest.mark.parametrize(("source", "tool"), [(CASES, "answer"), (PICK, "act")], ids=["evaluate", "play"])

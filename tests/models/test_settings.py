@@ -121,8 +121,3 @@ def test_extends_takes_a_table_but_no_stand_in_and_no_key_to_another_address():
     hybrid, moved = registry.settings("hybrid"), registry.settings("moved")
     assert (hybrid.kind, hybrid.model, hybrid.key_env, hybrid.stand_in) == ("jev", "jev-1.14.0", "MINE", None)
     assert (moved.body, moved.key_env) == ({"a": {"b": 1, "c": 2}}, None)
-
-
-def test_a_hook_keeps_a_name_that_was_built_in_later():
-    registry = Registry({}, {"embed": lambda settings: "the hook's"})
-    assert registry.backend(registry.settings("embed")) == "the hook's"

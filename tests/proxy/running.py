@@ -12,7 +12,8 @@ from concurrent.futures import Future
 import httpx
 
 from pytest_s1a.cli import listening
-from pytest_s1a.decide.serving import serving_router
+from pytest_s1a.cli.proxy import proxy_models
+from pytest_s1a.decide.serving import ServingRouter
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.serve.proxy.server import Proxy, ProxyOptions
 from tests.audit.traffic import PROMPT, TOOLS
@@ -74,7 +75,7 @@ class _Client:
 
 class InThread(_Client):
     def __init__(self, folder, model, **options):
-        router = serving_router(Registry.load(folder), model, on_error="chat", app_names_model=True)
+        router = ServingRouter(proxy_models(Registry.load(folder), model))
         listener, ready = listening.bind("127.0.0.1", 0), Future()
         self.connect(listening.origin(listener))
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from pytest_s1a.browser.chromium import Launch, find_program
 from pytest_s1a.core.errors import NotApplicable
-from pytest_s1a.serve.proxy.upstream import KeyMask
+from pytest_s1a.http.masking import KeyMask
 from tests.proxy.running import CHAT, CHAT_KEY, CLIENT_KEY, JEV_KEY, PLAIN, in_chunks, ticket, until
 from tests.servers import Raw, Server
 
@@ -197,7 +197,7 @@ def test_no_key_reaches_a_client_or_a_log(project, start, chat_server, jev_serve
 
 @given(st.lists(st.sampled_from([b"key-key-1", b"key-", b"k", b"-1", b"\n\n"])), st.integers(1, 12))
 def test_a_key_is_masked_wherever_a_stream_is_cut(parts, size):
-    mask, data, sent, held = KeyMask([], "key-key-1"), b"".join(parts), b"", b""
+    mask, data, sent, held = KeyMask(["key-key-1"]), b"".join(parts), b"", b""
     for start in range(0, len(data), size):
         ready, held = mask.split(held + data[start : start + size])
         sent += ready

@@ -7,11 +7,11 @@ import httpx
 import openai
 import pytest
 
-from pytest_s1a import wires
 from tests.proxy.conftest import routing
 from tests.proxy.running import RESPONSES, in_chunks, read_log, ticket
 from tests.proxy.test_turns import EVENTS, FLAT_TOOLS, after_the_tool, follow_up, sdk, who
 from tests.servers import Raw, chat_reply
+from tests.wires import openai as wires
 
 CALL = chat_reply(("assign", {"queue": "billing"}))
 HELLO = {"model": "m", "input": "Hello"}
@@ -37,21 +37,6 @@ def records(monkeypatch):
     return seen
 
 
-def test_a_turn_that_is_sent_again_counts_once_with_all_that_it_cost(project, start, chat_server, records):
-    project.add_model("jev", usd_per_million_input=1.0)
-    project.add_model("llm", usd_per_million_input=2.0, usd_per_million_output=10.0)
-    chat_server.respond, log = lambda request: CALL, project.path / "log.jsonl"
-    proxy = start(log=log, check=1)
-    reply = proxy.post(after_the_tool())
-    assert reply.json() == CALL and who(reply) == ("chat", "resent") and len(chat_server.requests) == 3
-    assert (reply.headers["x-s1a-cost-usd"], reply.headers["x-s1a-probability"]) == ("0.0067", "0.9")
-    assert proxy.settle()["turns"] == {"resent": 1}
-    (record,), (line,) = records, read_log(log)
-    assert record.seconds >= record.decision.seconds + record.discarded.seconds + record.chat.seconds
-    # The audit takes this for the cost without a decision model.
-    assert (line["dollars"], line["s1a"]["cost_usd"]) == pytest.approx((0.0022, 0.0067))
-
-
 @pytest.mark.parametrize(
     "end",
     [
@@ -67,7 +52,7 @@ def test_the_stream_of_an_answer_ends_as_the_provider_ended_it(start, chat_serve
     sent = chunk(role="assistant", content="") + chunk(content=text) + end
     chat_server.respond = lambda request: stream(sent)
     assert start().post(after_the_tool(stream=True)).text == sent
-    assert len(chat_server.requests) == (1 if text else 2)
+    assert len(chat_server.requests) == 1
 
 
 def test_a_failed_response_arrives_as_its_own_event(start, chat_server):
@@ -78,7 +63,7 @@ def test_a_failed_response_arrives_as_its_own_event(start, chat_server):
     sent = [*wires.response_events(response)[:-1], wires.sse.event({"type": "response.failed", "response": failed})]
     chat_server.respond = lambda request: stream(*sent)
     reply = proxy.post(follow_up(decided, stream=True), RESPONSES)
-    assert reply.text == "".join(sent) and who(reply) == ("both", "completed")
+    assert reply.text == "".join(sent) and who(reply) == ("chat", "not_decidable")
 
 
 def test_the_stream_of_an_answer_that_breaks_off_does_so_for_the_client_too(start, chat_server):
@@ -88,25 +73,10 @@ def test_the_stream_of_an_answer_that_breaks_off_does_so_for_the_client_too(star
     assert proxy.settle()["turns"] == {"failed": 1}
 
 
-@pytest.mark.parametrize("first", [{"content": ""}, {"content": "\n"}, {"reasoning_content": "Hm."}])
-def test_an_answer_that_takes_a_second_try_is_not_lost_from_the_stream(start, chat_server, first):
-    calling = stream(chunk(role="assistant", **first), *wires.completion_events(CALL))
-    chat_server.respond = lambda request: calling if "tools" in request else stream(*map(bytes.decode, EVENTS))
-    message = wires.completion_from_stream(start().post(after_the_tool(stream=True)).text)["choices"][0]["message"]
-    assert message["content"] == "Once upon a time." and not message.get("tool_calls")
-
-
-def test_a_stream_without_text_so_far_can_be_sent_again(start, chat_server):
-    sent = chunk(role="assistant", content="") + "".join(wires.completion_events(CALL))
-    chat_server.respond = lambda request: stream(sent)
-    reply = start().post(after_the_tool(stream=True))
-    assert (reply.text, who(reply)) == (sent, ("chat", "resent"))
-
-
 def test_the_deadline_of_a_benchmark_does_not_cut_off_an_answer(project, start, chat_server):
     project.add_model("llm", deadline=0.01)
     chat_server.delay = 0.05
-    assert who(start().post(after_the_tool())) == ("both", "completed") and len(chat_server.requests) == 1
+    assert who(start().post(after_the_tool())) == ("chat", "not_decidable") and len(chat_server.requests) == 1
 
 
 def test_a_reply_that_cannot_be_rewritten_is_no_500(start, chat_server):

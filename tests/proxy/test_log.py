@@ -60,7 +60,7 @@ def test_a_decided_answer_is_never_read_as_the_chat_models(start, log, jev_serve
     proxy.settle()
     jev_server.respond = always_billing
     assert "billing" in proxy.post(ticket("parcel")).text
-    assert proxy.settle()["reviews"] == {"waiting": 0, "not_compared": 1, "differed": 1}
+    assert proxy.settle()["reviews"] == {"waiting": 0, "differed": 1}
     # Left to itself, this chat model calls the tool again where the decision model had it answer.
     assert answers(log) == ["shipping", "shipping"]
     chat_server.respond = lambda request: Raw(400)
@@ -128,7 +128,7 @@ def test_an_apps_own_log_does_not_pass_decided_replies_for_the_chat_models(proje
     pairs = [{"request": body, "response": proxy.post(body).text} for body in bodies]
     body = {"model": "m", "input": "parcel", "tools": FLAT_TOOLS}
     read = read_logs(write_log(project, [*pairs, {"request": body, "response": proxy.post(body, RESPONSES).json()}]))
-    assert (read.calls, read.left_out) == (1, {"decided": 4}) and "can't show that it has drifted" in read.notes[0]
+    assert (read.calls, read.left_out) == (2, {"decided": 3}) and "can't show that it has drifted" in read.notes[0]
 
 
 def test_a_line_holds_the_turns_that_its_request_refers_to(start, log):

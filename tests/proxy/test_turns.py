@@ -9,12 +9,12 @@ import httpx
 import openai
 import pytest
 
-from pytest_s1a import wires
 from tests.audit.traffic import TOOLS
 from tests.proxy.conftest import pick, routing
 from tests.proxy.running import CHAT, PLAIN, RESPONSES, in_chunks, ticket, until
 from tests.runners.apps import on_both_wires
 from tests.servers import Raw, chat_reply, picking
+from tests.wires import openai as wires
 
 FLAT_TOOLS = [{"type": "function", **TOOLS[0]["function"]}]
 EVENTS = [event.encode() for event in wires.completion_events(chat_reply(text="Once upon a time."))]
@@ -65,14 +65,14 @@ def test_the_headers_say_who_answered_how_surely_and_at_what_cost(project, start
     found = [(*who(r), r.headers.get("x-s1a-probability"), r.headers.get("x-s1a-cost-usd")) for r in replies]
     assert found[:5] == [
         ("decision", "decided", "0.9", "0.0001"),
-        ("both", "completed", "0.9", "0.0023"),
+        ("chat", "not_decidable", "0.9", "0.0023"),
         ("chat", "not_decidable", None, "0.0022"),
         ("chat", "escalated", "0.6", "0.0023"),
         ("chat", "escalated", "0.6", None),
     ]
     assert who(replies[5]) == ("chat", "fallback") and replies[5].json()["choices"][0]["message"]["tool_calls"]
     assert ["x-s1a-seconds" in reply.headers for reply in replies] == [True] * 4 + [False, True]
-    counts = {"decided": 1, "completed": 1, "not_decidable": 1, "escalated": 2, "fallback": 1}
+    counts = {"decided": 1, "not_decidable": 2, "escalated": 2, "fallback": 1}
     assert proxy.settle()["turns"] == counts
 
 
@@ -118,11 +118,11 @@ def test_the_settings_change_the_request_as_in_a_benchmark(project, start, chat_
     ]
 
 
-def test_the_providers_error_arrives_for_a_turn_that_it_was_to_complete(start, chat_server):
+def test_the_providers_error_arrives_for_a_turn_that_the_decision_model_left_to_it(start, chat_server):
     chat_server.respond = lambda request: Raw(429, '{"error":{"message":"slow down"}}', {"retry-after": "30"})
     reply = start().post(after_the_tool())
     assert (reply.status_code, reply.text) == (429, '{"error":{"message":"slow down"}}')
-    assert [request["tool_choice"] for request in chat_server.requests] == ["none", "auto"]
+    assert [request["tool_choice"] for request in chat_server.requests] == ["auto"]
 
 
 @pytest.mark.parametrize("body", [{**PLAIN, "stream": True}, after_the_tool(stream=True)], ids=["as it came", "answer"])
@@ -229,13 +229,13 @@ def test_responses_are_kept_within_the_limit_and_not_at_all_with_store_off(start
     proxy, body = start(response_bytes=10_000), {"model": "m", "input": "parcel", "tools": FLAT_TOOLS}
     proxy.post({**body, "store": False}, RESPONSES)
     assert proxy.health()["response_bytes"] == 0
-    replies = [proxy.post(body, RESPONSES).json() for _ in range(12)]
+    replies = [proxy.post(body, RESPONSES).json() for _ in range(20)]
     assert 5000 < proxy.health()["response_bytes"] <= 10_000
     assert [proxy.post(follow_up(replies[n]), RESPONSES).status_code for n in (0, -1)] == [400, 200]
 
 
 def test_a_body_that_cannot_be_read_is_refused_before_the_provider(start, chat_server, monkeypatch):
-    monkeypatch.setattr("pytest_s1a.serve.openai_http.MAX_BODY_BYTES", 5000)
+    monkeypatch.setattr("pytest_s1a.serve.protocol.MAX_BODY_BYTES", 5000)
     proxy, headers = start(), {"content-type": "application/json"}
     bodies = [b"", b"[]", b'{"a": NaN}', b'{"a": 1e999}', b'{"a":' * 99 + b"1" + b"}" * 99, b" " * 5001]
     assert [proxy.http.post(CHAT, content=body, headers=headers).status_code for body in bodies] == [400] * 5 + [413]

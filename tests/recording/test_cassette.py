@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_s1a.http.endpoints import HostedModel
 from pytest_s1a.http.post import Response
 from pytest_s1a.recording.cassettes import diff
-from pytest_s1a.recording.cassettes.cassette import Cassette, Interaction, RecordedModel, parse_interaction
+from pytest_s1a.recording.cassettes.cassette import Cassette, Interaction, parse_interaction
 from tests.strategies import json_values, with_one_value_replaced
 
-MODELS = {"decision": RecordedModel("http://127.0.0.1:1/v1/systemone", "http://127.0.0.1:1", "asked", "answered")}
+MODELS = {"decision": HostedModel("http://127.0.0.1:1/v1/systemone", "http://127.0.0.1:1", "asked", "answered")}
 seconds = st.floats(0, 1000)
 responses = st.builds(
     Response,

@@ -34,7 +34,8 @@ def test_connections_are_used_again_and_closed_after_a_burst(monkeypatch):
             await post_many(url, 1)
             for _ in range(3):
                 await closed.get()
-            await http_clients.client_for(url).aclose()
+            async with http_clients.borrowed(url) as last:
+                await last.aclose()
             await closed.get()
 
     asyncio.run(burst())

@@ -14,11 +14,12 @@ from pytest_s1a.core.episode import RowKey
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.questions import Question
 from pytest_s1a.http import post as http
-from pytest_s1a.models.client import ModelClient
+from pytest_s1a.models.client import Models
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.recording import runtime, skipping
 from pytest_s1a.recording.cassettes.selector import CassetteSelector
 from pytest_s1a.recording.cassettes.store import CassetteStore
+from pytest_s1a.recording.client import RecordedClient
 from pytest_s1a.recording.clock import OutOfTime
 from pytest_s1a.recording.cost_limit import CostLimit
 from tests.servers import first_option, picking
@@ -29,13 +30,13 @@ QUESTION = {"q": Question("choice", None, {"a": None, "b": None})}
 def play(folder, url, mode, agent, limit=None):
     """What `agent(ask, clock)` returns, and the episode's seconds."""
     selector = CassetteSelector(CassetteStore(folder, shown_from=folder), mode, RowKey("s", "", "jev"), 0, str)
-    client = ModelClient(Registry({"jev": {"url": url, "retries": 0}}), "jev", selector=selector)
+    client = RecordedClient(Models.find(Registry({"jev": {"url": url, "retries": 0}}), "jev"), selector=selector)
 
     async def ask(state):
         return (await client.ask(state, QUESTION)).answers["q"].key
 
     async def episode():
-        await client.connection.connect()
+        await client.transport.connect()
         try:
             async with client.clock.running(limit):
                 result = await agent(ask, client.clock)
@@ -129,14 +130,14 @@ def test_any_schedule_replays_as_it_was_recorded(tmp_path, monkeypatch, seed):
         await run(plan)
         return ends
 
-    async def post(endpoint, body, deadline, relay):
+    async def post(endpoint, body, deadline, wire, relay):
         request = json.loads(body)
         await skipping.sleep(request["state"][0])
         return http.Response(request["state"][0], 200, json.dumps(first_option(request)))
 
     plan = "together", [schedule(2) for _ in range(3)], 0
     with monkeypatch.context() as recording:
-        recording.setattr(http, "post", post)
+        recording.setattr("pytest_s1a.http.transport.post", post)
         recording.setattr(skipping, "real_time", contextlib.nullcontext)
         live, _ = play(tmp_path, "http://127.0.0.1:1", "record", agent)
     if list(tmp_path.rglob("*.json")):
@@ -150,7 +151,7 @@ def test_calls_in_flight_do_not_overshoot_the_cost_limit(jev_server):
     registry = Registry({"jev": {"url": jev_server.url, "usd_per_million_input": 10_000}})  # a dollar a call
 
     async def many():
-        asks = (ModelClient(registry, "jev", cost_limit=limit).ask("x", QUESTION) for _ in range(32))
+        asks = (RecordedClient(Models.find(registry, "jev"), cost_limit=limit).ask("x", QUESTION) for _ in range(32))
         return await asyncio.gather(*asks, return_exceptions=True)
 
     refused = [result for result in runtime.run(many()) if isinstance(result, SetupError)]

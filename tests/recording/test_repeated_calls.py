@@ -2,12 +2,13 @@
 
 import pytest
 
+from pytest_s1a.http.endpoints import HostedModel
 from pytest_s1a.http.post import Response
-from pytest_s1a.recording.cassettes.cassette import Cassette, Interaction, RecordedModel
+from pytest_s1a.recording.cassettes.cassette import Cassette, Interaction
 from pytest_s1a.recording.cassettes.store import CassetteStore
 from pytest_s1a.recording.cassettes.traffic import CassetteFile, Recorder
 
-MODELS = {"decision": RecordedModel("http://127.0.0.1/v1/systemone", "http://127.0.0.1", "m")}
+MODELS = {"decision": HostedModel("http://127.0.0.1/v1/systemone", "http://127.0.0.1", "m")}
 ANSWER = Response(0.001, 200, "{}")
 CALL = Interaction("decision", "{}", ANSWER, True)
 

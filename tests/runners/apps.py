@@ -111,7 +111,7 @@ def lighting(request):
 
 def on_both_wires(answer, responses=True):
     """A `respond` that streams when asked. It keeps its own responses, and knows no others."""
-    from pytest_s1a import wires
+    from tests.wires import openai as wires
 
     stored, ids = {}, set()
 
@@ -124,7 +124,9 @@ def on_both_wires(answer, responses=True):
         elif (previous and previous not in stored) or {i["id"] for i in wires.input_items(body) if "id" in i} - ids:
             return Raw(400, {"error": {"message": f"Not found: {json.dumps(body)}"}})
         else:
-            completion = answer(wires.chat_request(body, stored.get(previous)).request)
+            completion = answer(
+                wires.chat_request(body | {"input": [*stored.get(previous, ()), *wires.input_items(body)]}).request
+            )
             reply = wires.to_response({**completion, "id": str(len(stored))}, body)
             stored[reply["id"]] = [*stored.get(previous, ()), *wires.input_items(body), *reply["output"]]
             ids.update(item["id"] for item in reply["output"])

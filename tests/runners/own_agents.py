@@ -76,13 +76,13 @@ def deciding(*moves, unsure=()):
 
 
 def writing(request):
-    """A chat model that obeys tool_choice, though not the colour, and left to itself looks once and answers."""
-    choice = request.get("tool_choice")
-    if isinstance(choice, dict):
-        return chat_reply((choice["function"]["name"], {"text": "hello", "colour": "red"}))
-    if choice == "auto" and request["messages"][-1]["role"] != "tool":
+    """A chat model that looks if nothing has been done, writes after painting, and otherwise answers."""
+    made = [call["function"]["name"] for one in request["messages"] for call in one.get("tool_calls") or ()]
+    if request.get("tool_choice") == "auto" and request["messages"][-1]["role"] != "tool":
         return chat_reply(("look", {}))
-    return chat_reply(text="Bye.")
+    return (
+        chat_reply(("write", {"text": "hello", "colour": "red"})) if made[-1:] == ["paint"] else chat_reply(text="Bye.")
+    )
 
 
 def ledger(episode):

@@ -18,22 +18,21 @@ def notes(project, jev_server, chat_server):
     return project
 
 
-def test_the_chat_model_writes_only_free_text_and_the_answer(notes, jev_server, chat_server):
+def test_the_chat_model_takes_the_turns_with_free_text_and_the_answer(notes, jev_server, chat_server):
     run = notes.run("--model=jev", "-s")
     (episode,) = run.episodes
-    assert ledger(episode) == ["ask", "ask", "ask", "ask", "ask", "value", "ask", "answer"]
-    made = [["look", {}], ["paint", {"colour": "blue", "twice": True}], ["write", {"text": "hello", "colour": "blue"}]]
+    assert ledger(episode) == ["ask", "ask", "ask", "ask", "value", "ask", "answer"]
+    made = [["look", {}], ["paint", {"colour": "blue", "twice": True}], ["write", {"text": "hello", "colour": "red"}]]
     assert f"DONE {made}" in run.text
     assert (episode.status, episode.steps, episode.score) == ("done", 3, 3)
-    shares = {"decided_share": 1, "escalated_share": 0, "chat_share": 0.5}
+    shares = {"decided_share": 0.5, "escalated_share": 0, "chat_share": 0.5}
     assert episode.metrics == {"turns": 4, **shares, "copyable_turns": 0, "answer_length": 4}
     assert [step.key for step in episode.trajectory] == ["look", "paint", "write", "answer now"]
     assert episode.trajectory[1].state == [{"role": "tool", "text": "ok"}]
 
     value, answer = chat_server.requests
-    (shown,) = value["tools"]
-    assert shown["function"]["parameters"]["properties"]["colour"]["enum"] == ["blue"]
-    assert answer["tool_choice"] == "none"
+    assert [(len(one["tools"]), one["tool_choice"]) for one in (value, answer)] == [(3, "auto")] * 2
+    assert [step.by for step in episode.trajectory] == ["decision", "decision", "chat", "chat"]
     assert jev_server.requests[0]["state"]["instructions"] == answer["messages"][0]["content"]
     assert not {"logs", "AGENT.md"} & {path.name for path in notes.path.iterdir()}
 
@@ -45,7 +44,7 @@ def test_doubt_about_a_tool_or_an_argument_escalates_the_turn(notes, jev_server,
     assert ledger(episode) == [*["ask"] * asked, "escalation", "ask", "answer"]
     first = episode.trajectory[0]
     assert (first.key, first.by, first.note) == ("look", "chat", "escalated")
-    assert (episode.metrics["decided_share"], episode.metrics["escalated_share"]) == (0.5, 0.5)
+    assert (episode.metrics["decided_share"], episode.metrics["escalated_share"]) == (0, 0.5)
     notes.run("--model=llm")
     assert chat_server.bodies[0] == chat_server.bodies[2]
 
@@ -53,10 +52,10 @@ def test_doubt_about_a_tool_or_an_argument_escalates_the_turn(notes, jev_server,
 def test_the_budget_is_the_same_in_every_arm(notes, jev_server, chat_server):
     write_notes(notes, "rule = lambda state: ('look', {})")
     jev_server.respond = first_option
-    chat_server.respond = lambda request: chat_reply(("look", {}), ("look", {}))
+    chat_server.respond = lambda request: chat_reply(*[("look", {})] * (2 if len(chat_server.requests) == 1 else 1))
     run = notes.run("--model=llm,jev,rule")
     assert [(e.status, e.steps, e.score, e.metrics["answer_length"]) for e in run.episodes] == [("budget", 3, 3, 0)] * 3
-    assert len(chat_server.requests) == 2
+    assert len(chat_server.requests) == 3
 
 
 def test_the_agents_own_limit_is_a_budget_too(notes):
@@ -104,21 +103,6 @@ def test_an_agent_can_neither_swallow_an_error_nor_talk_for_ever(notes, chat_ser
     (episode,) = notes.run("--model=jev", "--s1a-http=live").episodes
     assert (episode.error_kind, episode.score, len(episode.calls)) == ("model", 0, 1)
     assert "no good" in episode.error
-
-
-@pytest.mark.parametrize(
-    ("moves", "reply", "message"),
-    [
-        (["write"], chat_reply(("look", {})), "asked to call write, and didn't"),
-        (["write"], chat_reply(("write", '{"text": NaN}')), "aren't a JSON object"),
-        ([], chat_reply(("look", {})), "asked for the answer, and called a tool"),
-    ],
-)
-def test_the_chat_model_cannot_overrule_a_decision(notes, jev_server, chat_server, moves, reply, message):
-    jev_server.respond, chat_server.respond = deciding(*moves), lambda request: reply
-    (episode,) = notes.run("--model=jev").episodes
-    assert (episode.error_kind, episode.score) == ("model", 0)
-    assert message in episode.error
 
 
 def test_without_a_chat_model_it_skips_before_paying(notes, jev_server):
@@ -209,3 +193,59 @@ def test_a_mistake_in_the_benchmark_is_named(project, changes, message):
     run = project.run("--model=rule")
     assert run.ret == 1
     assert message in run.episodes[0].error
+
+
+OWN_PARAMETERS = """
+def own(**given):
+    from openjiuwen.core.foundation.llm import ModelRequestConfig
+
+    return ModelRequestConfig(model="slot", temperature=0, top_p=0.5, max_tokens=64, context_window=9000)
+
+def react(model, late=False):
+    from openjiuwen.core.single_agent import AgentCard, ReActAgent, ReActAgentConfig
+
+    agent, config = ReActAgent(AgentCard(name="notes")), ReActAgentConfig(model_config_obj=own())
+    if not late:
+        agent.configure(config)
+    agent.set_llm(model)
+    return agent.configure(config) if late else agent
+
+def team(model):
+    from openjiuwen.core.multi_agent import TeamCard
+    from openjiuwen.core.multi_agent.teams import HandoffTeam
+    from openjiuwen.core.single_agent import AgentCard
+
+    return HandoffTeam(TeamCard(id="team", name="team")).add_agent(AgentCard(name="notes"), lambda: react(model))
+
+def deep(model):
+    model.model_config = own()
+    return deep_agent(model)
+"""
+
+
+@pytest.mark.parametrize("build", ["react", "lambda model: react(model, late=True)", "team", "deep"])
+def test_an_agents_own_parameters_are_sent_unless_the_settings_give_others(notes, chat_server, build):
+    write_notes(notes, f"{OWN_PARAMETERS}\nbuild = {build}")
+    notes.configure("[tool.s1a.models.llm]\nbody = { top_p = 0.9 }")
+    (episode,) = notes.run("--model=llm").episodes
+    sent = {
+        name: chat_server.requests[0].get(name) for name in ("temperature", "top_p", "max_tokens", "context_window")
+    }
+    assert episode.finished and sent == {"temperature": 0, "top_p": 0.9, "max_tokens": 64, "context_window": None}
+
+
+def test_a_reply_with_more_calls_than_the_budget_has_room_for_is_withheld(notes, chat_server):
+    chat_server.respond = lambda request: chat_reply(("look", {}), ("look", {}))
+    (episode,) = notes.run("--model=llm").episodes
+    assert (episode.status, episode.steps, episode.score) == ("budget", 2, 2)
+
+
+def test_the_calls_that_copying_would_save_are_counted(notes, jev_server, chat_server):
+    def copyable(text):
+        write = chat_reply(("write", {"text": text, "colour": "red"}))
+        chat_server.respond = lambda request: write if len(request["messages"]) == 2 else chat_reply(text="Bye.")
+        return notes.run("--model=jev", "--s1a-http=live").episodes[0].metrics["copyable_turns"]
+
+    write_notes(notes, "query = 'Note down order A-17 for me, please.'")
+    jev_server.respond = deciding("write")
+    assert (copyable("A-17"), copyable("An order")) == (1, 0)

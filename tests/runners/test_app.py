@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from pytest_s1a import wires
 from tests.runners.apps import deciding, lighting, on_both_wires
 from tests.servers import Raw, chat_reply, first_option, picking
+from tests.wires import openai as wires
 
 APP = """
 import asyncio, httpx, json, os, time, uuid, openai, pytest
@@ -67,7 +67,7 @@ def test_no_real_key_reaches_the_app_and_the_environment_comes_back(play, chat_s
 
 
 def test_what_is_no_chat_request_with_its_key_is_refused_and_named(play, monkeypatch, chat_server):
-    monkeypatch.setattr("pytest_s1a.serve.openai_http.MAX_BODY_BYTES", 5000)
+    monkeypatch.setattr("pytest_s1a.serve.protocol.MAX_BODY_BYTES", 5000)
     app = """
 def app(endpoint):
     def status(path, key=endpoint.api_key, **body):
@@ -195,7 +195,7 @@ def app(endpoint):
     assert play(app, model="jev").score == 1
     whole, chained = chat_server.requests
     assert [item.get("type") for item in whole["input"]] == [None, "function_call", "function_call_output"]
-    assert ("previous_response_id" in whole, whole["tool_choice"], chained["input"]) == (False, "none", "Thank you")
+    assert ("previous_response_id" in whole, whole.get("tool_choice"), chained["input"]) == (False, None, "Thank you")
 
 
 def test_a_request_with_a_hosted_tool_is_the_chat_models(play, jev_server, chat_server):

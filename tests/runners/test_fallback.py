@@ -150,7 +150,7 @@ def test_an_agents_turn_falls_back_with_the_request_that_the_chat_arm_sends(proj
     episode = next(one for one in run.episodes if one.model == "safe")
     assert (ledger(episode), run.row("safe")["fallbacks"]) == (["ask", "fallback", "ask", "answer"], 1)
     assert (episode.trajectory[0].by, episode.trajectory[0].note) == ("chat", "fell back: server_error")
-    assert episode.metrics["decided_share"] == 0.5
+    assert episode.metrics["decided_share"] == 0
     assert chat_server.bodies.count(chat_server.bodies[0]) == 2 and b's1a"' not in b"".join(chat_server.bodies)
 
 

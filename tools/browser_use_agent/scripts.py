@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from benchmarks.flights.site import Trip
-from pytest_s1a.decide.messages import text_of
 from pytest_s1a.decide.turn import ANSWER
+from pytest_s1a.wires.message import text_of
 from tests.servers import Raw, chat_reply, picking
 from tools.browser_speed.tasks import Step, flight_steps
 from tools.browser_use_agent.prompts import output, read_prompt
@@ -25,7 +25,7 @@ def _index(step: Step, elements: Mapping[str, str]) -> str:
 def chat(request: dict[str, Any]) -> Any:
     if "tool_choice" in request and not request.get("tools"):  # as OpenAI does
         return Raw(400, {"error": {"message": "'tool_choice' is only allowed when 'tools' are specified."}})
-    if not (prompt := read_prompt(text_of(message["content"]) for message in request["messages"][1:])):
+    if not (prompt := read_prompt(text_of(message) for message in request["messages"][1:])):
         verdict = {"reasoning": "", "verdict": True, "failure_reason": ""}
         return chat_reply(text=json.dumps({**verdict, "impossible_task": False, "reached_captcha": False}))
     number, elements = prompt

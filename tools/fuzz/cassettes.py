@@ -9,11 +9,12 @@ from pytest_s1a.core.episode import RowKey
 from pytest_s1a.core.settings import set_up
 from pytest_s1a.decide.router import Router
 from pytest_s1a.integrations.openjiuwen import jiuwen
-from pytest_s1a.models.client import ModelClient
+from pytest_s1a.models.client import Models
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.recording import runtime
 from pytest_s1a.recording.cassettes.selector import CassetteSelector
 from pytest_s1a.recording.cassettes.store import CassetteStore
+from pytest_s1a.recording.client import RecordedClient
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.play import play
 from pytest_s1a.storage.jobs import Job
@@ -71,9 +72,8 @@ class Cassettes:
 
     def _play(self, model, mode, *, seal=True):
         row = RowKey("toy", "", model)
-        client = ModelClient(
-            self._registry,
-            model,
+        client = RecordedClient(
+            Models.find(self._registry, model),
             selector=CassetteSelector(CassetteStore(self._folder / "work", shown_from=self._folder), mode, row, 0, str),
         )
         client.load()

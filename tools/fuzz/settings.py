@@ -8,10 +8,11 @@ from unittest import mock
 from pytest_s1a import Scenario
 from pytest_s1a.analysis.margins import parse_margins, parse_time_limits
 from pytest_s1a.core.settings import read_project, set_up
-from pytest_s1a.models.client import ModelClient
+from pytest_s1a.models.client import Models
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.plugin import verbs
 from pytest_s1a.recording.attribution import Attribution
+from pytest_s1a.recording.client import RecordedClient
 from tools.fuzz.checks import harmless, refusal_allowed
 
 _SCENARIO = Scenario("toy", settings={"size": 3, "share": 0.5, "name": "", "table": {}, "switch": False})
@@ -71,7 +72,7 @@ class Settings:
 
     def _check_model(self, registry, name):
         with refusal_allowed():
-            client = ModelClient(registry, name)
+            client = RecordedClient(Models.find(registry, name))
             json.dumps(
                 [Attribution(client).identity, [vars(who) for who in client.connection.traffic.models.values()]],
                 allow_nan=False,

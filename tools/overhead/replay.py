@@ -9,10 +9,11 @@ from statistics import median
 
 from pytest_s1a import Question
 from pytest_s1a.core.episode import RowKey
-from pytest_s1a.models.client import ModelClient
+from pytest_s1a.models.client import Models
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.recording.cassettes.selector import CassetteSelector
 from pytest_s1a.recording.cassettes.store import CassetteStore
+from pytest_s1a.recording.client import RecordedClient
 from tests.servers import Server, first_option
 from tools.overhead.contest import REPEATS, ROOT, Row
 
@@ -30,7 +31,7 @@ def measure():
 async def play(server, folder, mode):
     started = time.perf_counter()
     selector = CassetteSelector(CassetteStore(folder, shown_from=ROOT), mode, RowKey("toy", "", "jev"), 0, str)
-    client = ModelClient(Registry({"jev": {"url": server.url}}), "jev", selector=selector)
+    client = RecordedClient(Models.find(Registry({"jev": {"url": server.url}}), "jev"), selector=selector)
     for number in range(CALLS):
         await client.ask({"number": number}, QUESTIONS)
     client.connection.traffic.seal("done", None, {})

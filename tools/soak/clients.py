@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import aiohttp
 
-from pytest_s1a import wires
+from tests.wires import openai as wires
 from tools.soak.models import QUEUE, TEXT
 from tools.soak.processes import HEADERS
 

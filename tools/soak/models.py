@@ -8,7 +8,7 @@ from uuid import uuid4
 
 from aiohttp import web
 
-from pytest_s1a import wires
+from tests.wires import openai as wires
 
 WORDS = [f"word{number} " for number in range(20)]
 TEXT = "".join(WORDS)

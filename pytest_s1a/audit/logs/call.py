@@ -6,6 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from pytest_s1a.decide.requests import read_turn
+from pytest_s1a.decide.turn import Turn
+from pytest_s1a.wires import CHAT_COMPLETIONS
+from pytest_s1a.wires.usage import Usage
+from pytest_s1a.wires.wire import ChatRequest
+
 # docs/formats.md says what each means.
 Reason = Literal[
     "failed",
@@ -32,28 +38,21 @@ class LeftOut(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Usage:
-    input_tokens: int  # the cached ones among them
-    output_tokens: int
-    cached_tokens: int = 0
-
-
-@dataclass(frozen=True, slots=True)
 class LoggedCall:
     """`request` and `message` are Chat Completions dicts, which share parts with other calls': don't change them.
 
-    `request` has "messages", and whichever of "tools", "tool_choice", "response_format", "parallel_tool_calls", "n",
-    "logprobs" and "modalities" the log gives and aren't the defaults. It has no model, key or sampling setting.
+    `request` has "messages", and whichever of "tools", "tool_choice", "response_format", "parallel_tool_calls" and
+    the limit of tokens the log gives, unless they are the defaults. It has no model, key or sampling setting.
     A message has "role" and "content" (text; None beside tool calls; a list only with images or files), and may have
     "tool_calls", "tool_call_id" and "refusal". Arguments that are JSON are written without spaces.
 
     Calls with the same `conversation` are one sample. `usage`, `dollars` and `seconds` are None unless logged.
 
-    `lost` names what the real request had and `request` lacks, such as a hosted tool. Such a call counts among the
-    calls, and can't be decided.
+    `lost` names what the real request had and `request` lacks, such as a hosted tool or `logprobs`. Such a call
+    counts among the calls, and can't be decided.
 
     With `is_label`, the call is a row of a table, and `message` holds its label, not a model's answer. Its request is
-    a one-line system prompt that names the label's column, and the row's text as the user's message.
+    a system prompt that names the label's column and the labels, and the row's text as the user's message.
     """
 
     request: dict[str, Any]
@@ -67,3 +66,8 @@ class LoggedCall:
     seconds: float | None = None
     lost: tuple[str, ...] = ()
     is_label: bool = False
+
+
+def turn_of(request: dict[str, Any]) -> Turn:
+    """Read a logged request as the router reads a live one."""
+    return read_turn(ChatRequest(CHAT_COMPLETIONS, request, request))

@@ -14,8 +14,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
-import msgspec
-
 from pytest_s1a.core.errors import DataError
 from pytest_s1a.data.decoding import place
 
@@ -67,10 +65,7 @@ def read_entries(path: Path, is_entry: Callable[[Any], bool]) -> Generator[tuple
 def parse(text: str) -> Any:
     """One JSON value, or `BROKEN`."""
     try:
-        try:
-            return msgspec.json.decode(text)
-        except msgspec.DecodeError:
-            return _mended(_DECODER.decode(text), text)
+        return _mended(_DECODER.decode(text), text)
     except (ValueError, RecursionError):
         return BROKEN
 
@@ -79,7 +74,7 @@ def _finite(text: str) -> float | None:
     return number if math.isfinite(number := float(text)) else None
 
 
-# Python's own logs have NaN and Infinity, which msgspec refuses.
+# Python's own logs have NaN and Infinity.
 _DECODER = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
 
 

@@ -7,17 +7,23 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from pytest_s1a import wires
 from pytest_s1a.audit.logs import messages
-from pytest_s1a.audit.logs.call import LeftOut, Usage
+from pytest_s1a.audit.logs.call import LeftOut
 from pytest_s1a.audit.logs.joins import Joins
 from pytest_s1a.audit.logs.messages import as_text, decoded, unredacted
 from pytest_s1a.core.values import is_number
+from pytest_s1a.decide.requests import foreign_fields
+from pytest_s1a.wires import CHAT_COMPLETIONS, sse, wire_of
 from pytest_s1a.wires.ids import is_decided
+from pytest_s1a.wires.usage import Usage
 
 # Beyond any one call's tokens, dollars or seconds.
 _MAX_AMOUNT = 1e9
 _ITEM_TYPES = ("message", "function_call", "custom_tool_call", "reasoning")
+_ACTED_ON = (
+    *("functions", "web_search_options", "n", "logprobs", "modalities", "audio", "prediction", "logit_bias", "stop"),
+    *("moderation", "guardrails", "data_sources", "plugins"),
+)
 _EVENTS = re.compile(r"\s*(:.*\n\s*)*(event:.*\n)?data: ?\{")
 _CLIPPED_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 
@@ -46,40 +52,45 @@ class Exchange:
     closes: int = 0
 
 
-def exchange(sent: Any, got: Any, facts: Facts, joins: Joins, settings: dict[str, Any] | None = None) -> Exchange:
+def exchange(
+    sent: Any, got: Any, facts: Facts, joins: Joins, settings: dict[str, Any] | None = None, *, is_body: bool = False
+) -> Exchange:
     """`sent` is a body, its messages or a prompt, and `settings` the rest of the body where that is logged apart.
     `got` is a body, a stream's text, a message, output items or the answer's text. Either may be JSON text.
+    With `is_body`, `sent` is just what the provider got.
     """
-    reply, body = _reply(unredacted(got)), _body(unredacted(sent), settings or {})
+    reply = _reply(unredacted(got))
+    body = _body(unredacted(sent), settings or {})
     facts = replace(
         facts,
         conversation=facts.conversation or name(body, "conversation"),
         model=name(reply, "model") or facts.model or name(body, "model"),
-        usage=usage(reply.get("usage")) or facts.usage,
-        dollars=facts.dollars or amount(reply.get("usage"), "cost") or None,
+        usage=usage(reply) or facts.usage,
+        dollars=facts.dollars or Usage.of(reply).reported_usd or None,
         ids=(*facts.ids, name(reply, "id")),
     )
     if any(map(is_decided, facts.ids)):  # a decision model would be judged against its own answer
         raise LeftOut("decided")
-    lost: tuple[str, ...] = ()
-    if "messages" not in body:
-        translation = wires.chat_request(body, joins.history(body, reply))
-        body, lost = translation.request, translation.lost
-    choice = (reply if "choices" in reply else wires.to_completion(reply))["choices"][0]
+    wire = wire_of(body) or CHAT_COMPLETIONS
+    body, lost = wire.to_chat(joins.whole(body, reply) if wire.REFERS_TO_REPLIES else body)
+    if any("message" not in choice and "text" in choice for choice in reply.get("choices", ())):
+        raise LeftOut("not_chat")
+    choice = (wire_of(reply) or CHAT_COMPLETIONS).to_completion(reply)["choices"][0]
     if choice.get("finish_reason") == "error":
         raise LeftOut("failed")
-    if "message" not in choice and "text" in choice:
-        raise LeftOut("not_chat")
     system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
     history = [messages.message(one) for one in system + body["messages"]]
     if not history:
         raise LeftOut("redacted")
     answer = messages.message(choice["message"] | {"role": "assistant"})
-    return Exchange(messages.chat_request(body, history), answer, facts, lost + lost_parts(body))
+    # What a logger writes beside a request holds its own notes too, and only a body shows what else was sent.
+    foreign = foreign_fields(body | {"system": None}) if is_body else lost_parts(body)
+    return Exchange(messages.chat_request(body, history), answer, facts, (*lost, *foreign))
 
 
-def lost_parts(body: dict[str, Any]) -> tuple[str, ...]:
-    return tuple(key for key in ("functions", "web_search_options") if body.get(key) not in (None, []))
+def lost_parts(fields: dict[str, Any]) -> tuple[str, ...]:
+    """Name those of a log's fields that a provider is known to act on."""
+    return tuple(foreign_fields({name: fields.get(name) for name in _ACTED_ON}))
 
 
 def name(holder: Any, *keys: str) -> str | None:
@@ -110,18 +121,15 @@ def seconds_between(start: Any, end: Any) -> float | None:
         return None
 
 
-def usage(given: Any) -> Usage | None:
-    """From either wire's names."""
-    if not isinstance(given, dict):
-        return None
-    cached = amount(given.get("prompt_tokens_details") or given.get("input_tokens_details"), "cached_tokens")
-    sent = amount(given, "prompt_tokens", "input_tokens")
-    return tokens(sent, amount(given, "completion_tokens", "output_tokens"), cached)
+def usage(reply: Any) -> Usage | None:
+    """Read a reply's usage as a live call's is read. Loggers write 0 where a stream reported nothing."""
+    found = Usage.of(reply)
+    return found if found.input_tokens and found.output_tokens is not None else None
 
 
 def tokens(sent: float | None, written: float | None, cached: float | None) -> Usage | None:
-    """Loggers write 0 where a stream reported nothing, and no real request has no tokens."""
-    return Usage(int(sent), int(written), int(min(cached or 0, sent))) if sent and written is not None else None
+    counts = {"prompt_tokens": sent, "completion_tokens": written, "prompt_tokens_details": {"cached_tokens": cached}}
+    return usage({"usage": counts})
 
 
 def _body(sent: Any, settings: dict[str, Any]) -> dict[str, Any]:
@@ -132,13 +140,13 @@ def _body(sent: Any, settings: dict[str, Any]) -> dict[str, Any]:
     if isinstance(sent, dict):
         body = settings | sent
         if "messages" in body:
-            return body | {"messages": unredacted(decoded(body["messages"]))}
+            return body | {"messages": unredacted(decoded(body["messages"]) or None)}
         if not body.keys() & {"input", "instructions", "prompt"}:
             raise LeftOut("unsupported" if body else "redacted")
         return body
     if isinstance(sent, str) or settings.get("input") is not None or any(map(_is_item, sent)):
         return settings | {"input": sent}
-    return settings | {"messages": sent}
+    return settings | {"messages": unredacted(sent or None)}
 
 
 def _is_item(entry: dict[str, Any]) -> bool:
@@ -151,7 +159,7 @@ def _is_item(entry: dict[str, Any]) -> bool:
 def _reply(got: Any) -> dict[str, Any]:
     """A completion, or else a Responses reply."""
     if isinstance(got, str) and _EVENTS.match(got):
-        return wires.response_from_stream(got) if '"response.' in got[:200] else wires.completion_from_stream(got)
+        return (wire_of(next(filter(None, sse.read_events(got)))) or CHAT_COMPLETIONS).from_stream(got)
     value = decoded(got)
     if isinstance(value, str) and _CLIPPED_JSON.match(value) and re.search(r'"(role|choices|object|call_id)"', value):
         raise LeftOut("broken")

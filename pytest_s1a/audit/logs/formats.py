@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from pytest_s1a import wires
 from pytest_s1a.audit.logs import messages, spans
-from pytest_s1a.audit.logs.call import LeftOut, Reason, Usage
+from pytest_s1a.audit.logs.call import LeftOut, Reason
 from pytest_s1a.audit.logs.exchange import (
     Exchange,
     Facts,
@@ -22,6 +21,10 @@ from pytest_s1a.audit.logs.exchange import (
 )
 from pytest_s1a.audit.logs.joins import Joins
 from pytest_s1a.audit.logs.messages import decoded
+from pytest_s1a.core.errors import DataError
+from pytest_s1a.core.text import shown
+from pytest_s1a.wires.errors import ReplyFailed
+from pytest_s1a.wires.usage import Usage
 
 # Each of a conversation's calls repeats the messages before it, so the work grows with the square of this.
 MAX_MESSAGES = 10_000
@@ -57,7 +60,7 @@ def read_entry(value: Any, context: Context) -> Iterator[Exchange | Reason]:
             yield "not_chat" if isinstance(value, dict) else "broken"
     except LeftOut as left_out:
         yield left_out.reason
-    except wires.ReplyFailed:
+    except ReplyFailed:
         yield "failed"
     # Entries are open-ended, so they are read as they should be, and any misfit ends here.
     except (KeyError, IndexError, TypeError, AttributeError, ValueError, OverflowError, RecursionError):
@@ -118,17 +121,19 @@ def _pair(entry: dict[str, Any], context: Context) -> Iterator[Exchange]:
     facts = Facts(
         conversation=context.file if is_cassette else name(entry, *_CONVERSATION_KEYS),
         model=name(entry, "model"),
-        usage=usage(entry.get("usage")),
+        usage=usage({"usage": entry.get("usage")}),
         dollars=amount(entry, "dollars", "cost_usd", "cost"),
         seconds=amount(entry | envelope, "seconds", "latency_s") or (milliseconds and milliseconds / 1000),
         ids=(name(entry, "request_id"),),
     )
-    yield exchange(sent, got, facts, context.joins)
+    yield exchange(sent, got, facts, context.joins, is_body="request" in entry)
 
 
 def _proxy(entry: dict[str, Any], context: Context) -> Iterator[Exchange]:
     """The chat model answers the hard turns, so all of its answers beside a few checks of the decided ones would
     drown those checks' disagreements. Only the turns that were drawn before anyone answered are a fair sample."""
+    if (version := entry["s1a"].get("format", 1)) != 1:
+        raise DataError(f"this proxy's log has format {shown(version)}, and this release reads 1. Upgrade pytest-s1a.")
     if entry["s1a"]["sampled"] is not True:
         raise LeftOut("unsampled")
     if "response" not in entry:
@@ -187,7 +192,7 @@ def _litellm(entry: dict[str, Any], context: Context) -> Iterator[Exchange]:
     facts = Facts(
         conversation=name(entry, "session_id"),
         model=name(entry, "model"),
-        usage=usage(entry),
+        usage=usage({"usage": entry}),
         dollars=amount(entry, "response_cost", "spend"),
         seconds=seconds_between(entry.get("startTime"), entry.get("endTime")),
         ids=(name(entry, "litellm_call_id"),),
@@ -227,6 +232,6 @@ def _langfuse(entry: dict[str, Any], context: Context) -> Iterator[Exchange]:
 def _langfuse_usage(given: dict[str, Any]) -> Usage | None:
     """Langfuse's own counts don't overlap: "input" leaves out "input_cached_tokens"."""
     if "input" not in given:
-        return usage(given)
+        return usage({"usage": given})
     sent, written = (sum(amount(given, key) or 0 for key in given if side in key) for side in ("input", "output"))
     return tokens(sent, written, amount(given, "input_cached_tokens", "input_cache_read", "cache_read_input_tokens"))

@@ -11,8 +11,8 @@ import msgspec
 
 from pytest_s1a.audit.logs.exchange import Exchange
 from pytest_s1a.audit.logs.joins import scratch_database
-from pytest_s1a.audit.logs.messages import SYSTEM_ROLES
 from pytest_s1a.audit.logs.prompts import system_prompt
+from pytest_s1a.wires.message import SYSTEM_ROLES
 
 # A turn that is retried or edited goes on in a few ways. One that goes on in more is an opening that strangers
 # share, such as "Hi" and its answer, or a prompt's worked example.

@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
-from pytest_s1a import wires
 from pytest_s1a.audit.logs.call import LeftOut
 from pytest_s1a.core.errors import DataError
 from pytest_s1a.core.text import digest, printable
+from pytest_s1a.wires.responses.requests import input_items
 
 # Each turn repeats all that came before it, so the work grows with the square of this. It also ends a loop of ids.
 MAX_CHAIN = 1000
@@ -36,20 +36,20 @@ class Joins:
         self.is_gathering = self.is_gathered = False
         self._database = scratch_database(self, "CREATE TABLE parts (kind, id, value, PRIMARY KEY (kind, id));")
 
-    def history(self, request: dict[str, Any], reply: dict[str, Any]) -> list[dict[str, Any]] | None:
-        """The items that a Responses request's `previous_response_id` stands for, if all are in the logs."""
+    def whole(self, request: dict[str, Any], reply: dict[str, Any]) -> dict[str, Any]:
+        """Return a Responses request with what its `previous_response_id` stands for, if all of that is in the logs."""
         previous = request.get("previous_response_id")
         if self.is_gathering:
             if isinstance(reply.get("id"), str) and "output" in reply:
-                self._put("turn", reply["id"], [previous, wires.input_items(request) + reply["output"]])
-            return None
-        turns: list[list[dict[str, Any]]] = []
+                self._put("turn", reply["id"], [previous, input_items(request) + reply["output"]])
+            return request
+        turns = [input_items(request)]
         while previous:
-            if len(turns) == MAX_CHAIN or not (turn := self._get("turn", previous)):
-                return None
+            if len(turns) > MAX_CHAIN or not (turn := self._get("turn", previous)):
+                return request
             previous, items = turn
             turns.append(items)
-        return [item for items in reversed(turns) for item in items]
+        return request | {"previous_response_id": None, "input": [item for items in reversed(turns) for item in items]}
 
     def result_of(self, custom_id: str, request: Any) -> Any:
         """The result of a Batch request: a successful one if there is one."""

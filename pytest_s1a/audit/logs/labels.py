@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections import Counter
 
 from pytest_s1a.core.questions import MAX_OPTIONS
+from pytest_s1a.decide.shapes.label import fold
 
 # "card_payment_wrong_exchange_rate" and "Billing and payments question" are labels; a sentence isn't.
 MAX_LABEL_LENGTH = 60
@@ -14,13 +14,6 @@ MAX_LABEL_WORDS = 6
 MAX_UNLABELLED_SHARE = 0.1
 
 _MAX_SPELLINGS = 4 * MAX_OPTIONS
-_AROUND = " \"'`*“”‘’«»"
-
-
-def fold(answer: str) -> str:
-    """Makes one label of "Billing.", "billing" and "**BILLING**". "C#" and "C++" stay apart, as do "1" and "-1"."""
-    text = " ".join(unicodedata.normalize("NFKC", answer).casefold().split())
-    return text.lstrip(_AROUND).rstrip(_AROUND + ".!。") or text
 
 
 def could_be_label(answer: str) -> bool:

@@ -10,10 +10,11 @@ import msgspec
 from pytest_s1a.audit.logs.call import LeftOut
 from pytest_s1a.audit.logs.entries import BROKEN, parse
 from pytest_s1a.core.values import is_too_deep
+from pytest_s1a.decide.requests import LIMITS
+from pytest_s1a.wires.message import SYSTEM_ROLES, text_of
 
-SYSTEM_ROLES = ("system", "developer")
 _ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool", "function")
-_DEFAULTS = {"tool_choice": "auto", "parallel_tool_calls": True, "n": 1, "logprobs": False, "modalities": ["text"]}
+_DEFAULTS = {"tool_choice": "auto", "parallel_tool_calls": True, **dict.fromkeys(LIMITS)}
 # What LiteLLM, OpenInference, Langfuse and people's own masks put in a text's place.
 _REDACTED = re.compile(
     r"redacted-by-litellm|_*REDACTED_*|(?i:[\[<](redacted|masked)[\]>])|<(fully masked|truncated) due to [\w ]+>"
@@ -60,7 +61,7 @@ def message(given: dict[str, Any]) -> dict[str, Any]:
     role = given["role"].strip().lower()
     if role not in _ROLES:
         raise LeftOut("unsupported")
-    spelled = {"role": role, "content": _content(given.get("content"))}
+    spelled = {"role": role, "content": _content(role, given.get("content"))}
     if role == "tool":
         spelled["tool_call_id"] = text(given.get("tool_call_id") or "")
     elif role == "assistant":
@@ -72,16 +73,6 @@ def message(given: dict[str, Any]) -> dict[str, Any]:
         if given.get("refusal"):
             spelled["refusal"] = text(given["refusal"])
     return spelled
-
-
-def content_text(spelled: dict[str, Any]) -> str:
-    """The text of any message, spelled or as a client sent it."""
-    content = spelled.get("content")
-    if isinstance(content, list):
-        return "\n".join(
-            part["text"] for part in content if isinstance(part, dict) and isinstance(part.get("text"), str)
-        )
-    return content if isinstance(content, str) else ""
 
 
 def decoded(value: Any) -> Any:
@@ -119,13 +110,13 @@ def _shallow(value: Any) -> Any:
     return value
 
 
-def _content(content: Any) -> Any:
+def _content(role: str, content: Any) -> Any:
     if not isinstance(content, list) or not all(isinstance(part, dict) and "type" in part for part in content):
         return "" if content is None else unredacted(as_text(content))
     if any(part["type"] in _FOREIGN_PARTS for part in content):
         raise LeftOut("unsupported")
     if all(part["type"] == "text" for part in content):
-        return "\n".join(unredacted(text(part["text"])) for part in content)
+        return text_of({"role": role, "content": [unredacted(text(part["text"])) for part in content]})
     return _shallow(content)
 
 

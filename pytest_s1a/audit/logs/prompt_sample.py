@@ -7,9 +7,10 @@ from collections.abc import Hashable
 
 from pytest_s1a.audit.logs import prompts
 from pytest_s1a.audit.logs.call import LoggedCall
-from pytest_s1a.audit.logs.labels import could_be_label, fold
-from pytest_s1a.audit.logs.messages import content_text
+from pytest_s1a.audit.logs.labels import could_be_label
 from pytest_s1a.core.text import digest
+from pytest_s1a.decide.shapes.label import fold
+from pytest_s1a.wires.message import text_of
 
 _MAX_GROUPS = 1000
 _MAX_ANSWERS = 20_000
@@ -38,7 +39,7 @@ class PromptSample:
             self._characters -= group.halve()
         while self._characters > _MAX_IN_ALL:
             self._characters -= max(self._groups.values(), key=lambda one: one.characters).halve()
-        if len(self._answers) < _MAX_ANSWERS and could_be_label(answer := content_text(call.message)):
+        if len(self._answers) < _MAX_ANSWERS and could_be_label(answer := text_of(call.message)):
             self._answers.add(fold(answer))
 
     def templates(self) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from functools import lru_cache
 from itertools import groupby, takewhile
 from typing import Any
 
-from pytest_s1a.audit.logs.messages import SYSTEM_ROLES, content_text
+from pytest_s1a.wires.message import SYSTEM_ROLES, text_of
 
 # Two prompts that differ in a capitalised word may well be two tasks.
 MIN_NAMES = 3
@@ -53,7 +53,7 @@ _CACHED_LENGTH = 50_000
 def system_prompt(request: Mapping[str, Any]) -> str:
     """The system messages that the request opens with, masked."""
     opening = takewhile(lambda message: message.get("role") in SYSTEM_ROLES, request.get("messages") or ())
-    return masked(" ".join(map(content_text, opening)))
+    return masked(" ".join(map(text_of, opening)))
 
 
 def prompt_of(request: Mapping[str, Any]) -> str:
@@ -63,7 +63,7 @@ def prompt_of(request: Mapping[str, Any]) -> str:
     first: dict[str, Any] = next(
         (message for message in request.get("messages") or () if message.get("role") == "user"), {}
     )
-    return f"user: {masked(content_text(first))}"
+    return f"user: {masked(text_of(first))}"
 
 
 def masked(text: str) -> str:

@@ -75,6 +75,7 @@ class Log:
         self._index = CallIndex()
         self._tools_path: Path | None = None
         self._files = [file for path in _checked(paths) if (file := self._identify(path))]
+        self._prompts = tables.prompts_for(row for file in self._files for row in file.rows or ())
         try:
             self._count()
         except NotGathered:
@@ -93,7 +94,7 @@ class Log:
 
     def __iter__(self) -> Iterator[LoggedCall]:
         for file in self._files:
-            yield from filter(None, map(tables.row_call, file.rows or ()))
+            yield from filter(None, (tables.row_call(row, self._prompts) for row in file.rows or ()))
             given = 0
             for is_kept, (line, found) in zip(file.kept, self._read(file.path), strict=False):
                 if is_kept and isinstance(found, Exchange):
@@ -175,7 +176,7 @@ class Log:
         for number, file in enumerate(self._files):
             if file.rows is not None:
                 for row in file.rows:
-                    self._tally(None if tables.row_call(row) else "unlabelled", file.path, row.line)
+                    self._tally(None if row.text("label") else "unlabelled", file.path, row.line)
                 continue
             file.kept = bytearray()
             for position, (line, found) in enumerate(self._read(file.path)):

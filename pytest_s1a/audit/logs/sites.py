@@ -15,16 +15,15 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Literal
 
 from pytest_s1a.audit.logs import prompts
 from pytest_s1a.audit.logs.call import LoggedCall
-from pytest_s1a.audit.logs.labels import MAX_UNLABELLED_SHARE, AnswerCounts, fold
-from pytest_s1a.audit.logs.messages import content_text
+from pytest_s1a.audit.logs.labels import MAX_UNLABELLED_SHARE, AnswerCounts
 from pytest_s1a.audit.logs.prompt_sample import PromptSample
 from pytest_s1a.core.questions import MAX_OPTIONS
 from pytest_s1a.core.text import digest
+from pytest_s1a.wires.message import text_of
 
 Kind = Literal["tools", "fields", "labels", "text"]
 
@@ -95,14 +94,6 @@ class Site:
     labels: Mapping[str, int]
     totals: Totals
     is_table: bool
-
-    def label_of(self, message: Mapping[str, Any]) -> str | None:
-        """The canonical spelling of an assistant message's answer, or None if it isn't one of the labels."""
-        return None if message.get("tool_calls") else self._spellings.get(fold(content_text(dict(message))))
-
-    @cached_property
-    def _spellings(self) -> dict[str, str]:
-        return {fold(label): label for label in self.labels}
 
 
 @dataclass(frozen=True)
@@ -264,8 +255,8 @@ class _Tally:
     lost: str = ""
 
     def add(self, call: LoggedCall, dollars: float | None) -> None:
-        usage, answer = call.usage, content_text(call.message)
-        counts = (usage.input_tokens, usage.output_tokens) if usage else (0, 0)
+        usage, answer = call.usage, text_of(call.message)
+        counts = (usage.input_tokens or 0, usage.output_tokens or 0) if usage else (0, 0)
         known = (int(figure is not None) for figure in (usage, dollars, call.seconds))
         self.totals += Totals(1, *counts, dollars or 0.0, call.seconds or 0.0, *known)
         self.seen["rows"] += call.is_label
@@ -309,5 +300,5 @@ class _Tally:
             self.asked.name or prompts.fixed_text(self.prompt) or " ".join(self.shape.tools or self.shape.fields or ())
         )
         words = [word for word in re.findall(r"[^\W_]+", said.lower()) if word not in _DULL_WORDS]
-        words = words[:-1] if self.seen["rows"] and len(words) > 1 else words  # "Give the queue of the text."
+        words = words[: words.index("text", 1)] if self.seen["rows"] else words  # "Give the queue of the text."
         return "-".join(words[:_NAME_WORDS])[:40] or ("unnamed" if said else "no-prompt")

@@ -13,10 +13,10 @@ from pytest_s1a.core.questions import Question
 from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import stringify
 from pytest_s1a.decide.asking import decide
-from pytest_s1a.decide.messages import parse_arguments
 from pytest_s1a.decide.screening import DEFAULT_PIECE, Outcome, Screening
 from pytest_s1a.integrations.openjiuwen.jiuwen import AgentRail, ToolMessage
 from pytest_s1a.integrations.openjiuwen.slot import SlotModel
+from pytest_s1a.wires.message import parse_arguments
 
 Hook = Literal["after_tool_call", "before_tool_call"]
 
@@ -94,7 +94,7 @@ class DecisionRail(AgentRail):
             client = self._model.router.client
             client.log.fail(error)
             _log.warning(
-                "DecisionRail failed, and let nothing by: %s", printable(client.connection.mask(str(error)), 500)
+                "DecisionRail failed, and let nothing by: %s", printable(client.transport.mask(str(error)), 500)
             )
         return _NOTICES.get((self._hook, outcome))
 

@@ -23,7 +23,11 @@ from pytest_s1a.core.text import printable
 
 Send = Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
 
-_NOT_IN_BODY = ("extra_headers", "extra_query", "timeout")
+_NOT_IN_BODY = (
+    *("extra_body", "extra_headers", "extra_query", "custom_headers", "timeout", "parser", "output_parser"),
+    *("request_purpose", "context_operation_id", "session_id", "parent_session_id", "tracer_record_data"),
+)
+_caller: ContextVar[tuple[Any, Any]] = ContextVar("caller", default=(None, None))  # a model, and its agent's parameters
 _send: ContextVar[Send] = ContextVar("send")
 
 
@@ -132,6 +136,38 @@ class ClientlessModel(Model):
         self.model_config = ModelRequestConfig(model="slot")
         self.model_client_config = self._client = None
 
+    def own_parameters(self) -> dict[str, Any]:
+        """Return the temperature, limits and the like that this model or the agent that is calling it was given."""
+        model, of_agent = _caller.get()
+        configs = filter(None, (of_agent if model is self else None, self.model_config))
+        given = (config.model_dump(exclude={"model_name", "context_window"}, exclude_none=True) for config in configs)
+        return {name: value for parameters in given for name, value in parameters.items()}
+
+
+def _set_llm(agent: Any, llm: Any, stock: Any = ReActAgent.set_llm) -> None:
+    """Keep a ReActAgent's ModelRequestConfig, which the stock method overwrites with the model's."""
+    own = agent._config.model_config_obj
+    stock(agent, llm)
+    if isinstance(llm, ClientlessModel) and own is not None:
+        agent._config.model_config_obj = own
+
+
+def _get_llm(agent: Any, stock: Any = ReActAgent._get_llm) -> Any:
+    """Tell a model which agent is about to call it: that passes on none of its parameters itself."""
+    llm = stock(agent)
+    _caller.set((llm, agent._config.model_config_obj))
+    return llm
+
+
+ReActAgent.set_llm = _set_llm
+ReActAgent._get_llm = _get_llm
+
+
+def in_body(options: dict[str, Any]) -> dict[str, Any]:
+    """Return those of a call's options that openJiuwen's client sends to the provider."""
+    sent = {name: value for name, value in options.items() if name not in _NOT_IN_BODY}
+    return sent | (options.get("extra_body") or {})
+
 
 class DirectFunction(LocalFunction):
     """Passes the arguments on as one dict. The stock tool builds a pydantic class on every call, which takes 3 ms."""
@@ -161,9 +197,8 @@ def _chat_model(model: str) -> Any:
     """It gets neither the real address nor the key: its requests are the same for every provider, and its log can't
     hold a secret."""
 
-    async def create(*, extra_body: Any = None, **request: Any) -> Any:
-        body = {name: value for name, value in request.items() if name not in _NOT_IN_BODY}
-        return ChatCompletion.construct(**await _send.get()({**body, **(extra_body or {})}))
+    async def create(**request: Any) -> Any:
+        return ChatCompletion.construct(**await _send.get()(in_body(request)))
 
     chat = Model(
         ModelClientConfig(client_provider="OpenAI", api_key="none", api_base="http://chat.invalid/v1"),
@@ -172,35 +207,6 @@ def _chat_model(model: str) -> Any:
     sdk = SimpleNamespace(chat=SimpleNamespace(completions=SimpleNamespace(create=create)))
     chat._client._create_async_openai_client = lambda timeout=None: sdk
     return chat
-
-
-@contextmanager
-def own_parameters(slot: Any) -> Iterator[Callable[[], dict[str, Any]]]:
-    """Yields a function for the request parameters of the agents that got `slot` in this block.
-
-    `set_llm` overwrites a ReActAgent's ModelRequestConfig with the model's, so it has to be read before. A DeepAgent
-    has none but its model's.
-    """
-    agents: list[Any] = []
-    replaced: list[Any] = []
-    set_llm = ReActAgent.set_llm
-
-    def watched(agent: Any, llm: Any) -> Any:
-        if llm is slot:
-            agents.append(agent)
-            replaced.append(agent._config.model_config_obj)
-        return set_llm(agent, llm)
-
-    def read() -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for config in filter(None, [*replaced, *(one._config.model_config_obj for one in agents), slot.model_config]):
-            fields = config.model_dump(exclude={"model_name", "context_window", *_NOT_IN_BODY}, exclude_none=True)
-            extra = fields.pop("extra_body", {})
-            found |= {**fields, **extra}
-        return found
-
-    with patch.object(ReActAgent, "set_llm", watched):
-        yield read
 
 
 def skip_image_probe(model: Any) -> None:

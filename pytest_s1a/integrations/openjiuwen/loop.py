@@ -12,12 +12,12 @@ from typing import Any
 from uuid import uuid4
 
 from pytest_s1a.core.errors import HarnessError, ModelError
-from pytest_s1a.decide.messages import parse_arguments, text_of
 from pytest_s1a.decide.router import Router
 from pytest_s1a.decide.turn import Tool
 from pytest_s1a.integrations.openjiuwen import bookkeeping, jiuwen, registries
 from pytest_s1a.integrations.openjiuwen.slot import SlotModel
-from pytest_s1a.models.client import ModelClient
+from pytest_s1a.recording.client import RecordedClient
+from pytest_s1a.wires.message import parse_arguments, text_of
 
 # openJiuwen copies the whole transcript on every turn. A decision model reads only the last view, so it needs no more.
 _MESSAGE_CAP = 4
@@ -103,7 +103,7 @@ class _Relay(jiuwen.ClientlessModel):
         if run.error is not None or run.is_over():
             return jiuwen.AssistantMessage(content="")
         answer = await run.slot.invoke(messages, **options)
-        if not (calls := answer.tool_calls or ()) and not text_of(answer.content).strip():
+        if not (calls := answer.tool_calls or ()) and not text_of(vars(answer)).strip():
             run.error = ModelError("the chat model's reply is empty")
         run.malformed = sum(call.name in run.tools and parse_arguments(call.arguments) is None for call in calls)
         run.invalid_calls += run.malformed + sum(call.name not in run.tools for call in calls)
@@ -141,9 +141,10 @@ async def run_loop(
     """Run the agent until `is_over()` or until it stops. Its last text, or None if it ran out of turns."""
     global _idle
     client = router.client
+    assert isinstance(client, RecordedClient)
     specs = json.dumps([(tool.name, tool.description, tool.parameters) for tool in tools])
     # A rail may read the transcript or add to it, and an escalation or a fallback sends all of it.
-    shape = _Shape(system, specs, turns, not rails and client.decides and not client.is_hybrid)
+    shape = _Shape(system, specs, turns, not rails and client.decides and not client.settings.is_hybrid)
     run = _Run(SlotModel(router), {tool.name: tool for tool in tools}, is_over)
     conversation = uuid4().hex
 
@@ -179,7 +180,7 @@ async def run_loop(
     return None if result.get("result_type") == "error" and not is_over() else str(result.get("output") or "")
 
 
-async def warm_up(client: ModelClient) -> None:
+async def warm_up(client: RecordedClient) -> None:
     """The first run of a DeepAgent in a process imports and builds more, which no episode should be charged for."""
     global _warm
     if client.has_chat and (model := client.chat_model("")) not in _warm_models:

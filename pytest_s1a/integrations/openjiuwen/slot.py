@@ -11,13 +11,15 @@ from typing import Any
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.model_names import JEV
 from pytest_s1a.decide.mapping import UserMapping
-from pytest_s1a.decide.record import TurnRecord
-from pytest_s1a.decide.router import Router
-from pytest_s1a.decide.serving import serving_router
+from pytest_s1a.decide.router import Router, Taken
+from pytest_s1a.decide.serving import ServingRouter
 from pytest_s1a.decide.streaming import Piece, TextStream
 from pytest_s1a.decide.turn import Move
 from pytest_s1a.integrations.openjiuwen import jiuwen
+from pytest_s1a.models.client import Models
 from pytest_s1a.models.registry import Registry
+from pytest_s1a.wires import CHAT_COMPLETIONS
+from pytest_s1a.wires.wire import ChatRequest
 
 _OPAQUE = "s1a_opaque"  # in a message's metadata, so that it lasts as long as the conversation does
 _OPAQUE_FIELDS = ("reasoning_content", "reasoning_details", "extra_content")
@@ -39,7 +41,7 @@ class SlotModel(jiuwen.ClientlessModel):
     ) -> None:
         super().__init__()
         if isinstance(model, str):
-            model = serving_router(Registry.load(Path(project).resolve()), model, mapping=mapping)
+            model = ServingRouter(Models.find(Registry.load(Path(project).resolve()), model), mapping)
         if not isinstance(model, Router):
             raise SetupError(f'SlotModel takes a name, such as "jev", not {type(model).__name__}.')
         self.router = model
@@ -53,7 +55,8 @@ class SlotModel(jiuwen.ClientlessModel):
         In a benchmark that is the only chunk, since a cassette holds the request as it is without a stream.
         """
         stream = TextStream()
-        turn = asyncio.create_task(self._take_turn(messages, stream if self.router.is_serving else None, **options))
+        relay = stream if isinstance(self.router, ServingRouter) else None
+        turn = asyncio.create_task(self._take_turn(messages, relay, **options))
         turn.add_done_callback(lambda _: stream.end())
         try:
             async for piece in stream:
@@ -77,20 +80,23 @@ class SlotModel(jiuwen.ClientlessModel):
             listed = [{"role": "user", "content": messages}]
         else:
             listed = messages = list(map(_without_record, messages))
-        request = {**options, "messages": list(map(_message, listed)), "tools": list(map(_tool, tools or ()))}
+        options = self.own_parameters() | options
+        body = {"messages": list(map(_message, listed)), "tools": list(map(_tool, tools or ()))}
+        request = ChatRequest(CHAT_COMPLETIONS, {}, jiuwen.in_body(options) | body)
         plan = await self.router.plan(request)
         if isinstance(plan, Move):
-            return _decided(*await self.router.reply(plan, request))
+            return _decided(await self.router.reply(plan, request))
         # By way of openJiuwen's client, so that the request, the callbacks and the parsers are those of a stock agent.
         metadata: dict[str, Any] = {}
 
-        async def send(request: dict[str, Any]) -> dict[str, Any]:
-            restored = [_with_opaque(*pair) for pair in zip(request["messages"], listed, strict=True)]
-            completion, record = await self.router.reply(plan, {**request, "messages": restored}, stream)
-            metadata[_RECORD] = record.to_json()
-            if opaque := _opaque_of(completion["choices"][0]["message"]):
+        async def send(body: dict[str, Any]) -> dict[str, Any]:
+            restored = [_with_opaque(*pair) for pair in zip(body["messages"], listed, strict=True)]
+            body = CHAT_COMPLETIONS.with_usage({**body, "messages": restored, "stream": stream is not None})
+            taken = await self.router.reply(plan, ChatRequest(CHAT_COMPLETIONS, body, body), stream)
+            metadata[_RECORD] = taken.record.to_json()
+            if opaque := _opaque_of(taken.completion["choices"][0]["message"]):
                 metadata[_OPAQUE] = opaque
-            return completion
+            return taken.completion
 
         model = self.router.client.chat_model(plan.purpose)
         answer = await jiuwen.through_chat_client(model, send, messages, {**options, "tools": tools})
@@ -98,8 +104,9 @@ class SlotModel(jiuwen.ClientlessModel):
         return answer
 
 
-def _decided(completion: dict[str, Any], record: TurnRecord) -> Any:
-    choice, metadata = completion["choices"][0], {_RECORD: record.to_json()}
+def _decided(taken: Taken) -> Any:
+    choice = taken.completion["choices"][0]
+    metadata = {_RECORD: taken.record.to_json()}
     return jiuwen.AssistantMessage(**choice["message"], finish_reason=choice["finish_reason"], metadata=metadata)
 
 

@@ -10,13 +10,14 @@ from __future__ import annotations
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from itertools import product
 from typing import Any
 
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.text import printable
-from pytest_s1a.http.failures import NAMES_REASONING, NAMES_SIGNATURE, NAMES_TOOL_CHOICE
+from pytest_s1a.http.failures import NAMES_REASONING, NAMES_SIGNATURE, NAMES_TOOL_CHOICE, lacks_route
 from pytest_s1a.http.post import Response
 
 Request = dict[str, Any]
@@ -24,7 +25,6 @@ Request = dict[str, Any]
 IGNORES_NAMED_CHOICE = "obeying a named tool_choice"
 NO_NAMED_CHOICE = "a named tool_choice"
 NO_FORCED_CHOICE = "a forced tool_choice"
-NO_CHOICE_OF_NONE = 'the tool_choice "none"'
 NO_RESPONSES = "the Responses route"
 WANTS_SIGNATURES = "a tool call without a thought signature"
 WANTS_REASONING = "an earlier turn without reasoning_content"
@@ -38,12 +38,23 @@ _PARAMETER = re.compile(
 _OURS = ("model", "messages", "tools", "stream", "state", "questions", "input")
 
 
+class KnownQuirks:
+    """What has been learnt of each server, for as long as a run or an application lasts."""
+
+    def __init__(self) -> None:
+        self._quirks: dict[str, set[str]] = defaultdict(set)
+
+    def quirks(self, server: str) -> list[str]:
+        return sorted(self._quirks.get(server, ()))
+
+    def learn(self, server: str, quirk: str) -> None:
+        self._quirks[server].add(quirk)
+
+
 def adapted(request: Request, quirks: Collection[str], *, forced: bool) -> Request:
-    """Only a choice that the router has `forced` is stepped down: it shows that tool alone, and checks the reply."""
+    """Return a Chat Completions request as a server with these quirks takes it. An app's own choice isn't `forced`."""
     choice = request.get("tool_choice") if forced else None
-    if choice == "none" and NO_CHOICE_OF_NONE in quirks:
-        request = {key: value for key, value in request.items() if "tool" not in key}
-    elif isinstance(choice, dict) and (NO_NAMED_CHOICE in quirks or NO_FORCED_CHOICE in quirks):
+    if isinstance(choice, dict) and (NO_NAMED_CHOICE in quirks or NO_FORCED_CHOICE in quirks):
         request = {**request, "tool_choice": "auto" if NO_FORCED_CHOICE in quirks else "required"}
     elif isinstance(choice, dict) and IGNORES_NAMED_CHOICE in quirks:
         request = _as_schema(request)
@@ -52,18 +63,11 @@ def adapted(request: Request, quirks: Collection[str], *, forced: bool) -> Reque
     return request
 
 
-def forms(request: Request, *, forced: bool) -> Iterator[tuple[frozenset[str], Request]]:
-    """All that a recording may hold for `request`, in the order in which a live run would try them."""
-    choices = ("", IGNORES_NAMED_CHOICE, NO_NAMED_CHOICE, NO_FORCED_CHOICE, NO_CHOICE_OF_NONE) if forced else ("",)
-    for choice, signatures, reasoning in product(choices, ("", WANTS_SIGNATURES), ("", WANTS_REASONING)):
-        quirks = frozenset(filter(None, (choice, signatures, reasoning)))
-        if (form := adapted(request, quirks, forced=forced)) != request or not quirks:
-            yield quirks, form
-    # A cassette may be from before opaque fields went back: it then has the reasoning of tool calls, or none at all.
-    for keeps_reasoning in (True, False):
-        messages = [_without_opaque(message, keeps_reasoning) for message in request["messages"]]
-        if messages != request["messages"]:
-            yield frozenset(), {**request, "messages": messages}
+def combinations(*, forced: bool) -> Iterator[set[str]]:
+    """Yield every set of quirks that a request may have been adapted to, in the order in which they are met."""
+    choices = ("", IGNORES_NAMED_CHOICE, NO_NAMED_CHOICE, NO_FORCED_CHOICE) if forced else ("",)
+    for found in product(("", NO_RESPONSES), choices, ("", WANTS_SIGNATURES), ("", WANTS_REASONING)):
+        yield set(filter(None, found))
 
 
 def quirk_in_refusal(response: Response, sent: Request) -> str | None:
@@ -79,11 +83,10 @@ def quirk_in_refusal(response: Response, sent: Request) -> str | None:
 
 
 def quirk_in_reply(completion: Mapping[str, Any], sent: Request) -> str | None:
-    """Whether the server has ignored a forced choice, which it may obey in another form."""
-    message, choice = completion["choices"][0]["message"], sent.get("tool_choice")
+    """Return the quirk of a server that has ignored a forced choice, which it may obey in another form."""
+    message = completion["choices"][0]["message"]
+    choice = sent.get("tool_choice")
     called = [call.get("function", {}).get("name") for call in message.get("tool_calls") or ()]
-    if choice == "none":
-        return NO_CHOICE_OF_NONE if called and not (message.get("content") or "").strip() else None
     if is_schema_form(sent):
         return None if called else NO_NAMED_CHOICE
     return IGNORES_NAMED_CHOICE if isinstance(choice, dict) and choice["function"]["name"] not in called else None
@@ -107,8 +110,9 @@ def as_tool_call(completion: dict[str, Any], tool: str, call_id: str) -> None:
 
 
 def _as_schema(request: Request) -> Request:
-    """Such servers do hold a reply to a JSON schema. Under "required", llama.cpp may write prose without end."""
-    tool, (first, *others) = request["tools"][0]["function"], request["messages"]
+    """Ask for a forced call's arguments as a JSON schema. Under "required", llama.cpp may write prose without end."""
+    tool = request["tools"][0]["function"]
+    first, *others = request["messages"]
     task = f"Reply only with the arguments for a call of this tool, as JSON: {json.dumps(tool, ensure_ascii=False)}"
     if first.get("role") == "system" and isinstance(first.get("content"), str):
         messages = [{**first, "content": f"{first['content']}\n\n{task}"}, *others]
@@ -120,15 +124,18 @@ def _as_schema(request: Request) -> Request:
 
 
 def advice(response: Response, sent: Request, settings: ModelSettings) -> str | None:
-    """The setting that would mend a request which was refused for one of its parameters."""
+    """Name the setting that would mend a request which was refused for one of its parameters."""
+    if lacks_route(response):
+        return "The request has parts that only the Responses route takes. Check the chat model's URL."
     if response.status not in (400, 422):
         return None
-    where, said = f"[tool.s1a.models.{printable(settings.name, 80)}]", response.complaint()
+    where = f"[tool.s1a.models.{printable(settings.name, 80)}]"
+    said = response.complaint()
     if re.search(r"api.version", said, re.IGNORECASE):
         return f"End url in ?api-version=VERSION in {where}."
     if "reasoning_effort" in said and "reasoning_effort" not in sent:
         return f'Set body = {{ reasoning_effort = "none" }} in {where}.'
-    reply = response.json()
+    reply = response.json
     error = reply.get("error") if isinstance(reply, dict) else None
     named = [error.get("param")] if isinstance(error, dict) else []
     named += [key for key in sent if len(key) > 1 and re.search(rf"\b{re.escape(key)}\b", said)]
@@ -145,12 +152,11 @@ def advice(response: Response, sent: Request, settings: ModelSettings) -> str | 
 
 def _next_choice(sent: Request) -> str | None:
     choice = sent.get("tool_choice")
-    steps = {"required": NO_FORCED_CHOICE, "none": NO_CHOICE_OF_NONE}
-    return NO_NAMED_CHOICE if isinstance(choice, dict) else steps.get(str(choice))
+    return NO_NAMED_CHOICE if isinstance(choice, dict) else NO_FORCED_CHOICE if choice == "required" else None
 
 
 def _with_placeholders(message: dict[str, Any], quirks: Collection[str]) -> dict[str, Any]:
-    """For a turn that the chat model didn't make, or that another server made."""
+    """Add what the server demands of its own turns to one that it didn't make."""
     if message.get("role") != "assistant":
         return message
     if WANTS_REASONING in quirks and not message.get("reasoning_content"):
@@ -160,10 +166,3 @@ def _with_placeholders(message: dict[str, Any], quirks: Collection[str]) -> dict
     if WANTS_SIGNATURES in quirks and calls and not any(call.get("extra_content") for call in calls):
         message = {**message, "tool_calls": [{**call, "extra_content": _NO_SIGNATURE} for call in calls]}
     return message
-
-
-def _without_opaque(message: dict[str, Any], keeps_reasoning: bool) -> dict[str, Any]:
-    calls = [{k: v for k, v in call.items() if k != "extra_content"} for call in message.get("tool_calls") or ()]
-    drops_reasoning = message.get("reasoning_content") and not (keeps_reasoning and calls)
-    dropped = ("reasoning_details", "extra_content", *(["reasoning_content"] if drops_reasoning else []))
-    return {key: calls if key == "tool_calls" and calls else v for key, v in message.items() if key not in dropped}

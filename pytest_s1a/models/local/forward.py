@@ -8,19 +8,13 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Executor, Future
 from functools import cache
 from typing import Any
 
 from pytest_s1a.core.errors import ModelError, S1AError
 from pytest_s1a.core.questions import Backend
 from pytest_s1a.core.text import printable
-from pytest_s1a.recording import skipping
-from pytest_s1a.recording.runtime import fulfil
-
-_Job = tuple[Callable[[], Any], Future[Any]]
-
-_pass_began: float | None = None
 
 
 async def decide(backend: Backend, state: Any, questions: Any) -> Any:
@@ -35,13 +29,13 @@ async def decide(backend: Backend, state: Any, questions: Any) -> Any:
 
 
 def busy_seconds(backend: Backend) -> float:
-    """How long the pass has been running that `backend`'s next one would have to wait for."""
-    began = _pass_began
+    """Return how long the pass has been running that `backend`'s next one would have to wait for."""
+    began = _thread().pass_began
     return 0.0 if began is None or inspect.iscoroutinefunction(backend.decide) else time.monotonic() - began
 
 
 async def becomes_free(seconds: float) -> bool:
-    """A pass can't be cancelled. Wait for one that was given up, or the next episode's clock would."""
+    """Wait for a pass that was given up, which can't be cancelled, so that the next episode's clock doesn't."""
     try:
         await asyncio.wait_for(_run(lambda: None), seconds)
     except TimeoutError:
@@ -50,24 +44,39 @@ async def becomes_free(seconds: float) -> bool:
 
 
 async def _run(work: Callable[[], Any]) -> Any:
-    result: Future[Any] = Future()
-    _jobs().put((work, result))
-    with skipping.real_time():
-        return await asyncio.wrap_future(result)
+    return await asyncio.get_running_loop().run_in_executor(_thread(), work)
 
 
-@cache
-def _jobs() -> queue.SimpleQueue[_Job]:
-    jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+class _DaemonThread(Executor):
+    """Unlike a thread of the standard executor, one that hangs lets the process exit."""
 
-    def serve() -> None:
-        global _pass_began
+    def __init__(self) -> None:
+        self.pass_began: float | None = None
+        self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
+        threading.Thread(target=self._serve, name="s1a-model", daemon=True).start()
+
+    def submit(self, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        result: Future[Any] = Future()
+        self._jobs.put((work, result))
+        return result
+
+    def _serve(self) -> None:
         while True:
-            work, result = jobs.get()
-            _pass_began = time.monotonic()
+            work, result = self._jobs.get()
+            self.pass_began = time.monotonic()
             fulfil(result, work, BaseException)
-            _pass_began = None
+            self.pass_began = None
 
-    # Unlike an executor's, a daemon thread that hangs lets the process exit.
-    threading.Thread(target=serve, name="s1a-model", daemon=True).start()
-    return jobs
+
+_thread = cache(_DaemonThread)
+
+
+def fulfil(result: Future[Any], work: Callable[[], Any], passing_on: type[BaseException] = Exception) -> None:
+    """Give `result` what `work` returns, or what it raises of `passing_on`, unless it was cancelled."""
+    try:
+        if result.set_running_or_notify_cancel():
+            result.set_result(work())
+    except StopIteration:  # a future can't carry it
+        result.set_exception(RuntimeError("StopIteration was raised"))
+    except passing_on as error:
+        result.set_exception(error)

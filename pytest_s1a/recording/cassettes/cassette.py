@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from http import HTTPStatus
 from typing import Annotated, Any, Literal
 
 import msgspec
 
-from pytest_s1a.core.episode import Role
-from pytest_s1a.http.endpoints import responses_url
+from pytest_s1a.http.endpoints import HostedModel, url_on
 from pytest_s1a.http.post import Response
+from pytest_s1a.wires import wire_at
+from pytest_s1a.wires.wire import Wire
 
 FORMAT = 1
 _HEADERS = {"content-type": ["application/json"]}
@@ -21,28 +22,17 @@ _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
 @dataclass(frozen=True)
-class RecordedModel:
-    """The model behind one role."""
-
-    url: str
-    origin: str
-    asked: str
-    answered: str | None = None
-
-
-@dataclass(frozen=True)
 class Interaction:
-    role: Role
+    target: str  # the endpoint's name
     request: str
     response: Response
     answered: bool  # the reply passed validation
     overlaps: int = 0  # how many of the following calls began before this one ended
-    responses: bool = field(default=False, compare=False)  # only for the file's URI: a request matches on its body
 
 
 @dataclass(frozen=True)
 class Cassette:
-    models: Mapping[Role, RecordedModel]
+    models: Mapping[str, HostedModel]
     interactions: Sequence[Interaction]
     status: str  # how the episode ended
     timeout: float | None  # the limit that it was played under
@@ -62,10 +52,9 @@ class Cassette:
         return f'{head[:-1]},\n"interactions": [\n{calls}\n]}}\n'
 
     def _line(self, call: Interaction) -> str:
-        url = self.models[call.role].url
         request = {
             "method": "POST",
-            "uri": responses_url(url) if call.responses else url,
+            "uri": url_on(self.models[call.target].url, call.response.wire),
             "body": call.request,
             "headers": _HEADERS,
         }
@@ -74,25 +63,28 @@ class Cassette:
 
     @classmethod
     def parse(cls, content: bytes) -> Cassette:
-        """Raises ValueError with what is wrong."""
+        """Read a cassette's file. Raises ValueError with what is wrong."""
         try:
             data = json.loads(content)
             if (version := data["metadata"]["s1a"]["format"]) != FORMAT:
                 raise ValueError(f"its format is {version!r}, and this release reads {FORMAT}; upgrade pytest-s1a")
             facts = msgspec.convert(data["metadata"]["s1a"], _Facts)
-            calls = [parse_interaction(one["request"]["body"], one["response"]) for one in data["interactions"]]
+            calls = [
+                parse_interaction(one["request"]["body"], one["response"], wire_at(str(one["request"].get("uri"))))
+                for one in data["interactions"]
+            ]
         except KeyError as error:
             raise ValueError(f"it lacks the key {error}") from None
         except (TypeError, RecursionError):
             raise ValueError("it isn't laid out as a cassette") from None
-        if not facts.models or not {call.role for call in calls} <= set(facts.models):
+        if not facts.models or not {call.target for call in calls} <= set(facts.models):
             raise ValueError("a call belongs to no model")
         msgspec.json.encode(facts)  # half of a surrogate pair couldn't be written again
         return cls(facts.models, calls, facts.status, facts.timeout, facts.recorded)
 
 
 class _Facts(msgspec.Struct):
-    models: dict[Role, RecordedModel]
+    models: dict[str, HostedModel]
     status: str
     timeout: _Seconds | None
     recorded: str
@@ -103,7 +95,7 @@ class _Status(msgspec.Struct):
 
 
 class _Response(msgspec.Struct):
-    role: Role
+    role: str
     answered: bool
     latency_s: _Seconds
     status: _Status
@@ -119,7 +111,7 @@ class _Response(msgspec.Struct):
 def dump_response(call: Interaction) -> dict[str, Any]:
     response = call.response
     data = {
-        "role": call.role,
+        "role": call.target,
         "answered": call.answered,
         "latency_s": response.seconds,
         "status": {"code": response.status, "message": _PHRASES.get(response.status, "")},
@@ -131,8 +123,8 @@ def dump_response(call: Interaction) -> dict[str, Any]:
     return data | {name: value for name, value in extras.items() if value}
 
 
-def parse_interaction(request: Any, response: Any) -> Interaction:
-    """Raises ValueError or KeyError."""
+def parse_interaction(request: Any, response: Any, wire: Wire | None = None) -> Interaction:
+    """Read one call. Raises ValueError or KeyError."""
     body, one = msgspec.convert((request, response), tuple[str, _Response])
     msgspec.json.encode((body, one))  # half of a surrogate pair couldn't be written again
     headers = {name: values[0] for name, values in one.headers.items()}
@@ -145,5 +137,6 @@ def parse_interaction(request: Any, response: Any) -> Interaction:
         one.pause_s,
         one.unqueued_s,
         one.refusals,
+        wire,
     )
     return Interaction(one.role, body, reply, one.answered, one.overlaps)

@@ -21,7 +21,7 @@ _VOLATILE = re.compile(
 
 
 def is_volatile(recorded: str, sent: str) -> bool:
-    """Whether they differ only in what changes from run to run."""
+    """Tell whether they differ only in what changes from run to run."""
     return _VOLATILE.sub("", recorded) == _VOLATILE.sub("", sent)
 
 
@@ -44,7 +44,7 @@ def describe(recorded: str, sent: str) -> str:
 
 def _differences(place: str, old: Any, new: Any) -> Iterator[tuple[str, str, str]]:
     if isinstance(old, dict) and isinstance(new, dict):
-        if list(old) != list(new):
+        if old.keys() != new.keys() or (place.endswith(".criteria") and list(old) != list(new)):
             yield f"{place} ({'order' if set(old) == set(new) else 'keys'})", ", ".join(old), ", ".join(new)
         for key in old:
             if key in new:

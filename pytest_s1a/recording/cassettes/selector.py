@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal, NoReturn
 
-from pytest_s1a.core.episode import Call, Role, RowKey
+from pytest_s1a.core.episode import Call, RowKey
 from pytest_s1a.core.errors import NoCassette, NotApplicable, SetupError
 from pytest_s1a.core.text import digest, printable, slug
-from pytest_s1a.http.endpoints import Endpoint, is_loopback, same_model
-from pytest_s1a.http.failures import cause_of_timeout
-from pytest_s1a.recording.cassettes.cassette import Interaction, RecordedModel
+from pytest_s1a.http.endpoints import Endpoint, HostedModel, is_loopback, live_models, same_model
+from pytest_s1a.http.transport import role_of
+from pytest_s1a.recording.cassettes.cassette import Interaction
+from pytest_s1a.recording.cassettes.seeded import SeedNamed
 from pytest_s1a.recording.cassettes.store import CassetteStore
 from pytest_s1a.recording.cassettes.traffic import CassetteFile, Passthrough, Recorder, Replayer
+from pytest_s1a.recording.timeouts import cause_of_timeout
+from pytest_s1a.wires.wire import Wire
 
 Mode = Literal["auto", "replay", "record", "live"]
 
@@ -36,14 +41,27 @@ class CassetteSelector:
     sample: str | None = None  # its identity, which then names the cassette in the seed's place
 
     def open(
-        self, endpoints: Mapping[Role, Endpoint], needed: tuple[Role, ...], stand_in: str | None, subject: str | None
+        self,
+        endpoints: Mapping[str, Endpoint],
+        needed: tuple[str, ...],
+        stand_in: str | None,
+        subject: str | None = None,
     ) -> Passthrough:
-        """`needed` are the roles without which the episode can't start, the tested model's own first.
+        """Open the episode's traffic. It can't start without the `needed` endpoints, of which the model's is first.
 
-        `subject` is that of the first request. Until it is known, a sample may get a `Provisional` traffic.
+        `subject` is that of the first request, once that is known.
         """
+
+        def checked(replay: Replayer, against: Mapping[str, Endpoint]) -> Passthrough:
+            if subject is None and self.sample and re.search(r"seed-\d+\.json$", replay.file.name):
+                return SeedNamed(replay, partial(self.open, endpoints, needed, stand_in))
+            used = {call.target for call in replay.cassette.interactions}
+            if against and can_record and _failed(replay) and used <= models.keys():
+                return Recorder(models, file, _answered(replay, models))
+            return _checked(replay, against, needed)
+
         models = live_models(endpoints)
-        lacks = next((endpoints[role].lacks for role in needed if role not in models), None)
+        lacks = next((endpoints[target].lacks for target in needed if target not in models), None)
         file = self._file(self.row.model, self.row.variant)
         if self.mode in ("live", "record"):
             if lacks:
@@ -53,12 +71,8 @@ class CassetteSelector:
 
         can_record = self.mode == "auto" and not lacks
         replay = self._replay(self.row.model, subject, widely=not can_record)
-        if isinstance(replay, Provisional):
-            return replay
         if replay is not None:
-            if can_record and _failed(replay) and all(call.role in models for call in replay.cassette.interactions):
-                return Recorder(models, file, _answered(replay, models))
-            return _checked(replay, endpoints, needed)
+            return checked(replay, endpoints)
         if can_record:
             return Recorder(models, file) if models else Passthrough({})
         if not needed:
@@ -68,7 +82,7 @@ class CassetteSelector:
         if stand_in and has_no_key and not self.store.has_cassettes(self._folder(self.row.model)):
             replay = self._replay(stand_in, subject, widely=True)
             if replay is not None:
-                return replay if isinstance(replay, Provisional) else _checked(replay, {}, needed)
+                return checked(replay, {})
             if not self.store.has_cassettes(self._folder(stand_in)):
                 raise NotApplicable(
                     f'"{self.row.model}" has no key, and its stand-in has no recording of {self.row.scenario}. '
@@ -77,8 +91,8 @@ class CassetteSelector:
             raise self._missing(file, lacks, " Its stand-in was recorded with other seeds, settings or data.")
         raise self._missing(file, lacks)
 
-    def growing(self, traffic: Passthrough, endpoints: Mapping[Role, Endpoint], *, holds_some: bool) -> Passthrough:
-        """For an episode of many samples: those that `traffic` lacks are asked and added, if that is allowed.
+    def growing(self, traffic: Passthrough, endpoints: Mapping[str, Endpoint], *, holds_some: bool) -> Passthrough:
+        """Return the traffic for an episode of many samples, which asks and adds the new ones if that is allowed.
 
         If it holds none of them, it is the prompt that has changed, and the replay says so.
         """
@@ -89,9 +103,10 @@ class CassetteSelector:
         if not holds_some:
             return replay if isinstance(traffic, Recorder) and traffic.earlier else traffic
         replay.lacks_only_new_samples = True
-        models, used = live_models(endpoints), {call.role for call in replay.cassette.interactions}
-        same = all(role in models and _same_server(models[role], replay.models[role]) for role in used)
-        same = same and all(models[role].asked == replay.models[role].asked for role in used)
+        models = live_models(endpoints)
+        used = {call.target for call in replay.cassette.interactions}
+        same = all(target in models and _same_server(models[target], replay.models[target]) for target in used)
+        same = same and all(models[target].asked == replay.models[target].asked for target in used)
         if self.mode != "auto" or replay.file.name != own.name or not same:
             return traffic
         recorder = Recorder(models, own, _answered(replay, models) if _failed(replay) else replay.cassette.interactions)
@@ -117,19 +132,13 @@ class CassetteSelector:
         own = f"seed-{self.seed}" if self.sample is None else f"sample-{digest(self.sample)[:_NAME_LENGTH]}"
         return CassetteFile(self.store, f"{self._stem(model, variant)}{own}.json", self.normalize)
 
-    def _replay(self, model: str, subject: str | None, *, widely: bool) -> Replayer | Provisional | None:
+    def _replay(self, model: str, subject: str | None, *, widely: bool) -> Replayer | None:
         variants = [self.row.variant, *([self.wider_variant] if widely and self.wider_variant is not None else [])]
         for variant in variants:
-            file, stem = self._file(model, variant), self._stem(model, variant)
+            file = self._file(model, variant)
             if (replay := self._load(file, model)) is not None:
                 return replay
-            if self.sample is None or not self.store.has_seeded(stem):
-                continue
-            if subject is None:
-                other = self._load(replace(file, name=f"{stem}seed-{self.seed}.json"), model)
-                other = other or self._load(replace(file, name=self.store.first_seeded(stem)), model)
-                return other and Provisional(other)
-            if name := self.store.seeded_about(stem, self.seed, subject):
+            if self.sample and (name := self.store.find_seeded(self._stem(model, variant), self.seed, subject)):
                 return self._load(replace(file, name=name), model)
         return None
 
@@ -143,26 +152,22 @@ class CassetteSelector:
         )
 
     def _missing(self, file: CassetteFile, lacks: str | None, remark: str = "") -> SetupError:
-        path, model = self.store.show(file.name), self.row.model
+        path = self.store.show(file.name)
+        model = self.row.model
         if self.mode == "replay":
             command = self.command(model).replace("--s1a-http=record", "--s1a-http=auto")
             return NoCassette(f"no cassette at {path}, and --s1a-http=replay calls no model. Record it with: {command}")
         return SetupError(f'"{model}" has no key and no cassette at {path}.{remark} Set {lacks}.')
 
 
-def live_models(endpoints: Mapping[Role, Endpoint]) -> dict[Role, RecordedModel]:
-    return {
-        role: RecordedModel(end.public_url, end.origin, end.model) for role, end in endpoints.items() if not end.lacks
-    }
-
-
-def _checked(replay: Replayer, endpoints: Mapping[Role, Endpoint], needed: tuple[Role, ...]) -> Replayer:
-    for role in needed:
-        if role not in replay.models:
-            raise replay.error(f"was recorded without a {role} model. Record it again")
+def _checked(replay: Replayer, endpoints: Mapping[str, Endpoint], needed: tuple[str, ...]) -> Replayer:
+    for target in needed:
+        if target not in replay.models:
+            raise replay.error(f"was recorded without a {target} model. Record it again")
     # A chat model that stood by unused has no bearing on the recording.
-    for role in {call.role for call in replay.cassette.interactions}:
-        endpoint, asked = endpoints.get(role), replay.models[role].asked
+    for target in {call.target for call in replay.cassette.interactions}:
+        endpoint = endpoints.get(target)
+        asked = replay.models[target].asked
         if endpoint is not None and endpoint.pinned and not same_model(endpoint.model, asked):
             change = f"{printable(asked, 80)}, and the settings ask for {printable(endpoint.model, 80)}"
             raise replay.error(f"is stale: it was recorded from {change}. Record it again")
@@ -172,28 +177,20 @@ def _checked(replay: Replayer, endpoints: Mapping[Role, Endpoint], needed: tuple
 class _NothingRecorded(Passthrough):
     """A model in this process under --s1a-http=replay, which is fine until it turns to the chat model."""
 
-    def __init__(self, models: Mapping[Role, RecordedModel], error: SetupError) -> None:
+    def __init__(self, models: Mapping[str, HostedModel], error: SetupError) -> None:
         super().__init__(models)
         self._error = error
 
-    def begin(self, role: Role, request: str, responses: bool) -> NoReturn:
+    def begin(self, target: str, request: str, wire: Wire | None) -> NoReturn:
         raise self._error
 
 
-class Provisional(Passthrough):
-    """A sample's traffic until its first request tells which of the row's cassettes, named by seed, is its own."""
-
-    def __init__(self, sibling: Replayer) -> None:
-        super().__init__(sibling.models)
-        self.stand_in = sibling.stand_in
-
-
 def _failed(replay: Replayer) -> bool:
-    """Whether it is worth recording again: it ended in an error, got no answer, or ran out of time on a failure."""
+    """Tell whether to record it again: it ended in an error, got no answer, or ran out of time on a failure."""
     cassette = replay.cassette
     if cassette.status == "timeout" and cassette.timeout:
         calls = [
-            Call(c.role, "", "replay", c.response.seconds, c.response.seconds, error=_error_of(c))
+            Call(role_of(c.target), "", "replay", c.response.seconds, c.response.seconds, error=_error_of(c))
             for c in cassette.interactions
         ]
         if cause_of_timeout(cassette.timeout, calls) or any(
@@ -207,12 +204,12 @@ def _error_of(call: Interaction) -> str | None:
     return None if call.answered else call.response.complaint()
 
 
-def _answered(replay: Replayer, models: Mapping[Role, RecordedModel]) -> list[Interaction]:
+def _answered(replay: Replayer, models: Mapping[str, HostedModel]) -> list[Interaction]:
     calls = (call for call in replay.cassette.interactions if call.answered)
-    kept = (call for call in calls if _same_server(replay.models[call.role], models[call.role]))
+    kept = (call for call in calls if _same_server(replay.models[call.target], models[call.target]))
     return [replace(call, response=replace(call.response, pause=0.0)) for call in kept]
 
 
-def _same_server(one: RecordedModel, other: RecordedModel) -> bool:
-    """A server on this machine may get another port on every start."""
+def _same_server(one: HostedModel, other: HostedModel) -> bool:
+    """Compare two origins. A server on this machine may get another port on every start."""
     return one.origin == other.origin or (is_loopback(one.origin) and is_loopback(other.origin))

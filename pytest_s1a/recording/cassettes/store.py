@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pytest_s1a.core.errors import CassetteError, SetupError
 from pytest_s1a.core.files import append_line, make_ignored_folder, write_atomically
-from pytest_s1a.recording.cassettes.subjects import subject_in
+from pytest_s1a.recording.cassettes.seeded import SeedIndex
 
 MAX_CASSETTE_BYTES = 512 * 2**20  # 5,000 calls take about 8 MB; a chat arm's long transcripts take far more
 
@@ -22,11 +22,12 @@ class CassetteStore:
     """`ignored` are folders to keep out of git if they have to be made, the outermost first."""
 
     def __init__(self, root: Path, *, shown_from: Path, ignored: Sequence[Path] = ()) -> None:
-        self._root, self._shown_from, self._ignored = root, shown_from, ignored
+        self._root = root
+        self._shown_from = shown_from
+        self._ignored = ignored
         self.to_remove: list[str] = []  # once the run has come to its end
         self._git_ignores: dict[str, bool] = {}
-        self._seeded_names: dict[str, list[str]] = {}
-        self._subjects: dict[str, dict[str | None, str]] = {}
+        self._seed_index = SeedIndex(self.names, self.read)
 
     def read(self, name: str) -> bytes | None:
         path = self._root / name
@@ -60,38 +61,19 @@ class CassetteStore:
         return any((self._root / folder).glob("*.json"))
 
     def names(self, stem: str) -> list[str]:
-        """The cassettes of one row, whose names all start with `stem`."""
+        """List the cassettes of one row, whose names all start with `stem`."""
         folder = stem.rpartition("/")[0]
         names = (f"{folder}/{file.name}" for file in (self._root / folder).glob("*.json"))
         return sorted(name for name in names if is_of_row(name, stem))
 
-    def has_seeded(self, stem: str) -> bool:
-        """Whether the row has cassettes that are named by seed."""
-        return bool(self._seeded(stem))
-
-    def first_seeded(self, stem: str) -> str:
-        return self._seeded(stem)[0]
-
-    def seeded_about(self, stem: str, seed: int, subject: str) -> str | None:
-        """The one of them whose first request has this subject."""
-        usual = f"{stem}seed-{seed}.json"
-        if subject_in(self.read(usual) or b"") == subject:
-            return usual
-        if stem not in self._subjects:
-            self._subjects[stem] = {subject_in(self.read(name) or b""): name for name in self._seeded(stem)}
-        is_damaged = self._subjects[stem].get(None) == usual
-        return self._subjects[stem].get(subject, usual if is_damaged else None)
-
-    def _seeded(self, stem: str) -> list[str]:
-        if stem not in self._seeded_names:
-            self._seeded_names[stem] = [name for name in self.names(stem) if name.startswith(f"{stem}seed-")]
-        return self._seeded_names[stem]
+    def find_seeded(self, stem: str, seed: int, subject: str | None) -> str | None:
+        return self._seed_index.find(stem, seed, subject)
 
     def remove_after_run(self, name: str) -> None:
         self.to_remove.append(name)
 
     def is_ignored_by_git(self, name: str) -> bool:
-        """Also where there is no repository. Asked once: a row's cassettes share their folder."""
+        """Tell whether git leaves the file alone, as it does where there is no repository."""
         if name not in self._git_ignores:
             self._git_ignores[name] = self._ask_git(name)
         return self._git_ignores[name]
@@ -108,7 +90,7 @@ class CassetteStore:
         return asked.returncode != 1
 
     def show(self, name: str) -> str:
-        """The path for a message."""
+        """Return the path for a message."""
         path = self._root / name
         return str(path.relative_to(self._shown_from) if path.is_relative_to(self._shown_from) else path)
 

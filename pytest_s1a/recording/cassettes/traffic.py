@@ -7,20 +7,25 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
 
-from pytest_s1a.core.episode import Role
+import msgspec
+
 from pytest_s1a.core.errors import CassetteError
 from pytest_s1a.core.text import digest
+from pytest_s1a.http.endpoints import HostedModel
 from pytest_s1a.http.post import CANCELLED, Response
 from pytest_s1a.recording.cassettes import diff
 from pytest_s1a.recording.cassettes.cassette import (
     Cassette,
     Interaction,
-    RecordedModel,
     dump_response,
     parse_interaction,
 )
-from pytest_s1a.recording.cassettes.store import CassetteStore
+from pytest_s1a.wires.wire import Wire
+
+if TYPE_CHECKING:
+    from pytest_s1a.recording.cassettes.store import CassetteStore
 
 _DIGEST_LENGTH = 16
 
@@ -37,8 +42,20 @@ class CassetteFile:
     def journal(self) -> str:
         return f"{self.name}.journal"
 
+    def key(self, request: str) -> bytes:
+        """Return what two requests that match have in common: their JSON, whatever its key order or spacing."""
+        masked = self.normalize(request)
+        try:
+            body = msgspec.json.decode(masked, type=dict)
+            # A choice's options are the keys of an object, and their order is a part of the question.
+            orders = {name: list(one.get("criteria") or ()) for name, one in dict(body.get("questions") or {}).items()}
+            return msgspec.json.encode([body, orders], order="sorted")
+        except (msgspec.DecodeError, ValueError, TypeError, AttributeError, RecursionError):  # a mask may leave no JSON
+            return masked.encode(errors="replace")
+
     def remove_calls(self, calls: Sequence[Interaction]) -> None:
-        cassette, gone = Cassette.parse(self.store.read(self.name) or b""), Counter(map(_line_of, calls))
+        cassette = Cassette.parse(self.store.read(self.name) or b"")
+        gone = Counter(map(_line_of, calls))
         kept = []
         for call in reversed(cassette.interactions):  # of several that are alike, a replay uses the first ones
             gone[_line_of(call)] -= 1
@@ -48,7 +65,7 @@ class CassetteFile:
 
 
 @dataclass
-class Exchange:
+class Playback:
     """One request on its way. Without a `recorded` response it is to go out."""
 
     recorded: Response | None = None
@@ -64,23 +81,28 @@ class Passthrough:
     stand_in: str | None = None
     file: CassetteFile | None = None
     holds_answers = False
+    replays = False  # whether no call goes out
     is_partial = False  # the episode gave up before its last sample, which interrupts a recording
 
-    def __init__(self, models: Mapping[Role, RecordedModel]) -> None:
+    def __init__(self, models: Mapping[str, HostedModel]) -> None:
         self.models = models
 
-    def has(self, role: Role, request: str) -> bool:
+    def given(self, body: Mapping[str, Any]) -> Passthrough:
+        """Return the traffic for an episode that makes this request."""
+        return self
+
+    def has(self, target: str, request: str) -> bool:
         return False
 
-    def begin(self, role: Role, request: str, responses: bool) -> Exchange:
-        return Exchange()
+    def begin(self, target: str, request: str, wire: Wire | None) -> Playback:
+        return Playback()
 
-    def seal(self, status: str, timeout: float | None, answered_by: Mapping[Role, str]) -> str | None:
-        """The episode is over. Returns the digest of its cassette, if it has one."""
+    def seal(self, status: str, timeout: float | None, answered_by: Mapping[str, str]) -> str | None:
+        """End the episode, and return the digest of its cassette, if it has one."""
         return None
 
     def unused_calls(self) -> list[Interaction]:
-        """Of a cassette of many samples, after the episode."""
+        """Return what the episode didn't ask of a cassette of many samples."""
         return []
 
 
@@ -94,27 +116,30 @@ class Recorder(Passthrough):
 
     def __init__(
         self,
-        models: Mapping[Role, RecordedModel],
+        models: Mapping[str, HostedModel],
         file: CassetteFile,
         earlier: Sequence[Interaction] = (),
         *,
         keeps_journal: bool = False,
     ) -> None:
         super().__init__(models)
-        self.file, self.earlier, self._keeps_journal = file, earlier, keeps_journal
+        self.file = file
+        self.earlier = earlier
+        self._keeps_journal = keeps_journal
         self.grows: Replayer | None = None  # the cassette that only gains calls, and loses none
         self._calls: list[Interaction | None] = []  # in the order in which they began
         self._known: dict[str, deque[Response]] = defaultdict(deque)
         # An answer may be in both, and then counts once. Two in the journal were both paid for, however alike.
         unmatched: Counter[tuple[str, float, str]] = Counter()
         for call in earlier:
-            self._known[key := self._key(call.role, call.request)].append(call.response)
+            self._known[key := self._key(call.target, call.request)].append(call.response)
             unmatched[key, call.response.seconds, call.response.body] += 1
         self._old = {id(call.response) for call in earlier}
         for line in (file.store.read(file.journal) or b"").splitlines():
             try:
                 entry = json.loads(line)
-                known, response = self._known[entry["request"]], parse_interaction("", entry["response"]).response
+                known = self._known[entry["request"]]
+                response = parse_interaction("", entry["response"]).response
             except (ValueError, KeyError, TypeError, RecursionError):
                 continue  # a line cut short by a crash is asked for again
             if unmatched[answer := (entry["request"], response.seconds, response.body)]:
@@ -123,24 +148,28 @@ class Recorder(Passthrough):
                 known.append(response)
         self.holds_answers = bool(self._known)
 
-    def has(self, role: Role, request: str) -> bool:
-        return bool(self._known.get(self._key(role, request)))
+    def has(self, target: str, request: str) -> bool:
+        return bool(self._known.get(self._key(target, request)))
 
-    def begin(self, role: Role, request: str, responses: bool) -> Exchange:
-        key, place = self._key(role, request), len(self._calls)
+    def begin(self, target: str, request: str, wire: Wire | None) -> Playback:
+        key = self._key(target, request)
+        place = len(self._calls)
         recorded = self._known[key].popleft() if self._known.get(key) else None
         self._calls.append(None)
 
         def keep(response: Response, *, answered: bool) -> None:
-            self._calls[place] = Interaction(role, request, response, answered, len(self._calls) - place - 1, responses)
+            on_wire = response if response.wire is wire else replace(response, wire=wire)
+            self._calls[place] = Interaction(target, request, on_wire, answered, len(self._calls) - place - 1)
             if answered and recorded is None:
                 # The failed tries before it aren't journalled, so neither is the pause that they caused.
-                stored = dump_response(Interaction(role, request, replace(response, pause=0.0), answered))
+                stored = dump_response(Interaction(target, request, replace(response, pause=0.0), answered))
                 self.file.store.append(self.file.journal, json.dumps({"request": key, "response": stored}))
 
-        return Exchange(recorded, keep)
+        if recorded is not None and recorded.wire is not wire:  # a journal doesn't keep it
+            recorded = replace(recorded, wire=wire)
+        return Playback(recorded, keep)
 
-    def seal(self, status: str, timeout: float | None, answered_by: Mapping[Role, str]) -> str | None:
+    def seal(self, status: str, timeout: float | None, answered_by: Mapping[str, str]) -> str | None:
         calls = [call for call in self._calls if call is not None]
         if self.grows is not None:
             calls = [
@@ -151,7 +180,7 @@ class Recorder(Passthrough):
                 return self.grows.digest
         if not calls:
             return None
-        models = {role: replace(who, answered=answered_by.get(role)) for role, who in self.models.items()}
+        models = {target: replace(who, answered=answered_by.get(target)) for target, who in self.models.items()}
         text = Cassette(models, calls, status, timeout, datetime.now(UTC).date().isoformat()).dump()
         self.file.store.write(self.file.name, text)
         if not self._keeps_journal:
@@ -164,18 +193,21 @@ class Recorder(Passthrough):
         left = {id(response) for responses in self._known.values() for response in responses}
         return [call for call in self.earlier if id(call.response) in left] if self.grows else []
 
-    def _key(self, role: Role, request: str) -> str:
-        return digest(f"{self.models[role].origin} {self.file.normalize(request)}")
+    def _key(self, target: str, request: str) -> str:
+        return digest(self.models[target].origin.encode() + self.file.key(request))
 
 
 class Replayer(Passthrough):
-    """A request matches on its exact text and its occurrence."""
+    """A request matches on its JSON and its occurrence."""
 
     file: CassetteFile
     holds_answers = True
+    replays = True
 
     def __init__(self, file: CassetteFile, content: bytes, command: str, stand_in: str | None = None) -> None:
-        self.file, self._command, self.stand_in = file, command, stand_in
+        self.file = file
+        self.stand_in = stand_in
+        self._command = command
         try:
             self.cassette = Cassette.parse(content)
         except ValueError as problem:
@@ -183,22 +215,22 @@ class Replayer(Passthrough):
         super().__init__(self.cassette.models)
         self.digest = _fingerprint(content)
         self.lacks_only_new_samples = False
-        self._unplayed: dict[tuple[Role, str], deque[int]] = defaultdict(deque)
+        self._unplayed: dict[tuple[str, bytes], deque[int]] = defaultdict(deque)
         for position, call in enumerate(self.cassette.interactions):
-            self._unplayed[call.role, file.normalize(call.request)].append(position)
+            self._unplayed[call.target, file.key(call.request)].append(position)
         self._begun: set[int] = set()
 
-    def has(self, role: Role, request: str) -> bool:
-        return bool(self._unplayed.get((role, self.file.normalize(request))))
+    def has(self, target: str, request: str) -> bool:
+        return bool(self._unplayed.get((target, self.file.key(request))))
 
-    def begin(self, role: Role, request: str, responses: bool) -> Exchange:
-        if not (positions := self._unplayed.get((role, self.file.normalize(request)))):
-            return self._missing(role, request)
+    def begin(self, target: str, request: str, wire: Wire | None) -> Playback:
+        if not (positions := self._unplayed.get((target, self.file.key(request)))):
+            return self._missing(target, request)
         call = self.cassette.interactions[position := positions.popleft()]
         self._begun.add(position)
         # Independent samples may be left out or come in any order.
         overlapped = range(position, position + (0 if self.lacks_only_new_samples else call.overlaps) + 1)
-        return Exchange(
+        return Playback(
             call.response,
             answered=call.answered,
             may_end=lambda: self._begun.issuperset(overlapped),
@@ -210,15 +242,15 @@ class Replayer(Passthrough):
         if self.cassette.status != "timeout" or limit > (self.cassette.timeout or 0.0):
             raise self.error("ends where its episode ran out of time. Record it again with this timeout")
 
-    def _missing(self, role: Role, request: str) -> Exchange:
-        left = [positions[0] for (other, _), positions in self._unplayed.items() if positions and other == role]
+    def _missing(self, target: str, request: str) -> Playback:
+        left = [positions[0] for (other, _), positions in self._unplayed.items() if positions and other == target]
         if not left and self.cassette.status == "timeout":
-            return Exchange(Response(0.0, failure=CANCELLED), check_times_out=self._check_times_out)
+            return Playback(Response(0.0, failure=CANCELLED), check_times_out=self._check_times_out)
         if self.lacks_only_new_samples:
             self._command = self._command.replace("--s1a-http=record", "--s1a-http=auto")
             raise self.error("lacks the cases that are new or changed. With the model's key, record only those")
         if not left:
-            raise self.error(f"holds no further call to the {role} model: the episode has changed. Record it again")
+            raise self.error(f"holds no further call to the {target} model: the episode has changed. Record it again")
         # As they were matched: a difference that is masked would hide the one that isn't.
         recorded, request = map(self.file.normalize, (self.cassette.interactions[min(left)].request, request))
         advice = "If the change is meant, record it again"
@@ -229,7 +261,7 @@ class Replayer(Passthrough):
             )
         raise self.error(f"has no such request (- recorded, + now):\n{diff.describe(recorded, request)}\n{advice}")
 
-    def seal(self, status: str, timeout: float | None, answered_by: Mapping[Role, str]) -> str:
+    def seal(self, status: str, timeout: float | None, answered_by: Mapping[str, str]) -> str:
         return self.digest
 
     def unused_calls(self) -> list[Interaction]:
@@ -245,5 +277,5 @@ def _line_of(call: Interaction) -> tuple[str, float]:
 
 
 def _fingerprint(content: bytes) -> str:
-    """The same for a checkout with CRLF line ends."""
+    """Return a digest that is the same for a checkout with CRLF line ends."""
     return digest(content.replace(b"\r\n", b"\n"))[:_DIGEST_LENGTH]

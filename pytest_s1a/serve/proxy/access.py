@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.http.endpoints import read_key
-from pytest_s1a.serve.openai_http import Refusal, has_key
+from pytest_s1a.serve.protocol import Refusal, has_key
 
 KEY_VARIABLE = "S1A_PROXY_KEY"
 _MIN_KEY_LENGTH = 16

@@ -14,15 +14,17 @@ from typing import Any
 
 from opentelemetry import metrics
 
-from pytest_s1a import wires
 from pytest_s1a.core.episode import Call, total
-from pytest_s1a.decide.agreement import same_answer
 from pytest_s1a.decide.record import TurnRecord
-from pytest_s1a.decide.router import Router
+from pytest_s1a.decide.requests import read_turn
+from pytest_s1a.decide.serving import ServingRouter, in_shadow
+from pytest_s1a.decide.turn import Move
 from pytest_s1a.http.failures import RequestFailed, is_transient
-from pytest_s1a.models.hosted.app_request import app_request
-from pytest_s1a.serve.app_turns import AppTurn
-from pytest_s1a.serve.proxy.turn_log import TurnLog
+from pytest_s1a.serve.proxy.turn_log import LOG_FORMAT, TurnLog
+from pytest_s1a.serve.turns import ServedTurn
+from pytest_s1a.wires.errors import WireError
+from pytest_s1a.wires.message import read_message
+from pytest_s1a.wires.wire import Wire
 
 MAX_WAITING = 256
 _MAX_WAITING_BYTES = 32 * 2**20  # of requests
@@ -33,33 +35,22 @@ log = logging.getLogger("pytest_s1a")
 
 
 @dataclass
-class ServedTurn:
-    turn: AppTurn
-    size: int
-    is_sampled: bool
-    conversation: str | None
-    record: TurnRecord | None = None
-    reply: dict[str, Any] | None = None  # what the client got, on its own wire
-
-    def keep(self, record: TurnRecord) -> None:
-        self.record = record
-
-
-@dataclass
 class _Line:
-    """A line's "response" is only ever the chat model's answer to a request that no decision had narrowed."""
+    """A line of the log. Its "response" is only ever the chat model's."""
 
-    served: ServedTurn
+    turn: ServedTurn
+    record: TurnRecord
     about: dict[str, Any]  # under "s1a"
     chat: dict[str, Any]
 
 
 class Review:
-    """In `shadow`, each turn is then put to the decision model. Otherwise a sampled turn in which that model had a
-    part is put to the chat model."""
+    """It puts each turn to the decision model in `shadow`, and otherwise a sample of decided ones to the chat model."""
 
-    def __init__(self, router: Router, turn_log: TurnLog | None, *, shadow: bool, share: float) -> None:
-        self._router, self._log, self._shadow = router, turn_log, shadow
+    def __init__(self, router: ServingRouter, turn_log: TurnLog | None, *, shadow: bool, share: float) -> None:
+        self._router = router
+        self._log = turn_log
+        self._shadow = shadow
         self._share = 1.0 if shadow or not router.client.decides else share
         self.counts: Counter[str] = Counter()
         self._waiting: dict[asyncio.Task[None], int] = {}  # with each one's bytes
@@ -75,29 +66,28 @@ class Review:
         return len(self._waiting)
 
     def draw(self) -> bool:
-        """Whether a turn is in the audit's sample. That is settled before anyone answers, also when the queue is
+        """Draw whether a turn is in the audit's sample. That is settled before anyone answers, also when the queue is
         full: to drop only checks would leave the sample short of the turns that can disagree."""
         if random.random() >= self._share:
             return False
         return self._shadow or self._has_room()
 
-    def add(self, served: ServedTurn) -> None:
-        record = served.record
-        if record is None or not (self._log or self._shadow or served.is_sampled):
+    def add(self, turn: ServedTurn, *, is_sampled: bool) -> None:
+        record = turn.record
+        if record is None or not (self._log or self._shadow or is_sampled):
             return None
-        line = _Line(served, {}, {"error": record.error} if record.error else {})
-        if record.error is not None:
+        line = _Line(turn, record, {"sampled": is_sampled}, {"error": record.error} if record.error else {})
+        if record.error is not None or turn.reply is None:
             return self._write(line)
-        if record.answered_by == "chat":
-            assert record.chat is not None
-            line.chat = {"response": served.reply, "dollars": record.chat.cost_usd, "seconds": record.chat.seconds}
+        if record.chat is not None:
+            line.chat = {"response": turn.reply, "dollars": record.chat.cost_usd, "seconds": record.chat.seconds}
         else:
-            line.about["answer"] = _message(served.reply)
+            line.about["answer"] = _message(turn.request.wire, turn.reply)
         if self._shadow:
             if self._has_room():
                 return self._start(self._decide, line)
             line.about["review"] = "dropped"
-        elif served.is_sampled and record.answered_by != "chat":
+        elif is_sampled and record.chat is None:
             return self._start(self._check, line)
         return self._write(line)
 
@@ -126,29 +116,33 @@ class Review:
                 self._write(line)
 
         task = asyncio.create_task(run())
-        self._waiting[task] = line.served.size
+        self._waiting[task] = len(line.turn.data)
         task.add_done_callback(self._waiting.pop)
 
     async def _decide(self, line: _Line) -> str:
-        router = self._router.observed_by(lambda record: self._router.observe(replace(record, shadow=True)))
-        completion, record = router.shadow(await router.plan(line.served.turn.to_decide))
+        in_shadow.set(True)
+        turn = line.turn
+        plan = await self._router.plan(turn.request)
+        record = self._router.observe(self._router.record(plan))
         line.about["shadow_decision"] = record.to_json()
-        if completion is None:
+        if not isinstance(plan, Move):
             return "failed" if record.cause else "not_compared"
-        line.about["answer"] = _message(completion)
-        return _compare(line.about["answer"], _message(line.served.reply))
+        line.about["answer"] = self._router.completion(plan)["choices"][0]["message"]
+        return self._compare(line, _message(turn.request.wire, turn.reply))
 
     async def _check(self, line: _Line) -> str:
-        turn = line.served.turn
-        app = replace(turn.app, relay=None, has_relayed=lambda: False, reply=None, is_served=False)
-        app_request.set(app)
+        request = line.turn.request
+        priced = replace(request, body=request.wire.with_usage(request.body))
         calls: Sequence[Call] = ()
         try:
-            completion, calls = await self._router.client.chat(turn.request, purpose="check")
+            answered = await self._router.client.chat(priced, purpose="check")
+            said = answered.response
+            calls = answered.calls
         except RequestFailed as failure:
             # A refusal, or a reply that is filtered, cut off or empty, is the chat model's answer, and another one.
-            said, calls = failure.response, failure.calls
-            if not said.ok or is_transient(said) or _message(completion := said.json()) is None:
+            said = failure.response
+            calls = failure.calls
+            if not said.ok or is_transient(said) or _message(said.wire, said.json) is None:
                 raise
         finally:  # a check that failed or was cancelled may be charged for too
             dollars = total(call.cost_usd for call in calls) if calls else None
@@ -156,21 +150,24 @@ class Review:
                 self._unpriced.add(1)
             else:
                 self._cost.add(dollars)
-        line.chat = {"response": app.reply or completion, "dollars": dollars, "seconds": calls[-1].seconds}
-        assert line.served.record is not None
-        if line.served.record.answered_by == "both":  # written text differs each time; the audit compares the choice
+        line.chat = {"response": said.json, "dollars": dollars, "seconds": calls[-1].seconds}
+        return self._compare(line, _message(said.wire, said.json))
+
+    def _compare(self, line: _Line, chat: dict[str, Any] | None) -> str:
+        menu = self._router.policy.menu(read_turn(line.turn.request))
+        if menu is None or chat is None:
             return "not_compared"
-        return _compare(line.about["answer"], _message(completion))
+        decided = menu.compared(read_message(line.about["answer"]))
+        return "agreed" if decided == menu.compared(read_message(chat)) else "differed"
 
     def _write(self, line: _Line) -> None:
-        served = line.served
-        if self._log is None or served.record is None:
+        if self._log is None:
             return
-        about = {"time": datetime.now(UTC).isoformat(timespec="milliseconds"), "sampled": served.is_sampled}
+        about = {"format": LOG_FORMAT, "time": datetime.now(UTC).isoformat(timespec="milliseconds")}
         entry = {
-            "s1a": about | served.record.to_json() | line.about,
-            "conversation_id": served.conversation,
-            "request": _whole_request(served.turn),
+            "s1a": about | line.record.to_json() | line.about,
+            "conversation_id": line.turn.http.headers.get("x-s1a-conversation"),
+            "request": line.turn.whole,  # the turns that it refers to may be outside the sample, or in another file
             **line.chat,
         }
         try:
@@ -186,21 +183,8 @@ class Review:
             log.warning("%s; %d %s so far", problem, self.counts[outcome], outcome)
 
 
-def _whole_request(turn: AppTurn) -> dict[str, Any]:
-    """The turns that it refers to may be outside the sample, or in another file."""
-    if turn.history is None:
-        return turn.body
-    return {key: value for key, value in turn.body.items() if key != "previous_response_id"} | {"input": turn.history}
-
-
-def _message(reply: Any) -> dict[str, Any] | None:
+def _message(wire: Wire | None, reply: Any) -> dict[str, Any] | None:
     try:
-        return dict((reply if "choices" in reply else wires.to_completion(reply))["choices"][0]["message"])
-    except (ValueError, LookupError, TypeError):
+        return dict(wire.to_completion(reply)["choices"][0]["message"]) if wire else None
+    except WireError:
         return None
-
-
-def _compare(decided: dict[str, Any] | None, chat: dict[str, Any] | None) -> str:
-    if decided is None or chat is None:
-        return "not_compared"
-    return "agreed" if same_answer(decided, chat) else "differed"

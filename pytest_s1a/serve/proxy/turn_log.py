@@ -8,9 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pytest_s1a.audit.logs.entries import MAX_ENTRY
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.text import printable
+
+LOG_FORMAT = 1  # a line that names none has it too
+MAX_LINE_BYTES = 32 * 2**20  # as much as the audit reads
 
 _FLAGS = os.O_RDWR | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
@@ -19,15 +21,16 @@ class TurnLog:
     """Each line opens the file and appends to it at once, so the file can be rotated, and shared on one machine."""
 
     def __init__(self, path: Path, mask: Callable[[bytes], bytes]) -> None:
-        self._path, self._mask = path.absolute(), mask
+        self._path = path.absolute()
+        self._mask = mask
         try:
             self._append(b"")
         except OSError as error:
             raise SetupError(f"--log: {printable(str(path))}: {error.strerror}. Name a file to append to.") from None
 
     def write(self, line: dict[str, Any]) -> None:
-        """Raises OSError."""
-        if len(data := _encode(line)) >= MAX_ENTRY:  # the audit would refuse the whole file
+        """Append a line. Raises OSError."""
+        if len(data := _encode(line)) >= MAX_LINE_BYTES:  # the audit would refuse the whole file
             data = _encode({"s1a": line["s1a"] | {"answer": None}, "error": "too_large"})
         self._append(self._mask(data) + b"\n")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import urllib.request
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from urllib.parse import parse_qsl, quote, unquote, unquote_plus, urlsplit, urlunsplit
 
 import aiohttp
@@ -14,12 +14,13 @@ from yarl import URL
 
 from pytest_s1a.core.text import printable
 from pytest_s1a.http.clients import tls_context
-from pytest_s1a.http.endpoints import Endpoint, is_loopback, is_real_key
+from pytest_s1a.http.endpoints import Endpoint, is_loopback
+from pytest_s1a.http.masking import KeyMask
 from pytest_s1a.http.post import MAX_STREAM_BYTES
-from pytest_s1a.serve.openai_http import MAX_BODY_BYTES, Refusal
+from pytest_s1a.serve.protocol import MAX_BODY_BYTES, Refusal
 
 _CONNECT_SECONDS = 10.0
-PATIENCE_SECONDS = 600.0  # as long as OpenAI's SDKs wait; a client that gives up sooner cancels its call
+_PATIENCE_SECONDS = 600.0  # as long as OpenAI's SDKs wait; a client that gives up sooner cancels its call
 # No others, since a header can name another account, key, route or, at some gateways, another provider.
 _REQUEST_HEADERS = (
     *("accept", "content-type", "content-encoding", "user-agent"),
@@ -34,53 +35,16 @@ _UNSENT_HEADERS = re.compile(
 _PATH = re.compile(r"/v1(/[\w.~:@+=,%-]+)+/?", re.ASCII)
 # What some server on the way would read as a step up, once it has decoded the path.
 _LEAVES_PATH = re.compile(r"(^|/)\.+(/|$)|[^!-~]|[\\%;?#]")
-_KEY_PARAMETER = re.compile(r"auth|key|token|secret|sig|code", re.IGNORECASE)
 
 __tracebackhide__ = True  # pytest would print these functions' arguments, which hold the keys
 
 
-class KeyMask:
-    """Takes keys out of bytes. A provider may quote its key in an error, and the client mustn't learn it."""
-
-    def __init__(self, endpoints: Iterable[Endpoint], *others: str | None) -> None:
-        keys = list(filter(None, others))
-        for endpoint in endpoints:
-            query = parse_qsl(urlsplit(endpoint.url).query)
-            keys += [*endpoint.keys, *(value for name, value in query if _KEY_PARAMETER.search(name))]
-        forms = (form for key in keys if is_real_key(key) for form in (key, key.replace("/", "\\/"), quote(key, "")))
-        self._keys = [form.encode() for form in dict.fromkeys(forms)]
-
-    def __call__(self, data: bytes) -> bytes:
-        for key in self._keys:
-            data = data.replace(key, b"[key]")
-        return data
-
-    def text(self, text: str) -> str:
-        return self(text.encode(errors="replace")).decode()
-
-    def split(self, data: bytes) -> tuple[bytes, bytes]:
-        """What can be sent of a stream, and an end that has to wait, since it may be the start of a key."""
-        data, held = self(data), 0
-        for key in self._keys:
-            start = data.find(key[:1], -len(key))
-            while start >= 0 and not key.startswith(data[start:]):
-                start = data.find(key[:1], start + 1)
-            held = max(held, len(data) - start if start >= 0 else 0)
-        return data[: len(data) - held], data[len(data) - held :]
-
-
 def check_target(target: str) -> str:
-    """The path of a request's raw target, if it stays under the provider's base URL."""
+    """Return the path of a request's raw target, if it stays under the provider's base URL."""
     path = target.partition("?")[0]
     if not _PATH.fullmatch(path) or _LEAVES_PATH.search(unquote(path)):
         raise Refusal(404, f"{printable(path, 80)} isn't served. The base URL is this proxy's address and /v1")
     return path.rstrip("/")
-
-
-def break_off(request: web.Request) -> None:
-    """A proper end would pass a reply that broke off for a whole one."""
-    if request.transport is not None:
-        request.transport.close()
 
 
 class Upstream:
@@ -89,15 +53,16 @@ class Upstream:
     def __init__(self, endpoint: Endpoint, mask: KeyMask) -> None:
         parts = urlsplit(str(URL(endpoint.url)))
         self._base = urlunsplit((parts.scheme, parts.netloc, parts.path.removesuffix("/chat/completions"), "", ""))
-        self._query, self._query_names = parts.query, {name.lower() for name, _ in parse_qsl(parts.query)}
-        self._origin, self.mask = endpoint.origin, mask
-        bearer = {"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
-        self._headers = {"accept-encoding": "gzip", **bearer, **endpoint.headers}
+        self._query = parts.query
+        self._query_names = {name.lower() for name, _ in parse_qsl(parts.query)}
+        self._origin = endpoint.origin
+        self._mask = mask
+        self._headers = endpoint.request_headers
         proxies = {} if is_loopback(endpoint.url) else urllib.request.getproxies()
         is_direct = not proxies or urllib.request.proxy_bypass(parts.netloc)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=tls_context() if parts.scheme == "https" else True),
-            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=PATIENCE_SECONDS),
+            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=_PATIENCE_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
             proxy=None if is_direct else proxies.get(parts.scheme) or proxies.get("all"),
         )
@@ -106,7 +71,7 @@ class Upstream:
         await self._session.close()
 
     async def send(self, request: web.Request, path: str, body: bytes | None = None) -> aiohttp.ClientResponse:
-        """`path` is from `check_target`. Without `body`, the request's own is passed on as it arrives."""
+        """Send a request to a path from `check_target`. Without `body`, its own is passed on as it arrives."""
         headers = {name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}
         if body is not None:
             headers["content-type"] = "application/json"
@@ -145,11 +110,11 @@ class Upstream:
                     raise Refusal(502, f"the reply is over the limit of {MAX_BODY_BYTES // 2**20} MB", "too_large")
         except aiohttp.ClientError as error:
             raise self._failure(error) from None
-        return self.mask(bytes(data))
+        return self._mask.in_bytes(bytes(data))
 
     def headers_of(self, reply: aiohttp.ClientResponse) -> CIMultiDict[str]:
         kept = ((name, value) for name, value in reply.headers.items() if not _UNSENT_HEADERS.fullmatch(name))
-        return CIMultiDict((name, self.mask.text(value)) for name, value in kept)
+        return CIMultiDict((name, self._mask(value)) for name, value in kept)
 
     async def pass_on(
         self,
@@ -159,22 +124,24 @@ class Upstream:
         copy: bytearray | None = None,
     ) -> web.StreamResponse:
         """Send the reply as it arrives. `copy` gets it too, up to a limit."""
-        response, held = web.StreamResponse(status=reply.status, headers=self.headers_of(reply)), b""
+        response = web.StreamResponse(status=reply.status, headers=self.headers_of(reply))
+        held = b""
         response.headers.update(headers)
         try:
             await response.prepare(request)
             while chunk := await reply.content.readany():
-                ready, held = self.mask.split(held + chunk)
+                ready, held = self._mask.split(held + chunk)
                 if copy is not None and len(copy) < MAX_STREAM_BYTES:
                     copy += ready
                 await response.write(ready)
             await response.write(held)
         except (aiohttp.ClientError, ConnectionError):
-            break_off(request)
+            if request.transport is not None:  # a proper end would pass a reply that broke off for a whole one
+                request.transport.close()
         return response
 
     def _failure(self, error: aiohttp.ClientError) -> Refusal:
-        """The error's own text may hold the URL's query."""
+        """Word a failure anew, since its own text may hold the URL's query."""
         if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
             return Refusal(502, f"{self._origin} can't be reached ({type(error).__name__})", "ConnectError")
         status = 504 if isinstance(error, TimeoutError) else 502

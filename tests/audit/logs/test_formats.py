@@ -5,13 +5,13 @@ import json
 
 import pytest
 
-from pytest_s1a import wires
-from pytest_s1a.audit.logs.call import Usage
 from pytest_s1a.audit.logs.reader import read_logs
 from pytest_s1a.core.errors import DataError
+from pytest_s1a.http.endpoints import HostedModel
 from pytest_s1a.http.post import Response
-from pytest_s1a.recording.cassettes.cassette import Cassette, Interaction, RecordedModel
+from pytest_s1a.recording.cassettes.cassette import Cassette, Interaction
 from tests.audit.logs.made import SAMPLES, pair, sample, sites_of, turns, write
+from tests.wires import openai as wires
 
 PAIRS = sample("pairs-chat.jsonl")
 WITHOUT_SCHEMAS = ("otel-chat.json", "otel-responses.json", "langfuse-responses.json")
@@ -24,6 +24,10 @@ def essence(paths, *, schemas=True):
         for call in read_logs(paths)
     )
     return sorted(json.dumps(call, sort_keys=True) for call in calls)
+
+
+def tokens(call):
+    return call.usage.input_tokens, call.usage.output_tokens, call.usage.cached_tokens or 0
 
 
 def outline(paths):
@@ -57,7 +61,7 @@ def test_a_call_has_what_was_sent_and_answered():
 def test_every_library_gives_the_same_calls(name):
     log = read_logs(SAMPLES / name)
     assert (log.calls, log.left_out) == (9, {"failed": 1})
-    assert {(call.model, call.usage) for call in log} == {("gpt-4o-mini", Usage(90, 3))}
+    assert {(call.model, *tokens(call)) for call in log} == {("gpt-4o-mini", 90, 3, 0)}
     assert all(0 < call.seconds < 60 for call in log if not name.startswith("pairs"))
     if name in WITHOUT_SCHEMAS:
         assert essence(SAMPLES / name) == essence(SAMPLES / "pairs-chat.jsonl", schemas=False)
@@ -84,7 +88,7 @@ def test_langfuses_blob_export(tmp_path):
     rows[1] |= times | {"usage_details": {"input": 60, "input_cached_tokens": 30, "output": 3}, "total_cost": "0.5"}
     assert_same_traffic(write(tmp_path / "log", rows))
     call = next(iter(read_logs(tmp_path / "log")))
-    assert (call.usage, call.dollars, call.seconds) == (Usage(90, 3, 30), 0.5, 1.5)
+    assert (tokens(call), call.dollars, call.seconds) == ((90, 3, 30), 0.5, 1.5)
 
 
 def conversations():
@@ -162,7 +166,7 @@ def test_a_cassettes_chat_calls_are_one_conversation(tmp_path):
         return Interaction(role, json.dumps(one["request"]), response, status == 200)
 
     calls = [played("decision", {"request": {"state": "x"}, "response": {}}), *(played("chat", one) for one in PAIRS)]
-    models = dict.fromkeys(("chat", "decision"), RecordedModel("http://127.0.0.1/v1", "http://127.0.0.1", "m"))
+    models = dict.fromkeys(("chat", "decision"), HostedModel("http://127.0.0.1/v1", "http://127.0.0.1", "m"))
     path = tmp_path / "seed-0.json"
     path.write_text(Cassette(models, calls, "done", None, "2027-05-03").dump(), encoding="utf-8")
     log = read_logs(path)

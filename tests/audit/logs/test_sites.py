@@ -133,7 +133,6 @@ def test_labels_are_found_despite_case_and_full_stops():
     answers = ["Billing", "billing.", "**BILLING**", "Billing\n", "Billing", "C++", "c++", "C++", "C#", "C#", "Sorry"]
     [site] = sites_of([call("Route.", answer) for answer in answers])
     assert (site.kind, site.labels) == ("labels", {"Billing": 5, "C#": 2, "C++": 3})
-    assert [site.label_of({"content": answer}) for answer in ("billing!", "Sorry", None)] == ["Billing", None, None]
 
 
 @pytest.mark.parametrize(
@@ -159,8 +158,8 @@ def test_a_sites_kind(answers, settings, kind, reason):
 
 
 def test_sites_are_ranked_by_what_every_call_has():
-    dear = call("Think.", facts={"usage": Usage(10, 1), "dollars": 2.0, "seconds": 1.5})
-    long = call("Read.", facts={"usage": Usage(100, 1)})
+    dear = call("Think.", facts={"usage": Usage(10, 0, 1), "dollars": 2.0, "seconds": 1.5})
+    long = call("Read.", facts={"usage": Usage(100, 0, 1)})
     by_tokens, by_dollars = sites_of([dear, long, long]), sites_of([dear, long, long], price=lambda call: 0.25)
     assert (by_tokens.ranked_by, [site.name for site in by_tokens]) == ("tokens", ["read", "think"])
     assert (by_dollars.ranked_by, [site.name for site in by_dollars]) == ("dollars", ["think", "read"])

@@ -9,8 +9,9 @@ import uvicorn
 
 from pytest_s1a.core.questions import Question
 from pytest_s1a.http import clients as http_clients
-from pytest_s1a.models.client import ModelClient
+from pytest_s1a.models.client import Models
 from pytest_s1a.models.registry import Registry
+from pytest_s1a.recording.client import RecordedClient
 
 TICKET = "I was charged twice."
 QUEUE = Question("choice", "Which queue?", {"Billing": "payments", "Tech": "bugs", "Sales": None})
@@ -24,7 +25,7 @@ def decide(backend, state, **questions):
 
 
 def client_of(**table):
-    return ModelClient(Registry({"tested": table}), "tested")
+    return RecordedClient(Models.find(Registry({"tested": table}), "tested"))
 
 
 def ask(client, state, questions, **options):
@@ -35,7 +36,8 @@ def ask(client, state, questions, **options):
             return (await client.ask(state, questions, **options)).answers
         finally:
             if client.settings.url:
-                await http_clients.client_for(client.settings.url).aclose()
+                async with http_clients.borrowed(client.settings.url) as used:
+                    await used.aclose()
 
     return asyncio.run(once())
 

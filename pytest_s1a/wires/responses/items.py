@@ -7,7 +7,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from pytest_s1a.wires.errors import text_of
+from pytest_s1a.wires.errors import require_text
+from pytest_s1a.wires.message import text_of
 
 # Some providers refuse a later turn unless these come back. Responses has no place for them, but its clients return
 # a reasoning item's `encrypted_content` untouched, so they travel there.
@@ -21,15 +22,8 @@ def is_assistants(item: dict[str, Any]) -> bool:
     return kind in (*_CALLS, "reasoning") or (kind == "message" and item.get("role") == "assistant")
 
 
-def is_foreign_reasoning(item: dict[str, Any]) -> bool:
-    """Whether the item holds reasoning that only the server that wrote it can read."""
-    if item.get("type") != "reasoning":
-        return False
-    return not _unpacked(item) if item.get("encrypted_content") else not item.get("content")
-
-
 def to_message(items: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """The message that the assistant's items amount to."""
+    """Return the message that the assistant's items amount to."""
     texts, refusals, thoughts, calls = [], [], [], []
     opaque: dict[str, Any] = {}
     for item in items:
@@ -37,7 +31,7 @@ def to_message(items: Sequence[dict[str, Any]]) -> dict[str, Any]:
         if kind in _CALLS:
             calls.append(_to_call(item, *_CALLS[kind]))
         elif kind == "reasoning":
-            thoughts += [text_of(part["text"]) for part in item.get("content") or ()]
+            thoughts += [require_text(part["text"]) for part in item.get("content") or ()]
             opaque |= _unpacked(item)
         elif kind == "message":
             content = item["content"] or ""
@@ -56,18 +50,17 @@ def to_message(items: Sequence[dict[str, Any]]) -> dict[str, Any]:
 
 
 def to_items(message: dict[str, Any], stem: str, status: str) -> list[dict[str, Any]]:
-    """The items for a message, with ids made from `stem`."""
+    """Return the items for a message, with ids made from `stem`."""
     calls = [
         call | {"id": call.get("id") or f"call_{stem}{n}"} for n, call in enumerate(message.get("tool_calls") or ())
     ]
     items = _reasoning(message, calls, stem)
-    content, parts = message.get("content"), []
-    if isinstance(content, list):
-        content = "".join(part["text"] for part in content if part["type"] == "text")
+    content = text_of(message)
+    parts = []
     if content or not (calls or message.get("refusal")):
-        parts.append({"type": "output_text", "text": text_of(content or ""), "annotations": [], "logprobs": []})
+        parts.append({"type": "output_text", "text": content, "annotations": [], "logprobs": []})
     if message.get("refusal"):
-        parts.append({"type": "refusal", "refusal": text_of(message["refusal"])})
+        parts.append({"type": "refusal", "refusal": require_text(message["refusal"])})
     if parts:
         items.append({"type": "message", "id": f"msg_{stem}", "role": "assistant", "status": status, "content": parts})
     for number, call in enumerate(calls):
@@ -79,7 +72,7 @@ def to_items(message: dict[str, Any], stem: str, status: str) -> list[dict[str, 
                 "type": kind,
                 "id": f"{prefix}_{stem}{number}",
                 "call_id": call["id"],
-                "name": text_of(call[member]["name"]),
+                "name": require_text(call[member]["name"]),
                 field: given if isinstance(given, str) else json.dumps(given, ensure_ascii=False),
                 "status": status,
             }
@@ -88,8 +81,8 @@ def to_items(message: dict[str, Any], stem: str, status: str) -> list[dict[str, 
 
 
 def _to_call(item: dict[str, Any], member: str, field: str) -> dict[str, Any]:
-    called = {"name": text_of(item["name"]), field: text_of(item[field])}
-    return {"id": text_of(item["call_id"]), "type": member, member: called}
+    called = {"name": require_text(item["name"]), field: require_text(item[field])}
+    return {"id": require_text(item["call_id"]), "type": member, member: called}
 
 
 def _reasoning(message: dict[str, Any], calls: list[dict[str, Any]], stem: str) -> list[dict[str, Any]]:
@@ -98,7 +91,7 @@ def _reasoning(message: dict[str, Any], calls: list[dict[str, Any]], stem: str) 
         opaque["calls"] = of_calls
     item: dict[str, Any] = {}
     if message.get("reasoning_content"):
-        item["content"] = [{"type": "reasoning_text", "text": text_of(message["reasoning_content"])}]
+        item["content"] = [{"type": "reasoning_text", "text": require_text(message["reasoning_content"])}]
     if opaque:
         item["encrypted_content"] = _PACKED + base64.b64encode(json.dumps(opaque).encode()).decode()
     return [{"type": "reasoning", "id": f"rs_{stem}", "summary": [], **item}] if item else []

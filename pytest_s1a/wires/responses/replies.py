@@ -7,7 +7,7 @@ from typing import Any
 
 from pytest_s1a.core.text import digest, shown
 from pytest_s1a.wires.errors import ReplyFailed, WireError, laid_out_as
-from pytest_s1a.wires.items import to_items, to_message
+from pytest_s1a.wires.responses.items import to_items, to_message
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 _SIDES = {"prompt_tokens": "input_tokens", "completion_tokens": "output_tokens"}
@@ -21,49 +21,48 @@ _ECHOED = (
 )
 
 
-def to_completion(response: dict[str, Any]) -> dict[str, Any]:
-    """What the model said and which of the client's tools it called. Hosted tools' items, annotations and encrypted
-    reasoning have no place in it, nor has commentary beside a final answer: a Responses client should get the original.
+def to_completion(reply: dict[str, Any]) -> dict[str, Any]:
+    """Return what the model said and which of the client's tools it called. A failed response raises `ReplyFailed`.
 
-    A failed or cancelled response raises `ReplyFailed`.
+    Hosted tools' items, annotations, encrypted reasoning and commentary beside a final answer are left out.
     """
     with laid_out_as("a Responses reply"):
-        status = response.get("status") or "completed"
-        if response.get("error") or status in ("failed", "cancelled"):
-            raise ReplyFailed(response.get("error") or f"the response's status is {status}")
+        status = reply.get("status") or "completed"
+        if reply.get("error") or status in ("failed", "cancelled"):
+            raise ReplyFailed(reply.get("error") or f"the response's status is {status}")
         if status not in ("completed", "incomplete"):
             raise WireError(f"the response isn't finished: its status is {shown(status)}")
-        items = response["output"]
+        items = reply["output"]
         if any(item.get("phase") == "final_answer" for item in items):
             items = [item for item in items if item.get("phase") != "commentary"]
         message = to_message(items)
         finish = "tool_calls" if "tool_calls" in message else "stop"
         if status == "incomplete":
-            is_filtered = (response.get("incomplete_details") or {}).get("reason") == "content_filter"
+            is_filtered = (reply.get("incomplete_details") or {}).get("reason") == "content_filter"
             finish = "content_filter" if is_filtered else "length"
         completion = {
-            "id": response.get("id") or "",
+            "id": reply.get("id") or "",
             "object": "chat.completion",
-            "created": _seconds(response.get("created_at")),
-            "model": response.get("model") or "",
+            "created": _seconds(reply.get("created_at")),
+            "model": reply.get("model") or "",
             "choices": [{"index": 0, "message": message, "finish_reason": finish}],
         }
-        if response.get("usage"):
-            completion["usage"] = _renamed(response["usage"], {new: old for old, new in _SIDES.items()})
+        if reply.get("usage"):
+            completion["usage"] = _renamed(reply["usage"], {new: old for old, new in _SIDES.items()})
         return completion
 
 
-def to_response(completion: dict[str, Any], request: dict[str, Any] | None = None, mark: str = "") -> dict[str, Any]:
-    """The first choice as a Responses reply, which repeats the settings of the Responses `request`, as OpenAI's does.
+def from_completion(completion: dict[str, Any], request: dict[str, Any], mark: str) -> dict[str, Any]:
+    """Return the first choice as a reply that repeats the settings of `request`, as OpenAI's does.
 
     Its ids are a digest of the completion, so a replay gives the same ones. Two completions that must be told apart,
     as for `previous_response_id`, have to differ, if only in their "id". Unknown usage stays unknown.
-    `mark` goes before the digest.
     """
     with laid_out_as("a chat completion"):
         if completion.get("error"):
             raise ReplyFailed(completion["error"])
-        choice, stem = completion["choices"][0], mark + digest(json.dumps(completion, sort_keys=True))[:32]
+        choice = completion["choices"][0]
+        stem = mark + digest(json.dumps(completion, sort_keys=True))[:32]
         reason = _INCOMPLETE.get(choice.get("finish_reason"))
         status = "incomplete" if reason else "completed"
         return {
@@ -77,7 +76,7 @@ def to_response(completion: dict[str, Any], request: dict[str, Any] | None = Non
             "output": to_items(choice["message"], stem, status),
             "usage": _responses_usage(completion.get("usage") or {}),
             **_ECHO_DEFAULTS,
-            **{key: request[key] for key in _ECHOED if request and request.get(key) is not None},
+            **{key: request[key] for key in _ECHOED if request.get(key) is not None},
         }
 
 

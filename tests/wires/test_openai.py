@@ -11,8 +11,8 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import BaseModel, TypeAdapter
 
-from pytest_s1a import wires
 from tests.wire_server import wire_server
+from tests.wires import openai as wires
 
 quick = settings(max_examples=40, deadline=None, derandomize=True)
 SCHEMA = {"type": "object", "properties": {"team": {"enum": ["billing", "tech"]}}}
@@ -70,7 +70,7 @@ def test_a_completion_survives_every_round_trip(whole):
     assert wires.completion_from_stream("".join(wires.completion_events(whole))) == whole
     assert wires.response_from_stream("".join(wires.response_events(response))) == response
     again = wires.chat_request({"input": response["output"]})
-    assert again == wires.Translation({"messages": [whole["choices"][0]["message"]]}, (), ())
+    assert again == wires.Translation({"messages": [whole["choices"][0]["message"]]}, ())
     assert whole == before
 
 
@@ -159,9 +159,8 @@ def test_a_request_is_translated_whole():
         "max_completion_tokens": 50,
         "temperature": 0,
         "stream": True,
-        "stream_options": {"include_usage": True},
     }
-    assert (found.lost, found.ignored) == ((), ("include", "input: reasoning", "reasoning.summary"))
+    assert found.lost == ()
 
 
 @pytest.mark.parametrize(
@@ -187,13 +186,6 @@ def test_what_has_no_equivalent_is_named(part, lost):
     found = wires.chat_request({"input": "hi"} | part)
     assert found.lost == (lost,)
     assert found.request.keys() == {"messages"}
-
-
-def test_a_history_stands_for_the_previous_response():
-    history = wires.input_items({"input": "hi"}) + wires.to_response(completion(content="Yes?"))["output"]
-    found = wires.chat_request({"input": "help", "previous_response_id": "r"}, history)
-    assert [message["content"] for message in found.request["messages"]] == ["hi", "Yes?", "help"]
-    assert not found.lost
 
 
 def test_ids_follow_the_completion_and_unknown_usage_stays_unknown():

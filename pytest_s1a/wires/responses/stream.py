@@ -23,8 +23,8 @@ _PARTS = {
 _LISTS = {"summary": "reasoning_summary_part", "content": "content_part"}
 
 
-def response_events(response: dict[str, Any]) -> list[str]:
-    """The events, each ready to send, from `response.created` to `response.completed`, `.incomplete` or `.failed`."""
+def events(reply: dict[str, Any], request: dict[str, Any]) -> list[str]:
+    """Return the events from `response.created` to `response.completed`, `.incomplete` or `.failed`."""
     with laid_out_as("a Responses reply"):
         empty: dict[str, Any] = {
             "status": "in_progress",
@@ -33,19 +33,19 @@ def response_events(response: dict[str, Any]) -> list[str]:
             "incomplete_details": None,
             "error": None,
         }
-        events: list[_Event] = [(name, {"response": response | empty}) for name in ("created", "in_progress")]
-        for index, item in enumerate(response["output"]):
-            events += [(name, fields | {"output_index": index}) for name, fields in _item_events(item)]
-        status = response.get("status")
-        events.append((status if status in ("incomplete", "failed") else "completed", {"response": response}))
+        found: list[_Event] = [(name, {"response": reply | empty}) for name in ("created", "in_progress")]
+        for index, item in enumerate(reply["output"]):
+            found += [(name, fields | {"output_index": index}) for name, fields in _item_events(item)]
+        status = reply.get("status")
+        found.append((status if status in ("incomplete", "failed") else "completed", {"response": reply}))
         return [
             sse.event({"type": f"response.{name}", "sequence_number": number, **fields}, f"response.{name}")
-            for number, (name, fields) in enumerate(events)
+            for number, (name, fields) in enumerate(found)
         ]
 
 
-def response_from_stream(text: str) -> dict[str, Any]:
-    """The reply of the last event, complete or incomplete. Raises `ReplyFailed` or `StreamCutOff` if there is none."""
+def from_stream(text: str) -> dict[str, Any]:
+    """Return the last event's reply, complete or not. Raises `ReplyFailed` or `StreamCutOff` if there is none."""
     with laid_out_as("a stream of Responses events"):
         items: dict[int, dict[str, Any]] = {}
         for event in filter(None, sse.read_events(text)):
@@ -64,7 +64,8 @@ def response_from_stream(text: str) -> dict[str, Any]:
 
 
 def _item_events(item: dict[str, Any]) -> Iterator[_Event]:
-    kind, where = item["type"], {"item_id": item.get("id")}
+    kind = item["type"]
+    where = {"item_id": item.get("id")}
     lists = [key for key in _LISTS if item.get(key)] if kind in ("message", "reasoning") else []
     begun: dict[str, Any] = item | {key: [] for key in lists}
     begun |= {"status": "in_progress"} if "status" in item else {}

@@ -15,12 +15,13 @@ _OF_THE_STREAM = ("choices", "object", "obfuscation")
 
 
 def completion_events(completion: dict[str, Any], *, usage: bool = True) -> list[str]:
-    """The events, each ready to send, ending with `[DONE]`. `usage` is the request's `stream_options.include_usage`."""
+    """Return the events, each ready to send and ending with `[DONE]`. `usage` says whether the client wants that."""
     with laid_out_as("a chat completion"):
         head = {key: value for key, value in completion.items() if key != "usage"} | {"object": "chat.completion.chunk"}
         chunks = []
         for position, choice in enumerate(completion["choices"]):
-            message, index = {**choice["message"]}, choice.get("index", position)
+            message = {**choice["message"]}
+            index = choice.get("index", position)
             calls = message.pop("tool_calls", None) or []
             deltas = [{"role": "assistant"} | message]
             deltas += [{"tool_calls": [call | {"index": number}]} for number, call in enumerate(calls)]
@@ -34,8 +35,8 @@ def completion_events(completion: dict[str, Any], *, usage: bool = True) -> list
         return [*map(sse.event, chunks), sse.DONE]
 
 
-def completion_from_stream(text: str) -> dict[str, Any]:
-    """The completion, with every field that the chunks had, known or not.
+def from_stream(text: str) -> dict[str, Any]:
+    """Return the completion, with every field that the chunks had, known or not.
 
     Raises `ReplyFailed` for an error in the stream, and `StreamCutOff` unless `[DONE]` or each choice's end came.
     """
@@ -64,7 +65,8 @@ def completion_from_stream(text: str) -> dict[str, Any]:
 def _add(choice: dict[str, Any], piece: dict[str, Any]) -> None:
     if piece.get("error") or piece.get("finish_reason") == "error":
         raise ReplyFailed(piece.get("error") or "the stream's finish_reason is error")
-    delta, message = {**(piece.get("delta") or {})}, choice["message"]
+    delta = {**(piece.get("delta") or {})}
+    message = choice["message"]
     for call in delta.pop("tool_calls", None) or ():
         _merge(_call_for(message.setdefault("tool_calls", []), call), call)
     for detail in delta.pop("reasoning_details", None) or ():
@@ -77,7 +79,7 @@ def _add(choice: dict[str, Any], piece: dict[str, Any]) -> None:
 
 
 def _call_for(calls: list[dict[str, Any]], piece: dict[str, Any]) -> dict[str, Any]:
-    """The call that a piece belongs to. Some servers give no index, or the same to all: a new id starts a new call."""
+    """Find a piece's call. Some servers give no index, or the same to all: a new id then starts a new call."""
     call = next((call for call in reversed(calls) if piece.get("index") in (None, call.get("index"))), None)
     is_named = bool((piece.get("function") or {}).get("name"))
     has_new_id = call is not None and call.get("id") and piece.get("id") not in (None, "", call["id"])
@@ -87,7 +89,7 @@ def _call_for(calls: list[dict[str, Any]], piece: dict[str, Any]) -> dict[str, A
 
 
 def _continues(detail: dict[str, Any], piece: dict[str, Any]) -> bool:
-    """A block of reasoning comes in pieces with one index, until it is signed. An encrypted block comes whole."""
+    """Tell whether a piece continues a block of reasoning: one index, until it is signed. Encrypted ones are whole."""
     is_same = all(detail.get(key) == piece.get(key) for key in ("type", "index"))
     return is_same and "index" in piece and "data" not in piece and not detail.get("signature")
 

@@ -1,4 +1,4 @@
-"""What the endpoint of `run_app` and the proxy share of OpenAI's HTTP: routes, keys, bodies and errors."""
+"""A client's key, its body, and our own errors."""
 
 from __future__ import annotations
 
@@ -9,17 +9,27 @@ from collections.abc import Mapping
 from typing import Any
 
 from pytest_s1a.core.values import MAX_DEPTH, is_too_deep
+from pytest_s1a.wires import sse
+from pytest_s1a.wires.wire import Wire
 
 MAX_BODY_BYTES = 64 * 2**20  # OpenAI itself takes 50 MB, pictures included
-CHAT_ROUTE, RESPONSES_ROUTE = TURN_ROUTES = "/v1/chat/completions", "/v1/responses"
 
 
 class Refusal(Exception):
     """An error of our own for the client. `code` is OpenAI's for the same, where a client may act on it."""
 
     def __init__(self, status: int, message: str, code: str | None = None) -> None:
-        self.status, self.message, self.code = status, message, code
+        self.status = status
+        self.message = message
+        self.code = code
         self.headers: dict[str, str] = {}
+
+    def body(self, wire: Wire) -> dict[str, Any]:
+        return wire.error(self.status, f"pytest-s1a: {self.message}", self.code)
+
+    def event(self, wire: Wire) -> str:
+        """Return the event that ends a stream with this error."""
+        return sse.event({"type": "error", "message": self.message, **self.body(wire)}, "error")
 
 
 def has_key(headers: Mapping[str, str], key: str) -> bool:
@@ -47,13 +57,3 @@ def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise ValueError(text)
     return number
-
-
-def error_json(message: str, code: str | None = None, status: int = 400) -> dict[str, Any]:
-    kind = "invalid_request_error" if status < 500 else "server_error"
-    return {"error": {"message": f"pytest-s1a: {message}", "type": kind, "param": None, "code": code}}
-
-
-def error_event(message: str) -> str:
-    """It ends a stream on either wire."""
-    return f"event: error\ndata: {json.dumps({'type': 'error', 'message': message, **error_json(message)})}\n\n"

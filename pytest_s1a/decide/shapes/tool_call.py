@@ -1,0 +1,64 @@
+"""A call of a tool whose arguments can all be picked."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pytest_s1a.core.values import is_too_deep
+from pytest_s1a.decide.candidates import Candidates
+from pytest_s1a.decide.fields import Field, canonical, object_fields
+from pytest_s1a.decide.turn import Move, Tool
+from pytest_s1a.wires.message import Message, ToolCall
+
+_OPEN_ENDED = ("additionalProperties", "patternProperties", "$ref", "anyOf", "oneOf", "allOf")
+
+
+def detect(tool: Tool, given: Mapping[str, Any], candidates: Candidates | None) -> Call | None:
+    """Return the shape of a call that has the arguments `given`, or None if the chat model has to write another."""
+    schema = tool.parameters
+    lists_none = not schema.get("properties") and isinstance(schema.get("required") or (), Container)
+    if lists_none and (given or not (schema.get("required") or any(map(schema.get, _OPEN_ENDED)))):
+        return Call([], tool, given)
+    fields = object_fields(schema, candidates, given)
+    return None if fields is None else Call(fields, tool, given)
+
+
+def compared(calls: Sequence[ToolCall]) -> str:
+    """Return any calls as one text, in which their order doesn't count."""
+    return "; ".join(sorted(f"{call.name}({_listed(call.arguments)})" for call in calls))
+
+
+def _listed(arguments: Mapping[str, Any] | None) -> str:
+    if arguments is None or is_too_deep(arguments):
+        return "malformed"
+    return ", ".join(f"{name}={canonical(value)}" for name, value in sorted(arguments.items()) if value is not None)
+
+
+@dataclass(frozen=True)
+class Call:
+    fields: Sequence[Field]
+    tool: Tool
+    given: Mapping[str, Any]
+
+    def instructions(self, field: Field) -> str:
+        parts = [
+            f"The agent now calls the tool {self.tool.name}.",
+            self.tool.description,
+            f"It passes {json.dumps(dict(self.given), ensure_ascii=False)}." if self.given else "",
+            f'What should its argument "{field.name}" be?',
+            field.description,
+        ]
+        return " ".join(filter(None, parts))
+
+    def render(self, values: Mapping[str, Any]) -> Move:
+        return Move(self.tool.name, {**self.given, **values})
+
+    def read(self, reply: Message) -> Mapping[str, Any] | None:
+        arguments = reply.calls[0].arguments if [call.name for call in reply.calls] == [self.tool.name] else None
+        return None if is_too_deep(arguments) else arguments
+
+    def compared(self, values: Mapping[str, Any]) -> str:
+        return compared([ToolCall(self.tool.name, values)])

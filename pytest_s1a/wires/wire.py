@@ -1,0 +1,67 @@
+"""What a wire's module provides, and a chat request on its wire."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+Json = dict[str, Any]
+
+
+class Translation(NamedTuple):
+    """A request on Chat Completions. With anything `lost`, such as "tools: web_search", it asks another question
+    than the original does, and may be neither decided nor sent in the original's place."""
+
+    request: Json
+    lost: tuple[str, ...] = ()
+
+
+class Wire(Protocol):
+    """One chat API. No function changes its arguments, and each raises only `WireError`."""
+
+    ROUTE: str  # below /v1
+    PROVIDER: str  # the name of the endpoint that takes it
+    REFERS_TO_REPLIES: bool  # whether a request may name earlier replies in place of repeating them
+    ACTED_ON: re.Pattern[str]  # matches the events of a stream from which on a client calls tools, or takes it as whole
+
+    def recognises(self, body: Json) -> bool:
+        """Tell whether a request, a reply or an event is one of this wire."""
+
+    def to_chat(self, request: Json) -> Translation:
+        """Translate a request."""
+
+    def with_settings(self, request: Json, settings: Json) -> Json:
+        """Return the request with these fields, which are named as on Chat Completions."""
+
+    def with_usage(self, request: Json) -> Json:
+        """Return a request whose reply has its usage: `request` itself, if that one's has."""
+
+    def to_completion(self, reply: Json) -> Json:
+        """Translate a reply."""
+
+    def from_completion(self, completion: Json, request: Json, mark: str) -> Json:
+        """Return a completion as the reply to `request`, under an id that has `mark` and the completion's digest."""
+
+    def events(self, reply: Json, request: Json) -> list[str]:
+        """Return a reply as a stream's events, each ready to send."""
+
+    def from_stream(self, text: str) -> Json:
+        """Return the reply that a whole stream adds up to."""
+
+    def error(self, status: int, message: str, code: str | None) -> Json:
+        """Return the body of an error."""
+
+
+@dataclass(frozen=True)
+class ChatRequest:
+    """A request to a chat model: `body` as its provider is to get it, and `chat` as everything else reads it."""
+
+    wire: Wire
+    body: Json
+    chat: Json
+    lost: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, wire: Wire, body: Json) -> ChatRequest:
+        return cls(wire, body, *wire.to_chat(body))
