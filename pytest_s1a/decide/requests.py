@@ -37,7 +37,7 @@ def read_turn(request: ChatRequest) -> Turn:
         Tool(one["name"], one.get("description") or "", one.get("parameters") or {})
         for one in functions(chat.get("tools"))
     ]
-    turn = Turn(list(map(read_message, chat.get("messages") or ())), tools, request=chat)
+    turn = Turn(list(map(read_message, chat.get("messages") or ())), tools, request=chat, site=request.site)
     obstacles = [*request.lost, *foreign_fields(chat), *_unread(turn)]
 
     match chat.get("response_format"):

@@ -37,6 +37,7 @@ class Turn:
     schema: Mapping[str, Any] | None = None  # of the answer, which is then JSON
     request: Mapping[str, Any] = field(default_factory=dict)  # on Chat Completions
     obstacle: str | None = None
+    site: str | None = None  # as the app named it
 
     @property
     def options(self) -> dict[str, Any]:

@@ -61,7 +61,8 @@ class TurnHandler(ABC):
         body = parse_body(data)
         try:
             for_provider, whole = self._store.resolve(body) if wire.REFERS_TO_REPLIES else (body, body)
-            return ServedTurn(http, data, body, whole, ChatRequest(wire, for_provider, *wire.to_chat(whole)))
+            request = ChatRequest(wire, for_provider, *wire.to_chat(whole), site=http.headers.get("x-s1a-site") or None)
+            return ServedTurn(http, data, body, whole, request)
         except WireError as error:
             return ServedTurn(http, data, body, body, ChatRequest(wire, body, {}, (str(error),)), str(error))
 

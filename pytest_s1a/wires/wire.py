@@ -55,12 +55,16 @@ class Wire(Protocol):
 
 @dataclass(frozen=True)
 class ChatRequest:
-    """A request to a chat model: `body` as its provider is to get it, and `chat` as everything else reads it."""
+    """A request to a chat model: `body` as its provider is to get it, and `chat` as everything else reads it.
+
+    `site` is the name that the app gave the call, in a header.
+    """
 
     wire: Wire
     body: Json
     chat: Json
     lost: tuple[str, ...] = ()
+    site: str | None = None
 
     @classmethod
     def of(cls, wire: Wire, body: Json) -> ChatRequest:

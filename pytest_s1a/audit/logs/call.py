@@ -66,8 +66,9 @@ class LoggedCall:
     seconds: float | None = None
     lost: tuple[str, ...] = ()
     is_label: bool = False
+    site: str | None = None  # as the app named it
 
 
-def turn_of(request: dict[str, Any]) -> Turn:
+def turn_of(request: dict[str, Any], site: str | None = None) -> Turn:
     """Read a logged request as the router reads a live one."""
-    return read_turn(ChatRequest(CHAT_COMPLETIONS, request, request))
+    return read_turn(ChatRequest(CHAT_COMPLETIONS, request, request, site=site))

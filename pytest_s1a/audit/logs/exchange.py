@@ -39,6 +39,7 @@ class Facts:
     seconds: float | None = None
     ids: tuple[str | None, ...] = ()
     parent: str | None = None
+    site: str | None = None  # as the app named it
 
 
 @dataclass(frozen=True, slots=True)

@@ -125,6 +125,7 @@ def _pair(entry: dict[str, Any], context: Context) -> Iterator[Exchange]:
         dollars=amount(entry, "dollars", "cost_usd", "cost"),
         seconds=amount(entry | envelope, "seconds", "latency_s") or (milliseconds and milliseconds / 1000),
         ids=(name(entry, "request_id"),),
+        site=name(entry, "site"),
     )
     yield exchange(sent, got, facts, context.joins, is_body="request" in entry)
 
@@ -156,7 +157,7 @@ def _conversation(entry: dict[str, Any], context: Context) -> Iterator[Exchange 
     if context.tools and not entry.get("tools"):
         entry, context.used_tools = entry | {"tools": context.tools}, True
     request = messages.chat_request(entry, [])
-    facts = Facts(conversation=name(entry, *_CONVERSATION_KEYS), model=name(entry, "model"))
+    facts = Facts(conversation=name(entry, *_CONVERSATION_KEYS), model=name(entry, "model"), site=name(entry, "site"))
     first_user = next((position for position, one in enumerate(history) if one["role"] == "user"), 1)
     for position in turns:
         # A greeting before the user's first word is the application's own text.

@@ -108,7 +108,9 @@ class Log:
         conversation = facts.conversation or self._index.conversation(found)
         # Loggers write 0 for a price or a time that they don't know.
         figures = (facts.usage, facts.dollars or None, facts.seconds or None)
-        return LoggedCall(found.request, found.message, conversation, path, line, facts.model, *figures, found.lost)
+        return LoggedCall(
+            found.request, found.message, conversation, path, line, facts.model, *figures, found.lost, site=facts.site
+        )
 
     def _identify(self, path: Path) -> _File | None:
         """None for the file of tools."""

@@ -167,6 +167,7 @@ class Review:
         entry = {
             "s1a": about | line.record.to_json() | line.about,
             "conversation_id": line.turn.http.headers.get("x-s1a-conversation"),
+            "site": line.turn.request.site,
             "request": line.turn.whole,  # the turns that it refers to may be outside the sample, or in another file
             **line.chat,
         }
