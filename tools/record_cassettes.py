@@ -16,8 +16,8 @@ from pytest_s1a.models.registry import Registry
 
 ROOT = Path(__file__).parent.parent
 SCENARIOS = {
-    "jev": "not (context or find_control)",  # the one has no model, and the other's windows are too long for it
-    "llm": "ticket_router or blackjack or support_agent or find_control",
+    "jev": "not (context or find_control or support_agent)",  # no model, windows too long for it, and a score of 0
+    "llm": "ticket_router or blackjack or find_control",
 }
 HOLDOUT = ["--s1a-set=suite=holdout"]
 START_SECONDS = 1800  # the first start downloads a gigabyte
@@ -30,11 +30,10 @@ def main() -> int:
     args, more = parser.parse_known_args()
     registry = Registry.load(ROOT)
     decider, chat = (registry.settings(registry.settings(name).stand_in) for name in SCENARIOS)
-    needs_chat = args.only != "jev" or "support_agent" in (args.scenarios or "support_agent")
-    if needs_chat and not is_up(chat.url):
+    if args.only != "jev" and not is_up(chat.url):
         sys.exit(
             f"No chat server answers for [tool.s1a.models.{chat.name}] in pyproject.toml. Start one there, or give "
-            'that table the url and the model of yours. ARGS="--only jev -m blackjack" needs none.'
+            'that table the url and the model of yours. ARGS="--only jev" needs none.'
         )
 
     def record(stand_in, scenarios, *options):

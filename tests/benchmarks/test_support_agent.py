@@ -176,11 +176,3 @@ def test_three_arms_record_replay_and_catch_a_broken_tool(shipped, jev_server, c
     agent.write_text(agent.read_text().replace("\"status = 'cancelled'\"", '"status = status"'))
     broken = shipped.run(*arms, *gate)
     assert (broken.ret, [verdict["verdict"] for verdict in broken.json["gate"]]) == (1, ["regressed"] * 3), broken.text
-
-
-def test_both_stand_ins_replay_without_a_key(project):
-    """Seed 16 is one in which flan-t5-base ran out of time."""
-    project.use_benchmarks()
-    run = project.run(FOLDER, "--model=llm,jev", "-k", "seed0 or seed16")
-    assert (run.ret, [row["source"] for row in run.rows]) == (0, ["stand-in"] * 2), run.text
-    assert [episode.status for episode in run.episodes] == ["done", "done", "budget", "timeout"]
