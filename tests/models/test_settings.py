@@ -121,3 +121,12 @@ def test_extends_takes_a_table_but_no_stand_in_and_no_key_to_another_address():
     hybrid, moved = registry.settings("hybrid"), registry.settings("moved")
     assert (hybrid.kind, hybrid.model, hybrid.key_env, hybrid.stand_in) == ("jev", "jev-1.14.0", "MINE", None)
     assert (moved.body, moved.key_env) == ({"a": {"b": 1, "c": 2}}, None)
+
+
+def test_another_id_never_gets_a_tables_prices():
+    tables = {
+        "llm": {"model": "big", "usd_per_million_input": 5.0},
+        "cheap": {"kind": "llm", "model": "small", "usd_per_million_input": 0.1},
+    }
+    prices = [Registry(tables).settings(f"llm:{id}").usd_per_million_input for id in ("big", "small", "other")]
+    assert prices == [5.0, 0.1, None]
