@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 
 from pytest_s1a.audit.logs.reader import read_logs
-from pytest_s1a.audit.logs.sites import find_sites
+from pytest_s1a.audit.sites.found import find_sites
 from tests.audit.logs.made import pair
 
 WORDS = [f"{a}{b}{c}" for a in "bdklmnprst" for b in ("a", "e", "io", "ou") for c in ("ck", "ld", "ng", "st")]
@@ -45,7 +45,7 @@ def write(path, layout, size):
 
 def measure(path):
     log = read_logs(path)
-    sites = find_sites(log, is_decidable=bool)
+    sites = find_sites(log)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     print(f"{path.name}: {log.calls:,} calls, {len(sites)} sites, {peak:.0f} MB, {time.process_time():.0f} CPU s")
 

@@ -87,6 +87,9 @@ class SiteAudit:
     is_learned: bool = False
     is_held: bool = False
     held_at: float | None = None
+    template: Sequence[str] = ()
+    needs_header: bool = False  # it has no fixed text, and no name from the app
+    obstacles: Mapping[str, int] = field(default_factory=dict)  # the requests with each part that can't be decided
 
     @cached_property
     def asked(self) -> list[JudgedCall]:

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pytest_s1a.audit.figures import JudgedCall
-from pytest_s1a.audit.logs.sites import Site
 from pytest_s1a.audit.sample import SampledCall
+from pytest_s1a.audit.sites.found import Site
 from pytest_s1a.core.episode import Call, total
 from pytest_s1a.core.errors import ModelError, WrongAnswer
 from pytest_s1a.core.questions import Question

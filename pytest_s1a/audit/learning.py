@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,15 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_s1a.audit.logs import prompts
 from pytest_s1a.audit.sample import SampledCall
+from pytest_s1a.audit.sites.alignment import words
 from pytest_s1a.core.text import digest
 from pytest_s1a.decide.menu import Example
+from pytest_s1a.decide.prompts import masked
 from pytest_s1a.models.local.embed import Embed
 from pytest_s1a.models.local.fitting import fit_head
 from pytest_s1a.models.local.heads import SiteHeads, question_key
 from pytest_s1a.models.local.prose import passages
-from pytest_s1a.wires.message import SYSTEM_ROLES
 
 FOLDS = 5
 GATE_FOLD = 0  # its heads are the ones to save, and its calls test them
@@ -49,9 +48,9 @@ def folds_of(calls: Sequence[SampledCall]) -> dict[str, int]:
     """By conversation, and from its words alone: copies fall together, and no log's format or order counts."""
     wordings = defaultdict(set)
     for call in calls:
-        request = call.request
-        said = [str(message["content"]) for message in request["messages"] if message["role"] not in SYSTEM_ROLES]
-        wordings[call.conversation].add(_words(" ".join([prompts.system_prompt(request), *said[-1:]])))
+        slots = call.slots
+        last = [call.turn.messages[-1].text] if slots is None or slots.has_history else []
+        wordings[call.conversation].add(_words(" ".join([*(slots.texts if slots else ()), *last])))
     return {name: int(digest(" ".join(sorted(found)))[:8], 16) % FOLDS for name, found in wordings.items()}
 
 
@@ -73,7 +72,7 @@ def encode(embed: Embed, calls: Sequence[ReadCall], advance: Callable[[], None])
     ]
 
 
-def fit_folds(calls: Sequence[EncodedCall], template: str | None, advance: Callable[[], None]) -> list[SiteHeads]:
+def fit_folds(calls: Sequence[EncodedCall], advance: Callable[[], None]) -> list[SiteHeads]:
     ordered = sorted(calls, key=lambda call: (call.wording, call.vector.tobytes(), sorted(call.answers.items())))
     fitted = []
     for fold in range(FOLDS):
@@ -81,12 +80,12 @@ def fit_folds(calls: Sequence[EncodedCall], template: str | None, advance: Calla
         # Two long conversations can differ only in what lies beyond the encoder's window.
         wordings, vectors = {call.wording for call in held_out}, {call.vector.tobytes() for call in held_out}
         others = [call for call in ordered if call.wording not in wordings and call.vector.tobytes() not in vectors]
-        fitted.append(_fit(others, template))
+        fitted.append(_fit(others))
         advance()
     return fitted
 
 
-def _fit(calls: Sequence[EncodedCall], template: str | None) -> SiteHeads:
+def _fit(calls: Sequence[EncodedCall]) -> SiteHeads:
     by_question = defaultdict(list)
     for call in calls:
         for question in call.answers:
@@ -96,9 +95,9 @@ def _fit(calls: Sequence[EncodedCall], template: str | None) -> SiteHeads:
         for question, found in sorted(by_question.items())
         if len(found) >= _MIN_EXAMPLES
     }
-    return SiteHeads(heads, template, sorted({call.wording for call in calls}))
+    return SiteHeads(heads, sorted({call.wording for call in calls}))
 
 
 def _words(text: str) -> str:
     """Without numbers, dates and ids: a ticket's number doesn't make its text a new one."""
-    return digest(" ".join(re.findall(r"\w+", prompts.masked(text).casefold())))[:12]
+    return digest(" ".join(words(masked(text))))[:12]

@@ -23,8 +23,9 @@ from pytest_s1a.audit.survey import Survey, take_survey
 from pytest_s1a.core.episode import RowKey
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.files import expand_home, write_atomically
-from pytest_s1a.core.model_settings import ModelSettings
+from pytest_s1a.core.model_settings import SITES_FORMAT, ModelSettings
 from pytest_s1a.core.text import printable
+from pytest_s1a.decide.prompts import HEADER, Prompt
 from pytest_s1a.models.client import Models
 from pytest_s1a.models.local.heads import Heads
 from pytest_s1a.models.registry import Registry
@@ -41,7 +42,7 @@ _HOLDS = {
     _SETTINGS: "labels and prompts",
     _HEADS: "labels, weights fitted on the calls, and a digest of each text",
 }
-_NOT_CARRIED_OVER = ("name", "notes", "stand_in", "escalate_below", "chat", "heads", "templates")
+_NOT_CARRIED_OVER = ("name", "notes", "stand_in", "escalate_below", "chat", "heads")
 # Room for another processor's last digits, and for a hosted model that is recorded anew.
 _KEPT_OF_REPLACEABLE = 0.95
 _TEST_TEXT = '''\
@@ -114,7 +115,9 @@ def write(
         audited.heads, by_site={key: site for key, site in audited.heads.by_site.items() if key in keys}
     )
     heads = heads if heads and heads.by_site else None
-    files = {_SETTINGS: _settings(client, survey, audited.audit, heads), _CALLS: b"".join(map(_line, calls))}
+    headers = {site.key: site.name for site in audited.audit.sites if site.needs_header}
+    lines = (_line(call, headers.get(call.site, call.named)) for call in calls)
+    files = {_SETTINGS: _settings(client, survey, audited.audit, heads), _CALLS: b"".join(lines)}
     if heads:
         files[_HEADS] = heads.dump()
     if any(call.role == "decision" and call.source != "local" for call in client.log.calls):
@@ -151,12 +154,7 @@ def _settings(client: RecordedClient, survey: Survey, audit: Audit, heads: Heads
     if (chat := _table(client.chat_settings)) != {"kind": client.chat_settings.kind}:
         table["chat"], models[f"{MODEL}-chat"] = f"{MODEL}-chat", chat
     table |= {"heads": _HEADS} if heads else {}
-    table |= {"templates": list(survey.templates)} if survey.templates else {}
-    table["sites"] = {
-        site.name: {"key": site.key, "escalate_below": site.escalate_below}
-        | ({"labels": list(site.labels)} if site.labels else {})
-        for site in audit.switched_on
-    }
+    table |= {"sites_format": SITES_FORMAT, "sites": _sites(survey, audit)}
     remarks = [
         f"Thresholds for a margin of {audit.margin:g}, from {audit.sampled_calls:,} calls.",
         "A request of any other site is the chat model's.",
@@ -170,6 +168,21 @@ def _settings(client: RecordedClient, survey: Survey, audit: Audit, heads: Heads
     return ("".join(f"# {printable(remark)}\n" for remark in remarks) + "\n" + tomli_w.dumps({"tool": tool})).encode()
 
 
+def _sites(survey: Survey, audit: Audit) -> dict[str, dict[str, Any]]:
+    """Return the sites that have a threshold, and without one, those whose requests would be taken for theirs."""
+    served = [survey.sites[site.key].template for site in audit.switched_on if not site.needs_header]
+    tables = {}
+    for site in audit.sites:
+        header = [f"{HEADER}: {site.name}"] if site.needs_header else []
+        table: dict[str, Any] = {"key": site.key, "prompt": [*header, *site.template]}
+        if site.escalate_below is not None:
+            labels = {"labels": list(site.labels)} if site.labels else {}
+            tables[site.name] = {"escalate_below": site.escalate_below, **labels, **table}
+        elif site.template and any(one.match(Prompt(survey.sites[site.key].first)) for one in served):
+            tables[site.name] = table
+    return tables
+
+
 def _table(settings: ModelSettings) -> dict[str, Any]:
     """Whole in itself, since the nearest pyproject.toml hides those above it."""
     plain = ModelSettings("", "")
@@ -179,9 +192,9 @@ def _table(settings: ModelSettings) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value != getattr(plain, name)}
 
 
-def _line(call: SampledCall) -> bytes:
+def _line(call: SampledCall, site: str | None) -> bytes:
     line = {"request": call.request, "response": {"choices": [{"message": call.message}]}}
-    known = {"conversation_id": call.conversation, "dollars": call.dollars, "seconds": call.seconds}
+    known = {"conversation_id": call.conversation, "site": site, "dollars": call.dollars, "seconds": call.seconds}
     return json.dumps(line | {k: v for k, v in known.items() if v is not None}, ensure_ascii=False).encode() + b"\n"
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from pytest_s1a.audit.figures import Audit, SiteAudit
 from pytest_s1a.core.text import printable
+from pytest_s1a.decide.prompts import HEADER
 from pytest_s1a.report import layout
 from pytest_s1a.report.notes import plural
 
@@ -100,6 +102,10 @@ def caveats(audit: Audit) -> list[str]:
     failed = f"{plural(audit.failures, 'call')} failed, and count as not replaced" if audit.failures else "It stopped"
     errors = [f"{failed}: {audit.error.rstrip('.')}."] if audit.error else []
     warnings = [text for site in audit.switched_on for text in _warnings(site)]
+    for site in (site for site in audit.sites if site.obstacles and not site.obstacle):
+        commonest = max(sorted(site.obstacles), key=site.obstacles.__getitem__)
+        count = plural(sum(site.obstacles.values()), "call")
+        warnings.append(f"{site.name}: only the provider can act on a part of {count} ({commonest}).")
     if matched := [one for one in audit.sites if one.asked and (one.constant_agreement or 0) >= (one.agreement or 0)]:
         warnings.append(f"{_names(matched)}: always giving the commonest answer would agree as often, or more.")
     return [printable(text) for text in (*errors, *warnings, *audit.notes, *_method(audit))]
@@ -107,8 +113,8 @@ def caveats(audit: Audit) -> list[str]:
 
 def _warnings(site: SiteAudit) -> Iterator[str]:
     much = _TIMES_THE_MARGIN * site.margin
-    if site.kind == "labels" and not site.prompt:
-        yield f"{site.name} has no prompt, so its settings take any plain request without one. Send them no others."
+    if site.needs_header:
+        yield f'{site.name} has no fixed text, so it is served only to calls with the header "{HEADER}: {site.name}".'
     if site.chat_accuracy is not None:
         yield f"{site.name}: the chat model alone has {percent(site.chat_accuracy)} of the labels right."
     if (share := site.changed_among_rarer or 0.0) > much:
@@ -143,7 +149,7 @@ def site_table(audit: Audit, sites: list[SiteAudit]) -> list[list[str]]:
     """The head, and a line for each site. Columns that no site has a figure for are left out."""
     lines = [
         {
-            "site": printable(site.name, 32),
+            "site": printable(site.name, 60),
             "kind": site.kind,
             "calls": f"{site.calls:,}",
             "dollars": layout.ABSENT if site.dollars is None else layout.dollars(site.dollars),
@@ -161,11 +167,20 @@ def site_table(audit: Audit, sites: list[SiteAudit]) -> list[list[str]]:
 
 
 def as_text(audit: Audit, width: int) -> list[str]:
-    shown, rest = list(audit.sites[:_SITES_SHOWN]), audit.sites[_SITES_SHOWN:]
+    """Show the costliest sites, and every other that has a threshold or is named in a remark."""
+    remarked = " ".join(caveats(audit))
+    shown: list[SiteAudit] = []
+    rest: list[SiteAudit] = []
+    for at, site in enumerate(audit.sites):
+        matters = site.escalate_below is not None or re.search(rf"(?<![\w-]){re.escape(site.name)}[:, ]", remarked)
+        (shown if at < _SITES_SHOWN or matters else rest).append(site)
     lines = [*layout.wrap(answer(audit), width), "", *layout.columns(site_table(audit, shown), (0, 1))]
     if rest:
         calls = plural(sum(site.calls for site in rest), "call")
         lines.append(f"and {plural(len(rest), 'more site')} with {calls}, which --html and --format json list")
+    prompted = [site for site in shown if site.prompt and not site.is_table]
+    if prompts := [[printable(site.name, 60), printable(" ".join(site.prompt.split()), width)] for site in prompted]:
+        lines += ["", *(printable(line, width) for line in layout.columns([["site", "prompt"], *prompts], (0, 1)))]
     by_reason: dict[str, list[SiteAudit]] = {}
     for site in shown:
         if why := reason(site, audit):
@@ -201,6 +216,7 @@ def as_json(audit: Audit) -> dict[str, Any]:
 def _site_json(site: SiteAudit, audit: Audit) -> dict[str, Any]:
     return {
         **{name: getattr(site, name) for name in ("name", "key", "kind", "calls", "dollars", "tokens")},
+        "prompt": list(site.template),
         "labels": list(site.labels),
         "decidable": {"calls": site.decidable.calls, "dollars": site.decidable.dollars},
         "conversations": site.conversations if audit.model else None,

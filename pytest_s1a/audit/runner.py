@@ -7,19 +7,19 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
+from typing import Any
 
 from pytest_s1a.audit import learning
 from pytest_s1a.audit.episode import fill_episode
 from pytest_s1a.audit.figures import Audit, JudgedCall
 from pytest_s1a.audit.judging import Judgement, add_chat, judge, menu_of, unasked
-from pytest_s1a.audit.logs import prompts
 from pytest_s1a.audit.prices import LogPrices
 from pytest_s1a.audit.sample import SampledCall
 from pytest_s1a.audit.survey import Files, Survey, watched_survey
 from pytest_s1a.core.episode import Role, total
 from pytest_s1a.core.errors import ModelError, NotApplicable, SetupError
 from pytest_s1a.core.text import printable
-from pytest_s1a.decide.policy import state_of
+from pytest_s1a.decide.policy import varying_state
 from pytest_s1a.decide.sites import ConfiguredSites
 from pytest_s1a.decide.turn import SiteSettings
 from pytest_s1a.models.local.embed import Embed
@@ -52,7 +52,7 @@ async def audit(builder: EpisodeBuilder, files: Files, *, sites_of: str | None =
         other = client.registry.settings(sites_of)
         if not other.sites:
             raise SetupError(f'sites_of: "{other.name}" has no sites. Name the model that s1a audit --write made.')
-        model = replace(model, sites=other.sites, templates=other.templates, copy_arguments=other.copy_arguments)
+        model = replace(model, sites=other.sites, copy_arguments=other.copy_arguments)
     if settings["limit"] < 0:
         raise SetupError(f"{builder.scenario.name}: the setting limit is a number of conversations, or 0 for all.")
     _check_model(client)
@@ -90,6 +90,12 @@ def _check_model(client: RecordedClient) -> None:
         raise NotApplicable(f'An audit needs a decision model, and "{client.settings.name}" is none. Try embed.')
 
 
+def _state(call: SampledCall) -> dict[str, Any]:
+    slots = call.slots
+    assert slots is not None
+    return varying_state(call.turn, slots)
+
+
 class _Run:
     """Calls go by their place in the survey."""
 
@@ -121,16 +127,14 @@ class _Run:
                 await self._learn_site(embed, key, calls)
 
     async def _learn_site(self, embed: Embed, key: str, calls: Mapping[int, SampledCall]) -> None:
-        site, read = self._survey.sites[key], {}
-        template = prompts.template_for(prompts.prompt_of(next(iter(calls.values())).request), self._survey.templates)
-        template = template if template and template.startswith("system: ") and prompts.TEXT in template else None
+        site = self._survey.sites[key]
+        read = {}
         with self._progress(f"reading {site.name}", len(calls)) as advance:
             for at, call in calls.items():
                 menu = menu_of(call, site, copy=self._copy)
                 if not menu.turn.obstacle and menu.is_worth_asking:
-                    state = SiteHeads({}, template).state_of(state_of(menu.turn))
                     examples = menu.examples(read_message(call.message))
-                    read[at] = learning.read(embed, state, examples, self._folds[call.conversation])
+                    read[at] = learning.read(embed, _state(call), examples, self._folds[call.conversation])
                 advance()
                 await asyncio.sleep(0)  # for Ctrl-C
         if 0 < (texts := len({one.wording for one in read.values()})) < learning.MIN_WORDINGS:
@@ -144,25 +148,21 @@ class _Run:
         self._encoder_seconds |= {at: one.seconds for at, one in zip(read, encoded, strict=True)}
         if any(call.answers for call in encoded):
             with self._progress(f"learning {site.name}", learning.FOLDS) as advance:
-                self._heads[key] = await runtime.call(learning.fit_folds, encoded, template, advance)
+                self._heads[key] = await runtime.call(learning.fit_folds, encoded, advance)
 
     async def leave_out_seen(self) -> None:
         by_site = self._client.heads.by_site if self._client.heads else {}
         seen = {key: set(heads.seen) for key, heads in by_site.items()}
         for at, call in list(self._to_ask.items()):
-            if (
-                call.site in seen
-                and learning.wording_of(by_site[call.site].state_of(state_of(call.turn))) in seen[call.site]
-            ):
+            if call.site in seen and learning.wording_of(_state(call)) in seen[call.site]:
                 del self._calls[at], self._to_ask[at]
         if left_out := len(self._survey.calls) - len(self._calls):
             self._notes.append(f"{left_out:,} calls aren't judged, since the heads were fitted on their text.")
 
     def _settings(self, call: SampledCall) -> SiteSettings:
         heads = self._heads[call.site][self._folds[call.conversation]] if call.site in self._heads else None
-        return self._configured.by_key(call.site) or SiteSettings(
-            0.0, list(self._survey.sites[call.site].labels), heads
-        )
+        found = SiteSettings(0.0, list(self._survey.sites[call.site].labels), heads)
+        return replace(self._configured.by_key.get(call.site, found), slots=call.slots)
 
     async def ask(self) -> None:
         async def ask_one(at: int) -> Judgement:

@@ -12,6 +12,8 @@ import msgspec
 from pytest_s1a.audit.logs.call import LoggedCall, turn_of
 from pytest_s1a.core.text import digest
 from pytest_s1a.data.decoding import place
+from pytest_s1a.decide.prompts import Prompt
+from pytest_s1a.decide.templates import Slots, Template
 from pytest_s1a.decide.turn import Turn
 
 # A threshold gains little beyond some thousands of samples, and a cassette holds every request in memory.
@@ -32,6 +34,12 @@ class SampledCall:
     seconds: float | None
     is_whole: bool  # the log has all of the request
     is_label: bool
+    named: str | None  # in the app's header
+    template: Template | None = None
+
+    @property
+    def slots(self) -> Slots | None:
+        return self.template.match(Prompt(self.turn)) if self.template else None
 
     @property
     def request(self) -> dict[str, Any]:
@@ -39,7 +47,7 @@ class SampledCall:
 
     @property
     def turn(self) -> Turn:
-        return turn_of(self.request)
+        return turn_of(self.request, self.named)
 
     @property
     def message(self) -> dict[str, Any]:
@@ -71,7 +79,7 @@ class Sample:
         texts = msgspec.json.encode(call.request), msgspec.json.encode(call.message)
         name = digest(call.conversation)[:16]
         where = place(Path(call.path.name), call.line)
-        kept = SampledCall(site, name, *texts, where, dollars, call.seconds, not call.lost, call.is_label)
+        kept = SampledCall(site, name, *texts, where, dollars, call.seconds, not call.lost, call.is_label, call.site)
         self._by_rank.setdefault(rank, []).append(kept)
         self._calls += 1
         self._bytes += kept.size

@@ -11,18 +11,20 @@ from typing import Any, TextIO
 
 from pytest_s1a.analysis.statistics import ratio
 from pytest_s1a.audit.figures import Audit, Shares, SiteAudit
-from pytest_s1a.audit.logs.call import LoggedCall, turn_of
+from pytest_s1a.audit.logs.call import LoggedCall
 from pytest_s1a.audit.logs.labels import could_be_label
 from pytest_s1a.audit.logs.reader import read_logs
-from pytest_s1a.audit.logs.sites import Site, Sites, Totals, find_sites
 from pytest_s1a.audit.prices import LogPrices
 from pytest_s1a.audit.sample import MAX_BYTES, MAX_CALLS, Sample, SampledCall
-from pytest_s1a.core.errors import DataError
+from pytest_s1a.audit.sites.found import Site, Sites, Totals, find_sites
+from pytest_s1a.audit.sites.names import has_fixed_text
+from pytest_s1a.core.errors import DataError, SetupError
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.questions import MAX_OPTIONS
 from pytest_s1a.core.text import printable
 from pytest_s1a.decide.menu import Menu
 from pytest_s1a.decide.shapes.label import fold
+from pytest_s1a.decide.sites import templates_of
 from pytest_s1a.decide.turn import SiteSettings
 from pytest_s1a.runners.progress import progress
 from pytest_s1a.wires.message import functions, read_message
@@ -36,7 +38,6 @@ _MAX_ANSWERS = 4 * MAX_OPTIONS  # of one site, as when its labels are found
 class Survey:
     settings: ModelSettings  # the audited model's, with copy_arguments on unless they have sites
     sites: Mapping[str, Site]
-    templates: Sequence[str]
     calls: Sequence[SampledCall]
     audit: Audit  # with the figures that need no model
 
@@ -61,7 +62,7 @@ class _Decidable:
     def add(self, call: LoggedCall, dollars: float | None, *, copy: bool, has_labels: bool) -> None:
         if call.lost:
             return
-        turn = turn_of(call.request)
+        turn = call.turn
         reply = read_message(call.message)
         text = reply.text.strip()
         if Menu(turn, SiteSettings(0.0), copy=copy).can_give(reply):
@@ -90,6 +91,8 @@ def take_survey(
     watch: Callable[[int], Callable[[], None]] | None = None,
 ) -> Survey:
     """Where `settings` has sites, they stand as they are. `watch(steps)` returns what to call after each."""
+    if settings.outdated:
+        raise SetupError(settings.outdated)
     log = read_logs(files)
     sample = Sample(limit, seed)
     configured = {table["key"]: {"name": name, **table} for name, table in settings.sites.items()}
@@ -103,13 +106,13 @@ def take_survey(
         undefined.update(_undefined_tools(call))
 
     found = find_sites(
-        _Watched(log, watch(log.calls * (1 if configured else 2))) if watch else log,
-        is_decidable=lambda schema: True,  # with copied values it depends on the call
+        _Watched(log, watch(2 * log.calls)) if watch else log,
         price=prices,
-        templates=settings.templates if configured else None,
+        saved=templates_of(settings),
+        names={key: table["name"] for key, table in configured.items()},
         visit=visit,
     )
-    if not (calls := sample.calls()):
+    if not (calls := [replace(call, template=found.by_key[call.site].template) for call in sample.calls()]):
         raise DataError(
             f"one conversation has over {MAX_CALLS:,} calls or {MAX_BYTES // 2**20} MB of requests, which is all that "
             "an audit asks about. If the log gives many conversations one id, remove the ids."
@@ -127,7 +130,7 @@ def take_survey(
     if absent := [table["name"] for key, table in configured.items() if key not in sites]:
         notes.append(f"No call here belongs to these sites of the settings: {printable(', '.join(absent), 200)}.")
     audit = Audit(margin, audits, _shares(in_all, found.totals), len(calls), log.left_out, notes=notes)
-    return Survey(replace(settings, copy_arguments=copy), sites, found.templates, calls, audit)
+    return Survey(replace(settings, copy_arguments=copy), sites, calls, audit)
 
 
 def watched_survey(
@@ -168,15 +171,8 @@ def _undefined_tools(call: LoggedCall) -> list[str]:
 
 
 def _as_configured(site: Site, configured: Mapping[str, Mapping[str, Any]]) -> Site:
-    if (table := configured.get(site.key)) is None:  # a reworded prompt often keeps its name
-        is_taken = any(other["name"] == site.name for other in configured.values())
-        return replace(site, name=f"{site.name}-{site.key[:6]}") if is_taken else site
-    site = replace(site, name=table["name"])
-    return (
-        replace(site, kind="labels", reason=None, labels=dict.fromkeys(table["labels"], 0))
-        if table.get("labels")
-        else site
-    )
+    labels = configured.get(site.key, {}).get("labels")
+    return replace(site, kind="labels", reason=None, labels=dict.fromkeys(labels, 0)) if labels else site
 
 
 def _shares(count: _Count, totals: Totals) -> Shares:
@@ -210,6 +206,9 @@ def _site_audit(site: Site, count: _Count, margin: float, configured: Mapping[st
         site.is_table,
         is_held=bool(configured),
         held_at=held_at,
+        template=site.template.lines,
+        needs_header=not has_fixed_text(site.template),
+        obstacles=site.obstacles,
     )
 
 

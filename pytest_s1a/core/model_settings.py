@@ -29,6 +29,7 @@ from pytest_s1a.core.values import is_json, is_number
 OnError = Literal["raise", "chat"]
 _FALLIBLE = (JEV, OPENAI_DECISIONS, *WITH_WEIGHTS)
 _DECIDING = (*_FALLIBLE, *BASELINES)
+SITES_FORMAT = 2
 PRICES = ("usd_per_million_input", "usd_per_million_cached_input", "usd_per_million_output")
 
 
@@ -97,8 +98,10 @@ _SITES = (
     lambda value: isinstance(value, dict) and all(isinstance(site, dict) for site in value.values()),
     "a table for each site, as s1a audit --write makes them",
 )
+_SITES_FORMAT = (lambda value: value in (1, SITES_FORMAT), f"at most {SITES_FORMAT} (or upgrade pytest-s1a)")
 _SITE_CHECKS: dict[str, _Check] = {
     "key": (lambda value: isinstance(value, str) and re.fullmatch("[0-9a-f]{12}", value), "the audit's twelve digits"),
+    "prompt": (_are_texts, "the audit's list of texts"),
     "escalate_below": _PROBABILITY,
     "labels": (_are_labels, f"a list of 2 to {MAX_OPTIONS} texts, or a table from each to its description"),
 }
@@ -131,7 +134,7 @@ class ModelSettings:
     fallback_after: float = _setting(_SECONDS, 2.0, kinds=_FALLIBLE)
     copy_arguments: bool = _setting(_SWITCH, False, kinds=_DECIDING)
     sites: dict[str, dict[str, Any]] = _setting(_SITES, dict, kinds=_DECIDING)  # by name
-    templates: list[str] = _setting((_are_texts, "a list of texts"), list, kinds=_DECIDING)
+    sites_format: int = _setting(_SITES_FORMAT, SITES_FORMAT, kinds=_DECIDING)
     heads: str | None = _setting(_TEXT, kinds=(EMBED,))  # a path from pyproject.toml's folder
     temperature: float | None = _setting(_AMOUNT, kinds=(CHAT,))
     body: dict[str, Any] = _setting(_BODY, dict, kinds=HOSTED)  # merged into every request
@@ -156,6 +159,23 @@ class ModelSettings:
         """Whether any turn may become the chat model's."""
         return self.falls_back or self.escalate_below is not None
 
+    @property
+    def outdated(self) -> str | None:
+        """Why its sites decide nothing, if they were saved without their prompts."""
+        if all("prompt" in table for table in self.sites.values()):
+            return None
+        return (
+            f'the sites of "{printable(self.name, 80)}" were saved without their prompts, so no request can be told '
+            "to be one of theirs, and the chat model takes every call. Audit again: s1a audit LOG --write NEW_FOLDER"
+        )
+
+    @staticmethod
+    def migrated(table: dict[str, Any]) -> dict[str, Any]:
+        """Return a table of any release in today's form. Nothing that was learnt for sites of format 1 can be used."""
+        sites = table.get("sites", {})
+        is_first = _SITES[0](sites) and not all("prompt" in site for site in sites.values())
+        return {key: value for key, value in table.items() if not (is_first and key in ("templates", "heads"))}
+
     @staticmethod
     def check(name: str, table: dict[str, Any]) -> None:
         where = f"[tool.s1a.models.{printable(name, 80)}]"
@@ -179,10 +199,9 @@ class ModelSettings:
             if f.name not in ("url", "key_env", "stand_in", "headers", "header_env", "notes")
         )
         changed = {name: getattr(self, name) for name in names if getattr(self, name) != getattr(defaults, name)}
-        # These two hold text from a log.
-        return changed | {
-            key: digest(json.dumps(changed[key]))[:12] for key in ("sites", "templates") if key in changed
-        }
+        return changed | (
+            {"sites": digest(json.dumps(self.sites))[:12]} if self.sites else {}
+        )  # they hold a log's text
 
 
 _CHECKS = {"extends": _TEXT} | {one.name: one.metadata["check"] for one in fields(ModelSettings) if one.metadata}

@@ -15,6 +15,7 @@ from pytest_s1a.decide.menu import NEXT, Menu, question_for
 from pytest_s1a.decide.requests import is_within_limit
 from pytest_s1a.decide.shapes.shape import Shape
 from pytest_s1a.decide.sites import ConfiguredSites
+from pytest_s1a.decide.templates import Slots
 from pytest_s1a.decide.turn import Choice, Delegate, Move, Plan, SiteSettings, Turn
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.wires.message import Message
@@ -50,7 +51,7 @@ class AgentPolicy:
             return Delegate("text")
         if (site := self.sites(turn)) is None or site.escalate_below is None:
             return Delegate("site")
-        state = state_of(turn)
+        state = varying_state(turn, site.slots) if site.heads and site.slots else state_of(turn)
         options = None
         if self._mapping is not None and (turn.tools or turn.schema is not None):
             state, options = await apply_mapping(self._mapping, turn, state)
@@ -137,6 +138,12 @@ def state_of(turn: Turn) -> dict[str, Any]:
     """Return what the decision model sees of a turn."""
     instructions = "\n\n".join(message.text for message in turn.messages if message.role == "system")
     return {"instructions": instructions, "conversation": conversation(turn.messages)}
+
+
+def varying_state(turn: Turn, slots: Slots) -> dict[str, Any]:
+    """Return what a learnt model sees of a turn: that which differs from call to call at its site."""
+    history = {"conversation": conversation(turn.messages)} if slots.has_history else {}
+    return {"texts": "\n".join(slots.texts or slots.names), **history}
 
 
 def conversation(messages: Sequence[Message]) -> list[dict[str, Any]]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from pytest_s1a.audit.logs.sites import site_key
 from pytest_s1a.core.model_settings import ModelSettings
+from pytest_s1a.decide.prompts import Prompt
+from pytest_s1a.decide.templates import Template, Templates
 from pytest_s1a.decide.turn import SiteSettings, Turn
 
 if TYPE_CHECKING:
@@ -16,16 +18,22 @@ class ConfiguredSites:
     """A request of any other site, as after a change of its prompt, is the chat model's."""
 
     def __init__(self, settings: ModelSettings, heads: Heads | None) -> None:
-        self._settings = settings
-        self._heads = heads.by_site if heads else {}
-        self._tables = {table["key"]: table for table in settings.sites.values()}
+        learnt = heads.by_site if heads else {}
+        self._everywhere = None if settings.sites else SiteSettings(settings.escalate_below or 0.0)
+        self.by_key = {
+            table["key"]: SiteSettings(table.get("escalate_below"), table.get("labels", ()), learnt.get(table["key"]))
+            for table in settings.sites.values()
+        }
+        self._templates = Templates((template, key) for key, template in templates_of(settings).items())
 
     def __call__(self, turn: Turn) -> SiteSettings | None:
-        if not self._tables:
-            return SiteSettings(self._settings.escalate_below or 0.0)
-        return self.by_key(site_key(turn.request, self._settings.templates))
+        if self._everywhere or (found := self._templates.find(Prompt(turn))) is None:
+            return self._everywhere
+        key, slots = found
+        return replace(self.by_key[key], slots=slots)
 
-    def by_key(self, key: str) -> SiteSettings | None:
-        if (table := self._tables.get(key)) is None:
-            return None
-        return SiteSettings(table.get("escalate_below"), table.get("labels", ()), self._heads.get(key))
+
+def templates_of(settings: ModelSettings) -> dict[str, Template]:
+    """Return the template of each site by its key. Sites that were saved without one match nothing."""
+    tables = () if settings.outdated else settings.sites.values()
+    return {table["key"]: Template.read(table["prompt"]) for table in tables}

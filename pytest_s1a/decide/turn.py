@@ -11,6 +11,7 @@ from pytest_s1a.core.fallbacks import Cause
 from pytest_s1a.wires.message import Message, ToolCall
 
 if TYPE_CHECKING:
+    from pytest_s1a.decide.templates import Slots
     from pytest_s1a.models.local.heads import SiteHeads
 
 ANSWER = "answer now"  # no provider allows a space in a tool's name
@@ -53,6 +54,7 @@ class SiteSettings:
     escalate_below: float | None  # in place of the model's own; None leaves the site to the chat model
     labels: Sequence[str] | Mapping[str, str | None] = ()
     heads: SiteHeads | None = None
+    slots: Slots | None = None  # of the request at hand
 
 
 @dataclass(frozen=True)

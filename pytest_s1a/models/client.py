@@ -112,7 +112,7 @@ class ModelClient:
 
     @cached_property
     def backend(self) -> Any:
-        in_process = self.decides and not self.is_rule and self._api is None
+        in_process = self.decides and not self.is_rule and self._api is None and not self.settings.outdated
         return self.registry.backend(self.settings, self._seed) if in_process else None
 
     @cached_property

@@ -109,7 +109,7 @@ class Registry:
         return {price: own.get(price) for price in PRICES}
 
     def _table(self, name: str, extended_by: tuple[str, ...]) -> dict[str, Any]:
-        own = dict(self._tables.get(name, {}))
+        own = ModelSettings.migrated(self._tables.get(name, {}))
         ModelSettings.check(name, own)
         if (parent := own.pop("extends", None)) is None:
             return {"kind": name, **own}
@@ -131,6 +131,8 @@ class Registry:
             for key in (key for key in own if kind not in READ_BY.get(key, (kind,))):
                 hint = "; what a request should carry goes into body" if key == "options" and kind in HOSTED else ""
                 yield f"{where}: {key} has no effect on a model of kind {kind}{hint}"
+        if settings.outdated:
+            yield settings.outdated
         if "fallback_after" in own and settings.on_error == "raise":
             yield f'{where}: fallback_after has no effect with on_error = "raise"'
         plain = self._tables.get(kind, {})
@@ -166,7 +168,7 @@ class Registry:
             raise SetupError(f'"{settings.name}" is no decision model that runs in this process. These are: {able}.')
         # A hybrid shares its weights with the plain model.
         plain = replace(settings, name="", chat="", escalate_below=None, copy_arguments=False)
-        key = factory, repr(replace(plain, sites={}, templates=[], heads=None, on_error=None, fallback_after=0.0))
+        key = factory, repr(replace(plain, sites={}, heads=None, on_error=None, fallback_after=0.0))
         if key not in _loaded:
             try:
                 _loaded[key] = factory(settings)

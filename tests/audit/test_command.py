@@ -150,7 +150,7 @@ def test_logged_text_stays_text(project, s1a, jev):
     said = s1a("audit", write_log(project, calls), "--model", "jev", "--html", "out/audit.html")
     page = (project.path / "out" / "audit.html").read_text(encoding="utf-8")
     assert "money 1 &lt;script&gt;" in page and "calls.jsonl line 42" in page and "<svg" in page
-    assert not re.search("<script|<b>\\\\x1b|\x1b", page + said.out)
+    assert not re.search("<script|<b>\\\\x1b|\x1b", page) and "\x1b" not in said.out
 
 
 @pytest.mark.parametrize(
@@ -178,3 +178,12 @@ def test_html_taken_for_a_switch_overwrites_no_log(project, s1a):
     log = write_log(project, routing(3))
     other = project.write("other.jsonl", "kept")
     assert "would overwrite" in s1a("audit", "--html", other, log).err and other.read_text() == "kept"
+
+
+def test_the_terminal_shows_each_prompt_and_every_site_with_a_remark(project, s1a, jev):
+    drafts = [one for n in range(21) for one in summaries(30, system=f"Draft it for desk {n}.")]
+    guarded = routing(20)
+    guarded[0]["request"]["moderation"] = {"model": "omni"}
+    said = " ".join(s1a("audit", write_log(project, drafts + guarded), "--dry-run").out.split())
+    assert "route-ticket Route the ticket." in said and "and 13 more sites" in said
+    assert "route-ticket: only the provider can act on a part of 1 call (moderation)." in said

@@ -127,11 +127,11 @@ def test_run_app_and_slot_model_take_the_settings(project, gate, chat_server):
     assert json.loads(answer.tool_calls[0].arguments) == {"queue": "billing"} and len(chat_server.requests) == 1
 
 
-def test_a_question_that_is_new_since_the_audit_is_escalated(project, gate, chat_server):
+def test_a_question_that_is_new_since_the_audit_is_passed_on(project, gate, chat_server):
     project.use_chat(chat_server)
     request = call("money money", "", system="Help.", tools=TOOLS)["request"]
     assert isinstance(plan(gate, request), Move)
-    assert plan(gate, json.loads(json.dumps(request).replace('"account"', '"legal"'))).purpose == "escalation"
+    assert plan(gate, json.loads(json.dumps(request).replace('"account"', '"legal"'))).purpose == "site"
 
 
 @pytest.mark.parametrize(

@@ -61,8 +61,8 @@ def routing(count, **facts):
     return [call(text, queue, **facts) for text, queue in tickets(count)]
 
 
-def summaries(count, **facts):
+def summaries(count, system="Summarise.", **facts):
     return [
-        call(f"thread {n}", f"A long summary of what thread {n} was all about.", system="Summarise.", **facts)
+        call(f"thread {n}", f"A long summary of what thread {n} was all about.", system=system, **facts)
         for n in range(count)
     ]

@@ -5,7 +5,8 @@ import os
 import subprocess
 import sys
 
-from tests.audit.traffic import tickets
+from tests.audit.traffic import call, tickets, write_log
+from tests.proxy.running import InThread
 
 APP = """
 import json, sys
@@ -48,3 +49,29 @@ def test_shadow_audit_write_gate_serve(project, encoder, command, s1a, chat_serv
     assert is_routed_rightly(served, unseen)
     decided = served.settle()["turns"]["decided"]
     assert decided > 0.8 * len(unseen) and len(chat_server.requests) == 200 + len(unseen) - decided
+
+
+def test_only_the_audited_prompts_are_served(project, encoder, started, s1a):
+    def guard(topic, count):
+        system = f"Today is 2026-05-04. Is the message about {topic}?"
+        return [call(text, "Yes" if queue == "billing" else "No", system=system) for text, queue in tickets(count)]
+
+    bare = [call(text, queue) for text, queue in tickets(200, seed=1)]
+    for one in bare:
+        del one["request"]["messages"][0]
+    log = write_log(project, guard("Fraud", 200) + guard("Violence", 5) + guard("Politics", 5) + bare)
+    said = s1a("audit", log, "--write=hybrid")
+    assert 'with the header "x-s1a-site: no-prompt"' in " ".join(said.out.split())
+    assert project.run("hybrid").outcomes["passed"] == 1
+
+    proxy = InThread(project.path / "hybrid", "audited")
+
+    def who(system, **headers):
+        request = call(tickets(1)[0][0], "", system=system)["request"]
+        reply = proxy.post({"model": "m", "messages": request["messages"][not system :]}, headers=headers)
+        return reply.headers["x-s1a-answered-by"]
+
+    found = [who(f"Today is 2026-05-05. Is the message about {topic}?") for topic in ("Fraud", "Violence", "Tax")]
+    found += [who(None), who(None, **{"x-s1a-site": "no-prompt"})]
+    proxy.close()
+    assert found == ["decision", "chat", "chat", "chat", "decision"]

@@ -4,7 +4,9 @@ import gzip
 import json
 
 from pytest_s1a.audit.logs.reader import read_logs
-from pytest_s1a.audit.logs.sites import find_sites
+from pytest_s1a.audit.sites.found import find_sites
+from pytest_s1a.decide.prompts import Prompt
+from pytest_s1a.decide.templates import Template
 from tests.audit.logs.made import SAMPLES, pair, sample, turns
 from tools.fuzz.checks import harmless, refusal_allowed
 
@@ -48,15 +50,14 @@ class Logs:
         with refusal_allowed():
             log = read_logs(path)
             calls = list(log)
-            sites = find_sites(calls, is_decidable=bool)
+            sites = find_sites(calls)
             assert len(calls) == log.calls == sites.totals.calls > 0
             for call in calls:
                 json.dumps(
                     [call.request, call.message, call.conversation], ensure_ascii=False, allow_nan=False
                 ).encode()
                 assert call.line >= 1 and call.request["messages"] and call.message["role"] == "assistant"
-                site = sites.of(call.request)
-                assert site.label_of(call.message) in (None, *site.labels)
             for site in sites:
+                assert site.key == "other" or Template.read(site.template.lines).match(Prompt(site.first))
                 assert site.name and (site.kind == "text") == bool(site.reason)
                 harmless(" ".join([site.name, site.reason or "", *log.notes]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -37,7 +38,7 @@ class LeftOut(Exception):
         self.reason: Reason = reason
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class LoggedCall:
     """`request` and `message` are Chat Completions dicts, which share parts with other calls': don't change them.
 
@@ -68,7 +69,11 @@ class LoggedCall:
     is_label: bool = False
     site: str | None = None  # as the app named it
 
+    @cached_property
+    def turn(self) -> Turn:
+        return turn_of(self.request, self.site, self.lost)
 
-def turn_of(request: dict[str, Any], site: str | None = None) -> Turn:
+
+def turn_of(request: dict[str, Any], site: str | None = None, lost: tuple[str, ...] = ()) -> Turn:
     """Read a logged request as the router reads a live one."""
-    return read_turn(ChatRequest(CHAT_COMPLETIONS, request, request, site=site))
+    return read_turn(ChatRequest(CHAT_COMPLETIONS, request, request, lost, site))

@@ -11,8 +11,8 @@ import msgspec
 
 from pytest_s1a.audit.logs.exchange import Exchange
 from pytest_s1a.audit.logs.joins import scratch_database
-from pytest_s1a.audit.logs.prompts import system_prompt
-from pytest_s1a.wires.message import SYSTEM_ROLES
+from pytest_s1a.decide.prompts import masked
+from pytest_s1a.wires.message import SYSTEM_ROLES, text_of
 
 # A turn that is retried or edited goes on in a few ways. One that goes on in more is an opening that strangers
 # share, such as "Hi" and its answer, or a prompt's worked example.
@@ -85,7 +85,9 @@ class CallIndex:
                 first = turn
         if first == turns[-1] and not self._count("follows WHERE before", first):
             # A call on its own may have its whole question in the system prompt.
-            first = _digest(first, system_prompt(call.request))
+            first = _digest(
+                first, [masked(text_of(one)) for one in call.request["messages"] if one["role"] in SYSTEM_ROLES]
+            )
         return f"{first % 2**64:016x}"
 
     def _count(self, rows: str, key: int) -> int:

@@ -74,7 +74,7 @@ class Embed:
         asked = checkpoints.read_questions(questions)
         if other := next((question.type for question in asked.values() if question.type not in self.types), None):
             raise ModelError(f"an encoder answers choices only, and was asked a {other} question")
-        tokens, dropped = self._fit(self._heads.state_of(state) if self._heads else state)
+        tokens, dropped = self._fit(state)
         vector = (
             known[0] if (known := self._remembered.get(_key_of(tokens))) else self.encoder.encode_tokens([tokens])[0]
         )

@@ -13,7 +13,6 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_s1a.audit.logs import prompts
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.questions import Question
 from pytest_s1a.core.text import digest, printable
@@ -45,20 +44,13 @@ class Head(msgspec.Struct, frozen=True, dict=True):
 
 
 class SiteHeads(msgspec.Struct, frozen=True):
-    """`template` is the site's system prompt, if text is pasted into it. `seen` has a digest of each text learnt."""
+    """One site's heads. `seen` has a digest of each text learnt."""
 
     by_question: dict[str, Head]
-    template: str | None = None
     seen: list[str] = []
 
     def get(self, name: str, question: Question) -> Head | None:
         return self.by_question.get(question_key(name, question))
-
-    def state_of(self, state: Any) -> Any:
-        """An encoder reads no system prompt, so what is pasted into one has to stand beside the conversation."""
-        if self.template is None or not isinstance(state, Mapping):
-            return state
-        return {**state, "pasted": prompts.pasted_text(str(state.get("instructions", "")), self.template)}
 
 
 class _File(msgspec.Struct):

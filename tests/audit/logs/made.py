@@ -3,8 +3,6 @@
 import json
 from pathlib import Path
 
-from pytest_s1a.audit.logs.sites import find_sites
-
 SAMPLES = Path(__file__).parent / "samples"
 
 
@@ -25,11 +23,3 @@ def turns(*texts, system=None):
 def pair(*texts, system=None, id=None, **settings):
     *history, answer = turns(*texts, system=system)
     return {"request": {"messages": history, **settings}, "response": {"id": id, "choices": [{"message": answer}]}}
-
-
-def is_decidable(schema):
-    return all("enum" in field or field.get("type") == "boolean" for field in schema["properties"].values())
-
-
-def sites_of(calls, **options):
-    return find_sites(calls, is_decidable=is_decidable, **options)

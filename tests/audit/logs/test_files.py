@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from pytest_s1a.audit.logs import entries, reader
 from pytest_s1a.audit.logs.formats import is_entry
 from pytest_s1a.audit.logs.reader import read_logs
+from pytest_s1a.audit.sites.found import find_sites
 from pytest_s1a.core.errors import DataError
-from tests.audit.logs.made import SAMPLES, pair, sample, sites_of, write
+from tests.audit.logs.made import SAMPLES, pair, sample, write
 
 PAIRS = [pair("café\u2028😀", "a"), pair("b", "c"), pair("d", "e")]
 LINES = [json.dumps(one, ensure_ascii=False) for one in PAIRS]
@@ -139,10 +140,11 @@ def test_a_log_may_grow_but_not_shrink(tmp_path):
 
 def test_memory_does_not_follow_the_file(tmp_path, monkeypatch):
     monkeypatch.setattr(entries, "MAX_ENTRY", 2**18)
+    monkeypatch.setattr("pytest_s1a.audit.sites.sample._MAX_CHARACTERS", 2**18)
     path = write(tmp_path / "log", [{"data": [pair(f"{n} " + "x" * 20_000, "a", system="Sort.") for n in range(600)]}])
     tracemalloc.start()
     try:
-        assert sites_of(read_logs(path)).totals.calls == 600
+        assert find_sites(read_logs(path)).totals.calls == 600
         assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 4
     finally:
         tracemalloc.stop()
@@ -150,5 +152,5 @@ def test_memory_does_not_follow_the_file(tmp_path, monkeypatch):
 
 def test_the_import_is_light():
     heavy = "{'numpy', 'pandas', 'openai', 'pytest', 'httpx'}"
-    code = f"import sys, pytest_s1a.audit.logs.reader, pytest_s1a.audit.logs.sites; print({heavy} & set(sys.modules))"
+    code = f"import sys, pytest_s1a.audit.logs.reader, pytest_s1a.audit.sites.found; print({heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

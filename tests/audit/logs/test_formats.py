@@ -6,11 +6,12 @@ import json
 import pytest
 
 from pytest_s1a.audit.logs.reader import read_logs
+from pytest_s1a.audit.sites.found import find_sites
 from pytest_s1a.core.errors import DataError
 from pytest_s1a.http.endpoints import HostedModel
 from pytest_s1a.http.post import Response
 from pytest_s1a.recording.cassettes.cassette import Cassette, Interaction
-from tests.audit.logs.made import SAMPLES, pair, sample, sites_of, turns, write
+from tests.audit.logs.made import SAMPLES, pair, sample, turns, write
 from tests.wires import openai as wires
 
 PAIRS = sample("pairs-chat.jsonl")
@@ -31,7 +32,7 @@ def tokens(call):
 
 
 def outline(paths):
-    return sorted((s.key, s.name, s.kind, s.labels, s.totals.calls) for s in sites_of(read_logs(paths)))
+    return sorted((s.key, s.name, s.kind, s.labels, s.totals.calls) for s in find_sites(read_logs(paths)))
 
 
 def assert_same_traffic(paths):
@@ -65,7 +66,7 @@ def test_every_library_gives_the_same_calls(name):
     assert all(0 < call.seconds < 60 for call in log if not name.startswith("pairs"))
     if name in WITHOUT_SCHEMAS:
         assert essence(SAMPLES / name) == essence(SAMPLES / "pairs-chat.jsonl", schemas=False)
-        assert [site.reason for site in sites_of(log) if site.reason] == [
+        assert [site.reason for site in find_sites(log) if site.reason] == [
             "it answers in JSON, and the log has no schema for it; log whole requests, as s1a proxy --log does"
         ]
     else:
@@ -110,7 +111,7 @@ def test_conversations_take_their_tools_from_a_file(tmp_path, wrap):
     tools = write(tmp_path / "tools.json", [wrap(lines[0]["tools"])])
     bare = write(tmp_path / "bare", [{"messages": line["messages"]} for line in lines])
     assert essence([tools, bare]) == essence([bare, tools]) == essence(write(tmp_path / "whole", lines))
-    assert [site.reason for site in sites_of(read_logs(bare))] == [
+    assert [site.reason for site in find_sites(read_logs(bare))] == [
         "it calls tools that the log doesn't define; add a JSON file with the list of tools"
     ]
     assert "tools.json wasn't used" in read_logs([tmp_path / "whole", tools]).notes[0]
@@ -195,7 +196,7 @@ def test_previous_response_id_is_followed_in_any_order(tmp_path):
 def test_a_call_with_a_hosted_tool_counts_and_has_nothing_to_decide(tmp_path):
     one = sample("pairs-responses.jsonl")[5]
     one["request"]["tools"].append({"type": "web_search"})
-    [site] = sites_of(read_logs(write(tmp_path / "log", [one])))
+    [site] = find_sites(read_logs(write(tmp_path / "log", [one])))
     assert (site.kind, site.totals.calls) == ("text", 1)
     assert "tools: web_search" in site.reason
 
@@ -249,7 +250,7 @@ def test_a_logged_conversation_id_is_taken_and_no_key_is_kept(tmp_path):
 def test_a_table_is_one_site_with_all_its_labels(tmp_path):
     (tmp_path / "t.csv").write_text("Message;Queue\nlate;Shipping\nLate;shipping\nlost;Shipping\nbill;Pay\nhm;\n")
     log = read_logs(tmp_path / "t.csv")
-    [site] = sites_of(log)
+    [site] = find_sites(log)
     assert (site.name, site.labels, site.is_table) == ("queue", {"Pay": 1, "Shipping": 3}, True)
     assert (log.left_out, len({call.conversation for call in log})) == ({"unlabelled": 1}, 3)
     assert '"Message" is read as the text, and "Queue" as its label' in log.notes[0]

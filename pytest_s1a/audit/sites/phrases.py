@@ -1,0 +1,133 @@
+"""Instructions that only some of a group's calls have, within a slot that seems to vary freely."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+from pytest_s1a.audit.sites.alignment import Aligner, words
+from pytest_s1a.audit.sites.column import NEARLY_ALL, Column, explains_answers
+from pytest_s1a.audit.sites.sample import Row
+from pytest_s1a.decide.templates import WORD, slot_values
+
+_LENGTH = 4  # tokens; shorter runs recur in any text
+_READ_AT_EACH_END = 150  # tokens
+_MIN_CALLS = 3
+_MAX_TRIED = 200
+# Pasted text is new nearly every time. A prompt that this many conversations have is a task of its own.
+_MIN_USES = 10
+_MIN_TEXTS = 5
+_LONG = 8  # words, which is more than a greeting has
+
+
+def split_by_phrase(column: Column, aligner: Aligner, *, is_judged: bool, is_system: bool) -> list[list[Row]]:
+    """Group the rows by their instructions. In a text that `is_judged`, a phrase is one only if it gives itself away.
+
+    Greetings, signatures and stock sentences recur there too.
+    """
+    phrases = [_Phrase(rows, column, aligner) for rows in _sharing_a_run(column, aligner)]
+    least = min(_MIN_USES, column.counts.total() / 2)
+    frequent = (one for one in phrases if len({row.conversation for row in one.rows}) >= least)
+    chosen = [one for one in frequent if one.changes_answers or (not is_judged and one.is_most_of_a_prompt)]
+    if not chosen:
+        worded = (one for one in phrases if reads_as_instruction(one.text, _LENGTH if is_system else _LONG))
+        chosen = _alternatives([one for one in worded if not is_judged or one.leaves_a_text], len(column.values))
+        chosen = [] if is_judged and chosen and explains_answers(_first_of(chosen)) else chosen
+    groups = _first_of(chosen)
+    by_group = defaultdict(list)
+    for row in column.values:
+        by_group[groups.get(row)].append(row)
+    return list(by_group.values())
+
+
+def reads_as_instruction(text: str, long: int = _LONG) -> bool:
+    """Tell whether a text is long, leads up to a colon, or asks something."""
+    length = len(words(text))
+    return length >= long or bool(re.search(r"\w[:：]", text) or (length >= 3 and re.search(r"[?？]", text)))
+
+
+@dataclass
+class _Phrase:
+    """The rows of a column that share a run of words."""
+
+    rows: frozenset[Row]
+    column: Column
+    aligner: Aligner
+
+    @cached_property
+    def _constants(self) -> list[str]:
+        return self.aligner.constants([self.column.values[row] for row in self.rows])
+
+    @cached_property
+    def text(self) -> str:
+        """All that they have in common."""
+        return " ".join(self._constants)
+
+    @cached_property
+    def leaves_a_text(self) -> bool:
+        """Whether something is left to be judged."""
+        rest = Column({row: " ".join(slot_values(self._constants, self.column.values[row]) or ()) for row in self.rows})
+        return rest.is_wordy and rest.variety >= _MIN_TEXTS
+
+    @property
+    def is_most_of_a_prompt(self) -> bool:
+        usual = fmean(len(self.column.values[row]) for row in self.rows)
+        return len(words(self.text)) >= _LENGTH and len(self.text) >= 2 / 3 * usual
+
+    @property
+    def changes_answers(self) -> bool:
+        """Whether it lists the answers that follow it, or they are answers that other rows don't get."""
+        given = Counter(label for row in self.rows for label in row.answer)
+        labels = {label for label, count in given.items() if count > 1}
+        answers = [row.answer & labels for row in self.rows]
+        if len(set(answers)) == 1 and answers[0]:  # so it may be what is judged
+            return False
+        said = f" {' '.join(WORD.findall(self.text.casefold()))} "
+        if sum(f" {' '.join(WORD.findall(label))} " in said for label in labels) > 1 and len(set(answers)) > 1:
+            return True
+        elsewhere = {row.answer for row in self.column.values if row not in self.rows}
+        return fmean(row.answer not in elsewhere for row in self.rows) >= NEARLY_ALL and self.leaves_a_text
+
+
+def _alternatives(phrases: Sequence[_Phrase], rows: int) -> list[_Phrase]:
+    """Return phrases of which nearly every row has just one, if there are such."""
+    found = []
+    covered: set[Row] = set()
+    for phrase in phrases:
+        if covered.isdisjoint(phrase.rows):
+            found.append(phrase)
+            covered |= phrase.rows
+    return found if len(covered) >= NEARLY_ALL * rows else []
+
+
+def _first_of(phrases: Sequence[_Phrase]) -> dict[Row, int]:
+    return {row: at for at, phrase in reversed(list(enumerate(phrases))) for row in phrase.rows}
+
+
+def _sharing_a_run(column: Column, aligner: Aligner) -> list[frozenset[Row]]:
+    """List the sets of rows that share a run of words, the largest first."""
+    runs = {value: set(_runs(aligner.tokens(value))) for value in sorted(column.counts)}
+    uses = Counter(column.values.values())
+    counts: Counter[int] = Counter()
+    for value, found in runs.items():
+        counts.update(found if uses[value] == 1 else dict.fromkeys(found, uses[value]))
+    shared = {run for run, count in counts.items() if _MIN_CALLS <= count < len(column.values)}
+    places = defaultdict(list)
+    for at, value in enumerate(column.values.values()):
+        for run in runs[value] & shared:
+            places[run].append(at)
+    rows = list(column.values)
+    ranked = sorted({tuple(found) for found in places.values()}, key=lambda found: (-len(found), found))
+    return [frozenset(rows[at] for at in found) for found in ranked[:_MAX_TRIED]]
+
+
+def _runs(tokens: Sequence[str]) -> Iterator[int]:
+    """Yield a hash of each run. Blanks beyond the ends let an opening or a closing word count as one."""
+    marks = [token for token in tokens if not token.isspace()]
+    del marks[_READ_AT_EACH_END:-_READ_AT_EACH_END]
+    padded = [*[""] * (_LENGTH - 1), *marks, *[""] * (_LENGTH - 1)]
+    return map(hash, zip(*(padded[start:] for start in range(_LENGTH)), strict=False))
