@@ -34,7 +34,7 @@ def unasked(call: SampledCall) -> Judgement:
 
 
 def menu_of(call: SampledCall, site: Site, *, copy: bool) -> Menu:
-    return Menu(call.turn, SiteSettings(0.0, list(site.labels)), copy=copy)
+    return Menu(call.turn, site.settings, copy=copy)
 
 
 async def judge(client: ModelClient, call: SampledCall, site: Site, settings: SiteSettings, *, copy: bool) -> Judgement:
@@ -45,7 +45,7 @@ async def judge(client: ModelClient, call: SampledCall, site: Site, settings: Si
     menu = menu_of(call, site, copy=copy)
     logged = read_message(call.message)
     said = menu.compared(logged)
-    is_stray = said == ANSWER and bool(site.labels)  # none of the labels, and so no constant answer either
+    is_stray = said == ANSWER and site.kind != "tools"  # none of the labels, and so no constant answer either
     judged = replace(
         unasked(call).call, logged=None if is_stray else said, place=call.place, text=_end_of(menu.turn, site)
     )

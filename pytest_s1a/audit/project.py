@@ -178,6 +178,7 @@ def _sites(survey: Survey, audit: Audit) -> dict[str, dict[str, Any]]:
         if site.escalate_below is not None:
             labels = {"labels": list(site.labels)} if site.labels else {}
             tables[site.name] = {"escalate_below": site.escalate_below, **labels, **table}
+            tables[site.name] |= survey.sites[site.key].form.table
         elif site.template and any(one.match(Prompt(survey.sites[site.key].first)) for one in served):
             tables[site.name] = table
     return tables

@@ -161,7 +161,7 @@ class _Run:
 
     def _settings(self, call: SampledCall) -> SiteSettings:
         heads = self._heads[call.site][self._folds[call.conversation]] if call.site in self._heads else None
-        found = SiteSettings(0.0, list(self._survey.sites[call.site].labels), heads)
+        found = replace(self._survey.sites[call.site].settings, heads=heads)
         return replace(self._configured.by_key.get(call.site, found), slots=call.slots)
 
     async def ask(self) -> None:

@@ -61,14 +61,13 @@ class SampledCall:
 class Sample:
     """The conversations with the lowest digests that fit the limits, in whatever order their calls come."""
 
-    def __init__(self, limit: int | None, seed: int) -> None:
-        self._limit = limit or MAX_CALLS
+    def __init__(self, seed: int) -> None:
         self._seed = seed
         self._by_rank: dict[int, list[SampledCall]] = {}
         self._highest: list[int] = []
         self._below = 2**64
         self._calls = self._bytes = 0
-        self.is_capped = False  # by our limits, and not the user's
+        self.is_capped = False
 
     def add(self, call: LoggedCall, site: str, dollars: float | None) -> None:
         rank = int(digest(f"{self._seed} {call.conversation}")[:16], 16)
@@ -83,12 +82,14 @@ class Sample:
         self._by_rank.setdefault(rank, []).append(kept)
         self._calls += 1
         self._bytes += kept.size
-        while (is_over := self._calls > MAX_CALLS or self._bytes > MAX_BYTES) or len(self._by_rank) > self._limit:
-            self.is_capped = is_over
+        while self._calls > MAX_CALLS or self._bytes > MAX_BYTES:
+            self.is_capped = True
             self._below = -heapq.heappop(self._highest)
             dropped = self._by_rank.pop(self._below)
             self._calls -= len(dropped)
             self._bytes -= sum(one.size for one in dropped)
 
-    def calls(self) -> list[SampledCall]:
-        return [call for conversation in self._by_rank.values() for call in conversation]
+    def calls(self, limit: int | None = None) -> list[SampledCall]:
+        """List the calls of all the conversations, or of `limit` of them."""
+        kept = set(sorted(self._by_rank)[: limit or None])
+        return [call for rank, conversation in self._by_rank.items() if rank in kept for call in conversation]

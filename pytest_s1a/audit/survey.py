@@ -3,35 +3,31 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, TextIO
 
 from pytest_s1a.analysis.statistics import ratio
 from pytest_s1a.audit.figures import Audit, Shares, SiteAudit
 from pytest_s1a.audit.logs.call import LoggedCall
-from pytest_s1a.audit.logs.labels import could_be_label
 from pytest_s1a.audit.logs.reader import read_logs
 from pytest_s1a.audit.prices import LogPrices
+from pytest_s1a.audit.reach import Reach, find_reach
+from pytest_s1a.audit.report import gain
 from pytest_s1a.audit.sample import MAX_BYTES, MAX_CALLS, Sample, SampledCall
 from pytest_s1a.audit.sites.found import Site, Sites, Totals, find_sites
 from pytest_s1a.audit.sites.names import has_fixed_text
 from pytest_s1a.core.errors import DataError, SetupError
 from pytest_s1a.core.model_settings import ModelSettings
-from pytest_s1a.core.questions import MAX_OPTIONS
 from pytest_s1a.core.text import printable
-from pytest_s1a.decide.menu import Menu
-from pytest_s1a.decide.shapes.label import fold
 from pytest_s1a.decide.sites import templates_of
-from pytest_s1a.decide.turn import SiteSettings
 from pytest_s1a.runners.progress import progress
-from pytest_s1a.wires.message import functions, read_message
+from pytest_s1a.wires.message import functions
 
 Files = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
-
-_MAX_ANSWERS = 4 * MAX_OPTIONS  # of one site, as when its labels are found
 
 
 @dataclass(frozen=True)
@@ -42,44 +38,6 @@ class Survey:
     audit: Audit  # with the figures that need no model
 
 
-@dataclass(slots=True)
-class _Count:
-    calls: int = 0
-    dollars: float = 0.0
-
-    def add(self, calls: int, dollars: float | None) -> None:
-        self.calls += calls
-        self.dollars += dollars or 0.0
-
-
-@dataclass
-class _Decidable:
-    """Whether a plain answer is decidable shows only once the labels are known, so those are counted by answer."""
-
-    sure: _Count = field(default_factory=_Count)
-    by_answer: dict[str, _Count] = field(default_factory=dict)
-
-    def add(self, call: LoggedCall, dollars: float | None, *, copy: bool, has_labels: bool) -> None:
-        if call.lost:
-            return
-        turn = call.turn
-        reply = read_message(call.message)
-        text = reply.text.strip()
-        if Menu(turn, SiteSettings(0.0), copy=copy).can_give(reply):
-            self.sure.add(1, dollars)
-        elif call.is_label or has_labels or could_be_label(text):
-            answer = fold(text)
-            has_room = answer in self.by_answer or len(self.by_answer) < _MAX_ANSWERS
-            if has_room and Menu(turn, SiteSettings(0.0, [text]), copy=copy).can_give(reply):
-                self.by_answer.setdefault(answer, _Count()).add(1, dollars)
-
-    def at(self, site: Site) -> _Count:
-        count = replace(self.sure) if site.kind != "text" else _Count()
-        for answer in {fold(label) for label in site.labels} & self.by_answer.keys():
-            count.add(self.by_answer[answer].calls, self.by_answer[answer].dollars)
-        return count
-
-
 def take_survey(
     files: Files,
     settings: ModelSettings,
@@ -88,20 +46,19 @@ def take_survey(
     margin: float,
     limit: int | None = None,
     seed: int = 0,
+    fill: Sequence[str] = (),
     watch: Callable[[int], Callable[[], None]] | None = None,
 ) -> Survey:
     """Where `settings` has sites, they stand as they are. `watch(steps)` returns what to call after each."""
     if settings.outdated:
         raise SetupError(settings.outdated)
     log = read_logs(files)
-    sample = Sample(limit, seed)
+    sample = Sample(seed)
     configured = {table["key"]: {"name": name, **table} for name, table in settings.sites.items()}
-    tallies: dict[str, _Decidable] = defaultdict(_Decidable)
     copy = settings.copy_arguments or not configured
     undefined: Counter[str] = Counter()
 
     def visit(call: LoggedCall, key: str, dollars: float | None) -> None:
-        tallies[key].add(call, dollars, copy=copy, has_labels="labels" in configured.get(key, ()))
         sample.add(call, key, dollars)
         undefined.update(_undefined_tools(call))
 
@@ -112,16 +69,19 @@ def take_survey(
         names={key: table["name"] for key, table in configured.items()},
         visit=visit,
     )
-    if not (calls := [replace(call, template=found.by_key[call.site].template) for call in sample.calls()]):
+    if not (calls := [replace(call, template=found.by_key[call.site].template) for call in sample.calls(limit)]):
         raise DataError(
             f"one conversation has over {MAX_CALLS:,} calls or {MAX_BYTES // 2**20} MB of requests, which is all that "
             "an audit asks about. If the log gives many conversations one id, remove the ids."
         )
-    sites = {site.key: _as_configured(site, configured) for site in found}
-    counts = {key: tallies[key].at(site) for key, site in sites.items()}
-    audits = [_site_audit(site, counts[key], margin, configured) for key, site in sites.items()]
-    in_all = _Count(sum(one.calls for one in counts.values()), sum(one.dollars for one in counts.values()))
+    by_site = defaultdict(list)
+    for call in sample.calls():
+        by_site[call.site].append(call)
+    reaches = [find_reach(site, by_site[site.key], configured.get(site.key), fill, copy=copy) for site in found]
+    sites = {reach.site.key: reach.site for reach in reaches}
+    audits = [_site_audit(reach, margin, configured) for reach in reaches]
     notes = [*log.notes, *_notes(found, prices, calls, sample, log.left_out, log.first_left_out)]
+    notes += _fill_notes(reaches, fill)
     if undefined:
         notes.append(
             f"{undefined.total():,} logged tool calls name a tool that their request lacks, such as "
@@ -129,7 +89,7 @@ def take_survey(
         )
     if absent := [table["name"] for key, table in configured.items() if key not in sites]:
         notes.append(f"No call here belongs to these sites of the settings: {printable(', '.join(absent), 200)}.")
-    audit = Audit(margin, audits, _shares(in_all, found.totals), len(calls), log.left_out, notes=notes)
+    audit = Audit(margin, audits, _shares(reaches, found.totals), len(calls), log.left_out, notes=notes)
     return Survey(replace(settings, copy_arguments=copy), sites, calls, audit)
 
 
@@ -142,13 +102,14 @@ def watched_survey(
     margin: float,
     limit: int,
     seed: int,
+    fill: Sequence[str] = (),
 ) -> Survey:
     with ExitStack() as stack:
 
         def watch(steps: int) -> Callable[[], None]:
             return stack.enter_context(progress(terminal, "finding the sites", steps))
 
-        return take_survey(files, settings, prices, margin=margin, limit=limit, seed=seed, watch=watch)
+        return take_survey(files, settings, prices, margin=margin, limit=limit, seed=seed, fill=fill, watch=watch)
 
 
 @dataclass
@@ -170,26 +131,48 @@ def _undefined_tools(call: LoggedCall) -> list[str]:
     return [one["name"] for one in functions(call.message["tool_calls"]) if one["name"] not in defined]
 
 
-def _as_configured(site: Site, configured: Mapping[str, Mapping[str, Any]]) -> Site:
-    labels = configured.get(site.key, {}).get("labels")
-    return replace(site, kind="labels", reason=None, labels=dict.fromkeys(labels, 0)) if labels else site
-
-
-def _shares(count: _Count, totals: Totals) -> Shares:
+def _shares(reaches: Sequence[Reach], totals: Totals) -> Shares:
     is_priced = totals.calls_with_dollars == totals.calls
-    return Shares(count.calls / totals.calls, ratio(count.dollars, totals.dollars) if is_priced else None)
+    calls = sum(reach.calls for reach in reaches)
+    dollars = sum(reach.dollars for reach in reaches)
+    return Shares(calls / totals.calls, ratio(dollars, totals.dollars) if is_priced else None)
 
 
-def _site_audit(site: Site, count: _Count, margin: float, configured: Mapping[str, Mapping[str, Any]]) -> SiteAudit:
-    kind, obstacle, totals = site.kind, site.reason, site.totals
+def _flags(names: Iterable[str]) -> str:
+    return printable(" ".join(f"--fill {shlex.quote(name)}" for name in names), 200)
+
+
+def _fill_notes(reaches: Sequence[Reach], fill: Sequence[str]) -> Iterator[str]:
+    for reach in reaches:
+        if reach.to_fill:
+            share = gain(reach.calls_if_filled / reach.site.totals.calls)
+            yield (
+                f"{reach.site.name}: if your app can do without {printable(', '.join(reach.to_fill), 200)}, "
+                f"{_flags(reach.to_fill)} makes {share} of its calls decidable."
+            )
+    if filled := sorted({name for reach in reaches for name in reach.site.form.fill}):
+        yield (
+            f"A decided reply has no real {printable(', '.join(filled), 200)}. It was compared on its other fields, "
+            "with the answer that the chat model gave after any reasoning."
+        )
+    if unused := [name for name in fill if name not in filled]:
+        yield f"{_flags(unused)} changes nothing: no site has such a field that may be empty, or is a number."
+
+
+def _site_audit(reach: Reach, margin: float, configured: Mapping[str, Mapping[str, Any]]) -> SiteAudit:
+    site = reach.site
+    kind = site.kind
+    obstacle = site.reason
+    totals = site.totals
     held_at = configured.get(site.key, {}).get("escalate_below")
     if configured and held_at is None:
         obstacle = obstacle or "the settings leave it to the chat model"
     elif configured:  # production asks, whatever these calls' answers are
         obstacle = None
-    elif kind == "fields" and not count.calls:
-        kind, obstacle = "text", "its fields must be written, not chosen"
-    elif not obstacle and not count.calls:
+    elif kind == "fields" and not reach.calls:
+        kind = "text"
+        obstacle = f"the chat model has to write {printable(', '.join(reach.written), 200) or 'its fields'}"
+    elif not obstacle and not reach.calls:
         obstacle = "each of its logged answers needs the chat model"
     return SiteAudit(
         site.key,
@@ -198,7 +181,7 @@ def _site_audit(site: Site, count: _Count, margin: float, configured: Mapping[st
         totals.calls,
         totals.dollars if totals.calls_with_dollars == totals.calls else None,
         totals.tokens if totals.calls_with_tokens == totals.calls else None,
-        _shares(count, totals),
+        _shares([reach], totals),
         margin,
         obstacle,
         site.prompt,
@@ -229,7 +212,8 @@ def _notes(
     if unread := sum(left_out.get(why, 0) for why in ("unsupported", "redacted", "broken", "unpaired")):
         yield f"The shares are of the calls that were read. Up to {unread:,} more were made, and can't be judged."
     if len(calls) < totals.calls:
-        why = f", since an audit takes at most {MAX_CALLS:,} calls and {MAX_BYTES // 2**20} MB" * sample.is_capped
+        why = f", since an audit takes at most {MAX_CALLS:,} calls and {MAX_BYTES // 2**20} MB"
+        why = f"{why}, from which decidable is estimated too" * sample.is_capped
         conversations = len({call.conversation for call in calls})
         yield f"A model is judged on a sample of {conversations:,} conversations with {len(calls):,} calls{why}."
     if 0 < totals.calls_with_dollars < totals.calls:

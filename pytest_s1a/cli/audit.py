@@ -42,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", default=EMBED, help="the decision model (default: embed, which runs here and needs no key)")
     add("--chat", metavar="MODEL", help="for a table: also ask this chat model, such as llm, and match its accuracy")
     add("--margin", type=_margin, default=DEFAULT_MARGIN, metavar="SHARE", help="of answers that may change (0.02)")
+    add("--fill", action="append", default=[], metavar="FIELD", help="a field whose value your app can do without")
     add("--concurrency", **RUN_OPTIONS["concurrency"], default=1)
     add("--limit", type=at_least(int, 1), default=0, metavar="N", help="ask about a seeded sample of N conversations")
     add("--dry-run", action="store_true", help="find the sites and what is decidable, and ask no model")
@@ -67,7 +68,8 @@ def run(args: argparse.Namespace) -> int:
         # A missing key shows before a large log is read, and a wrong path before weights are downloaded.
         client = None if args.dry_run else _client(args, registry)
         terminal, prices = sys.stderr if sys.stderr.isatty() else None, LogPrices(registry.chat_models())
-        survey = watched_survey(args.files, settings, prices, terminal, margin=args.margin, limit=args.limit, seed=0)
+        options = {"margin": args.margin, "limit": args.limit, "fill": args.fill}
+        survey = watched_survey(args.files, settings, prices, terminal, seed=0, **options)
         audit = survey.audit
         if client is not None:
             from pytest_s1a.audit.standalone import play_audit
@@ -114,7 +116,7 @@ def _check(args: argparse.Namespace, kind: str, *, has_sites: bool) -> None:
         raise UsageError(f"--html would overwrite {printable(str(args.html))}. Name an .html file.")
     if args.write and args.dry_run:
         raise UsageError("--write needs thresholds, and --dry-run finds none. Leave one of them out.")
-    if args.write and has_sites:
+    if (args.write or args.fill) and has_sites:
         raise UsageError(f'"{printable(args.model, 80)}" has its sites already. For new ones, audit --model {kind}.')
     if args.write:
         from pytest_s1a.audit import project as audit_project

@@ -42,6 +42,13 @@ def _are_labels(value: Any) -> bool:
     return (is_described or _are_texts(value)) and 2 <= len(set(value)) <= MAX_OPTIONS
 
 
+def _is_json_object(text: str) -> bool:
+    try:
+        return isinstance(value := json.loads(text), dict) and is_json(value)
+    except (ValueError, RecursionError):
+        return False
+
+
 def is_plain_url(value: object) -> bool:
     """HTTP or HTTPS, with a host, and with no credentials that would end up in cassettes and messages."""
     if not isinstance(value, str) or not value.isprintable() or " " in value:
@@ -103,6 +110,13 @@ _SITE_CHECKS: dict[str, _Check] = {
     "key": (lambda value: isinstance(value, str) and re.fullmatch("[0-9a-f]{12}", value), "the audit's twelve digits"),
     "prompt": (_are_texts, "the audit's list of texts"),
     "escalate_below": _PROBABILITY,
+    "frame": (lambda value: _are_texts([value]), "a text"),
+    "schema": (lambda value: isinstance(value, str) and _is_json_object(value), "a JSON schema as text"),
+    "values": (
+        lambda value: _TABLE[0](value) and all(isinstance(one, list) for one in value.values()),
+        "a table of lists",
+    ),
+    "fill": (_are_texts, "a list of fields' names"),
     "labels": (_are_labels, f"a list of 2 to {MAX_OPTIONS} texts, or a table from each to its description"),
 }
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Container, Mapping, Sequence
+import math
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_s1a.core.questions import MAX_OPTIONS
+from pytest_s1a.core.values import is_number
+from pytest_s1a.decide.answer_form import AnswerForm
 from pytest_s1a.decide.candidates import Candidates
 from pytest_s1a.decide.schemas import UnknownSchema, alternatives, fits, listed_values
 
@@ -16,7 +19,15 @@ LEFT_OUT = object()
 NONE_OF_THESE = "(none of these)"
 GIVEN = "(given)"  # an object that could be null or left out
 _NOTES = {NONE_OF_THESE: "It needs a value that isn't offered here.", GIVEN: "It has a value."}
+_FILLED = "(filled)"
+_MAX_SCALE = 11  # values of a range of whole numbers that are all offered, as from 0 to 10
+_OF_ORDERED_LISTS = {"prefixItems", "contains"}
 _COPIED_TYPES = ("string", "integer", "number")
+
+
+class _Members(NamedTuple):
+    values: Mapping[str, Any]  # by the last part of a child's name
+    sizes: range
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,8 @@ class Field:
     children: Sequence[Field] = ()  # the fields of the object that GIVEN stands for
     is_open: bool = False  # whether NONE_OF_THESE stands for a value that the chat model has to write
     null_is_left_out: bool = False
+    members: _Members | None = None  # of a list, whose `children` say whether each is in it
+    fill: Callable[[float], Any] | None = None  # from the decision's probability to a value that nobody needs
 
     @property
     def name(self) -> str:
@@ -39,12 +52,12 @@ class _TooManyFields(Exception):
 
 
 def object_fields(
-    schema: Mapping[str, Any], candidates: Candidates | None, given: Container[str] = ()
+    schema: Mapping[str, Any], candidates: Candidates | None, form: AnswerForm, given: Container[str] = ()
 ) -> list[Field] | None:
     """List an object's fields but for those `given`, or return None if one has to be written whatever is picked."""
     try:
         whole, *others = alternatives(schema, schema)
-        fields = _Reader(schema, candidates).object(whole, (), given)
+        fields = _Reader(schema, candidates, form).object(whole, (), given)
     except (UnknownSchema, _TooManyFields):
         return None
     names = [one.name for one in flatten(fields)]
@@ -59,16 +72,22 @@ def flatten(fields: Sequence[Field], picked: Mapping[str, str] | None = None) ->
     return found
 
 
-def compose(fields: Sequence[Field], picked: Mapping[str, str]) -> dict[str, Any] | None:
+def compose(fields: Sequence[Field], picked: Mapping[str, str], probability: float = 1.0) -> dict[str, Any] | None:
     """Return the object that the picked keys make, or None if a value is missing."""
     whole = {}
     for one in fields:
         key = picked.get(one.name)
         if key is None or (one.is_open and key == NONE_OF_THESE):
             return None
-        value = one.values[key]
-        if one.children and key == GIVEN and (value := compose(one.children, picked)) is None:
-            return None
+        value = one.fill(probability) if one.fill else one.values[key]
+        if one.children and key == GIVEN:
+            if (value := compose(one.children, picked, probability)) is None:
+                return None
+            if (
+                one.members
+                and len(value := [one.members.values[k] for k in value if value[k]]) not in one.members.sizes
+            ):
+                return None
         if value is not LEFT_OUT:
             whole[one.path[-1]] = value
     return whole
@@ -79,6 +98,12 @@ def keys_for(fields: Sequence[Field], values: Mapping[str, Any]) -> dict[str, st
     keys: dict[str, str] = {}
     for one in fields:
         value = values.get(one.path[-1], LEFT_OUT)
+        if one.members:
+            listed = isinstance(value, list) and set(map(canonical, value))
+            value = value if listed is False else {k: canonical(v) in listed for k, v in one.members.values.items()}
+        if one.fill:
+            keys[one.name] = _FILLED
+            continue
         if one.children and isinstance(value, dict):
             keys |= {one.name: GIVEN, **keys_for(one.children, value)}
             continue
@@ -89,6 +114,20 @@ def keys_for(fields: Sequence[Field], values: Mapping[str, Any]) -> dict[str, st
             if is_same and key != placeholder:
                 keys.setdefault(one.name, key)
     return keys
+
+
+def comparable(fields: Sequence[Field], values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return an object without the fields that are filled, and with each list of choices in one order."""
+    kept = dict(values)
+    for one in fields:
+        value = kept.get(name := one.path[-1])
+        if one.fill:
+            kept.pop(name, None)
+        elif one.members and isinstance(value, list):
+            kept[name] = sorted(value, key=canonical)
+        elif one.children and isinstance(value, dict):
+            kept[name] = comparable(one.children, value)
+    return kept
 
 
 def canonical(value: Any) -> str:
@@ -129,6 +168,7 @@ class _Reader:
 
     root: Mapping[str, Any]
     candidates: Candidates | None
+    form: AnswerForm
     count: int = 0
 
     def object(self, schema: Mapping[str, Any], path: tuple[str, ...], given: Container[str] = ()) -> list[Field]:
@@ -149,11 +189,13 @@ class _Reader:
         if self.count > MAX_FIELDS:
             raise _TooManyFields
         branches = alternatives(schema, self.root)
+        if self.form.fills(path) and (fill := next(filter(None, map(_filler, branches)), None)):
+            return Field(path, "", {_FILLED: None}, fill=fill)
         listed = []
         unlisted = []
         notes = {}
         for branch in branches:
-            if (values := listed_values(branch)) is None:
+            if not (values := self._values(branch, path)):
                 unlisted.append(branch)
                 continue
             listed += values
@@ -167,7 +209,8 @@ class _Reader:
             raise UnknownSchema
 
         description = _about(schema) or ("" if notes else _about(branches[0]))
-        children = self._children(unlisted, path)
+        members = self._members(unlisted, path)
+        children = self._asked_of(members, path, description) if members else self._children(unlisted, path)
         is_open = bool(unlisted) and not children
         if children:
             by_key = {GIVEN: None, **by_key}
@@ -175,7 +218,33 @@ class _Reader:
             by_key = self._with_copies(by_key, notes, unlisted, path, required)
         if not is_open + 1 <= len(by_key) <= MAX_OPTIONS:
             raise UnknownSchema
-        return Field(path, description, by_key, notes | _NOTES, children, is_open, null_is_left_out)
+        return Field(path, description, by_key, notes | _NOTES, children, is_open, null_is_left_out, members)
+
+    def _values(self, branch: Mapping[str, Any], path: tuple[str, ...]) -> list[Any]:
+        """List what a scalar can be: by its schema, or else by the site's log."""
+        if (listed := listed_values(branch)) is not None:
+            return listed
+        candidates = _scale(branch) or self.form.values.get(".".join(path), ())
+        return [value for value in candidates if fits(value, branch)] if branch.get("type") != "array" else []
+
+    def _members(self, unlisted: Sequence[Mapping[str, Any]], path: tuple[str, ...]) -> _Members | None:
+        """Read a list whose items are choices. It is taken as a set."""
+        match unlisted:
+            case [{"type": "array", "items": Mapping() as items} as array] if not array.keys() & _OF_ORDERED_LISTS:
+                found = [self._values(branch, path) for branch in alternatives(items, self.root)]
+                least, most = array.get("minItems", 0), array.get("maxItems", MAX_FIELDS)
+                values = _keyed([value for values in found for value in values])
+                # A list that must have every value is a ranking.
+                if all(found) and type(least) is type(most) is int and least < max(len(values), 2):
+                    return _Members(values, range(least, most + 1))
+        return None
+
+    def _asked_of(self, members: _Members, path: tuple[str, ...], description: str) -> list[Field]:
+        self.count += len(members.values)
+        if self.count > MAX_FIELDS:
+            raise _TooManyFields
+        asked = {key: f'True if the list "{path[-1]}" has "{key}". {description}'.strip() for key in members.values}
+        return [Field((*path, key), text, {"true": True, "false": False}) for key, text in asked.items()]
 
     def _children(self, unlisted: Sequence[Mapping[str, Any]], path: tuple[str, ...]) -> list[Field]:
         try:
@@ -204,6 +273,39 @@ class _Reader:
                 copies[key] = value
                 notes[key] = context
         return {**copies, **listed, NONE_OF_THESE: None}
+
+
+def _scale(branch: Mapping[str, Any]) -> Sequence[int]:
+    """Return the whole numbers between a branch's bounds, if they are few."""
+    low, high = (branch.get(f"exclusive{end.title()}", branch.get(end)) for end in ("minimum", "maximum"))
+    if branch.get("type") != "integer" or not (is_number(low) and is_number(high)) or high - low > _MAX_SCALE + 1:
+        return ()
+    return range(math.floor(low), math.ceil(high) + 1)
+
+
+def _filler(branch: Mapping[str, Any]) -> Callable[[float], Any] | None:
+    """Return what gives a value that nobody needs: nothing, or the probability. None if the branch takes no such."""
+    kind = branch.get("type")
+    if listed_values(branch) is not None:
+        return None
+    if kind == "array" and not branch.get("minItems"):
+        return lambda probability: []
+    if kind == "string" and fits("", branch):
+        return lambda probability: ""
+    if kind not in ("number", "integer"):
+        return None
+
+    def bound(end: str, usual: int) -> float:
+        return float(branch[end]) if is_number(branch.get(end)) else usual
+
+    low, high = bound("minimum", 0), bound("maximum", 100 if kind == "integer" else 1)
+    low = max(low, 0) if high > 0 else low
+
+    def scaled(probability: float) -> float:
+        value = low + probability * (high - low)
+        return round(value) if kind == "integer" else round(value, 4)
+
+    return scaled if all(fits(scaled(probability), branch) for probability in (0.0, 0.3217, 1.0)) else None
 
 
 def _about(schema: Mapping[str, Any]) -> str:

@@ -69,7 +69,7 @@ class Menu:
         if key not in self._shapes:
             option = self.options[key]
             self._shapes[key] = (
-                tool_call.detect(option.tool, option.arguments, self._candidates)
+                tool_call.detect(option.tool, option.arguments, self._candidates, self._site.form)
                 if option.tool
                 else answer_shape(self.turn, self._site, self._candidates)
             )
@@ -89,10 +89,9 @@ class Menu:
 
     def compared(self, reply: Message) -> str:
         """Return a text that two replies share if they are the same answer. Any prose is the same as any other."""
-        if reply.calls:
-            return tool_call.compared(reply.calls)
-        found = self._read(reply)
-        return ANSWER if found is None else found[0].compared(found[1])
+        if (found := self._read(reply)) is not None:
+            return found[0].compared(found[1])
+        return tool_call.compared(reply.calls) if reply.calls else ANSWER
 
     def examples(self, reply: Message) -> list[Example]:
         """List the questions that a model which gives this reply is asked, but for those of copied values."""

@@ -106,7 +106,7 @@ class _Questioning:
         for one in flatten(shape.fields, picked):
             if one.name in answers:
                 self._rest_on(questions[one.name], answers[one.name])
-        values = compose(shape.fields, picked)
+        values = compose(shape.fields, picked, self.certainty)
         return None if values is None else shape.render(values)
 
     async def _ask(self, questions: Mapping[str, Question]) -> Mapping[str, Answer]:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pytest_s1a.core.model_settings import ModelSettings
+from pytest_s1a.decide.answer_form import AnswerForm
 from pytest_s1a.decide.prompts import Prompt
 from pytest_s1a.decide.templates import Template, Templates
 from pytest_s1a.decide.turn import SiteSettings, Turn
 
 if TYPE_CHECKING:
-    from pytest_s1a.models.local.heads import Heads
+    from pytest_s1a.models.local.heads import Heads, SiteHeads
 
 
 class ConfiguredSites:
@@ -20,10 +22,7 @@ class ConfiguredSites:
     def __init__(self, settings: ModelSettings, heads: Heads | None) -> None:
         learnt = heads.by_site if heads else {}
         self._everywhere = None if settings.sites else SiteSettings(settings.escalate_below or 0.0)
-        self.by_key = {
-            table["key"]: SiteSettings(table.get("escalate_below"), table.get("labels", ()), learnt.get(table["key"]))
-            for table in settings.sites.values()
-        }
+        self.by_key = {table["key"]: _read(table, learnt.get(table["key"])) for table in settings.sites.values()}
         self._templates = Templates((template, key) for key, template in templates_of(settings).items())
 
     def __call__(self, turn: Turn) -> SiteSettings | None:
@@ -37,3 +36,7 @@ def templates_of(settings: ModelSettings) -> dict[str, Template]:
     """Return the template of each site by its key. Sites that were saved without one match nothing."""
     tables = () if settings.outdated else settings.sites.values()
     return {table["key"]: Template.read(table["prompt"]) for table in tables}
+
+
+def _read(table: Mapping[str, Any], heads: SiteHeads | None) -> SiteSettings:
+    return SiteSettings(table.get("escalate_below"), table.get("labels", ()), heads, form=AnswerForm.read(table))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_s1a.core.episode import Call
 from pytest_s1a.core.fallbacks import Cause
+from pytest_s1a.decide.answer_form import AnswerForm
 from pytest_s1a.wires.message import Message, ToolCall
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ class SiteSettings:
     labels: Sequence[str] | Mapping[str, str | None] = ()
     heads: SiteHeads | None = None
     slots: Slots | None = None  # of the request at hand
+    form: AnswerForm = field(default_factory=AnswerForm)
 
 
 @dataclass(frozen=True)

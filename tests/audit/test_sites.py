@@ -329,7 +329,7 @@ def test_labels_are_found_despite_case_and_full_stops():
         (["a", "b"] * 2, {"tools": [tool("a")], "tool_choice": "none"}, "labels", None),
         (["a"], {"tools": [tool("a", x={"enum": [1]})], "tool_choice": "required"}, "fields", None),
         (["a"], {"response_format": schema(x={"type": "boolean"})}, "fields", None),
-        (["a"], {"response_format": {"type": "json_object"}}, "text", "without a schema"),
+        (["a"], {"response_format": {"type": "json_object"}}, "text", "no JSON of one form"),
     ],
 )
 def test_a_sites_kind(answers, settings, kind, reason):

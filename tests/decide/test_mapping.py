@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pytest_s1a
+from pytest_s1a.decide.answer_form import AnswerForm
 from pytest_s1a.decide.fields import LEFT_OUT
 from pytest_s1a.decide.shapes import tool_call
 from pytest_s1a.decide.turn import Tool
@@ -23,7 +24,7 @@ def tool(schema, *, required=True):
 
 
 def offered_for(schema):
-    shape = tool_call.detect(tool(schema), {}, None)
+    shape = tool_call.detect(tool(schema), {}, None, AnswerForm())
     return shape and shape.fields[0].values
 
 
@@ -35,7 +36,7 @@ def offered_for(schema):
         ({"enum": [1, 2.5, ""]}, {"1": 1, "2.5": 2.5, '""': ""}),
         ({"oneOf": [{"const": "a"}, {"const": "b"}]}, {"a": "a", "b": "b"}),
         ({"anyOf": [{"enum": ["a"]}, {"type": "string"}]}, None),
-        ({"type": "array", "items": {"enum": ["a"]}}, None),
+        ({"type": "array", "items": {"type": "string"}}, None),
         ({"type": "integer"}, None),
         ({"enum": [1, "1"]}, None),
         ({"enum": list(range(256))}, None),
@@ -56,15 +57,18 @@ def test_a_schema_from_pydantic():
         note: str = ""
 
     schema = Arguments.model_json_schema()
-    assert tool_call.detect(Tool("t", "", schema), {}, None) is None
-    assert [one.values for one in tool_call.detect(Tool("t", "", schema), {"note": ""}, None).fields] == [
+    assert tool_call.detect(Tool("t", "", schema), {}, None, AnswerForm()) is None
+    assert [one.values for one in tool_call.detect(Tool("t", "", schema), {"note": ""}, None, AnswerForm()).fields] == [
         {"small": "small", "large": "large"},
         {"glad": "glad", "sad": "sad", "(not given)": LEFT_OUT},
     ]
 
 
 def test_arguments_without_names_are_free_text():
-    shapes = [tool_call.detect(Tool("t", "", {"additionalProperties": more}), {}, None) for more in (True, False)]
+    shapes = [
+        tool_call.detect(Tool("t", "", {"additionalProperties": more}), {}, None, AnswerForm())
+        for more in (True, False)
+    ]
     assert shapes[0] is None and shapes[1].fields == []
 
 

@@ -7,9 +7,8 @@ from collections import Counter
 from pytest_s1a.core.questions import MAX_OPTIONS
 from pytest_s1a.decide.shapes.label import fold
 
-# "card_payment_wrong_exchange_rate" and "Billing and payments question" are labels; a sentence isn't.
-MAX_LABEL_LENGTH = 60
-MAX_LABEL_WORDS = 6
+# A label may stand in a fixed sentence, such as "This ticket belongs to the billing queue."
+MAX_LABEL_LENGTH = 120
 # The share of answers that stand once estimates how often the next will be a new one (Good and Turing).
 MAX_UNLABELLED_SHARE = 0.1
 
@@ -17,8 +16,7 @@ _MAX_SPELLINGS = 4 * MAX_OPTIONS
 
 
 def could_be_label(answer: str) -> bool:
-    answer = answer.strip()
-    return 0 < len(answer) <= MAX_LABEL_LENGTH and len(answer.split()) <= MAX_LABEL_WORDS and answer[0] not in "{["
+    return 0 < len(answer.strip()) <= MAX_LABEL_LENGTH
 
 
 class AnswerCounts:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -67,6 +67,10 @@ class Column:
             found = place if count > 1 and 2 * count >= rarer else found
         return [value for value, _ in ranked[:found]]
 
+    @cached_property
+    def usual_labels(self) -> set[str]:
+        return usual_labels(self.values)
+
     @property
     def is_field(self) -> bool:
         """Whether it is a short value after its name, as in a form or in JSON."""
@@ -97,12 +101,15 @@ def _after_label(value: str, labels: frozenset[str]) -> str | None:
 
 
 def explains_answers(groups: Mapping[Row, Hashable]) -> bool:
-    """Tell whether a row's group nearly gives its answer. So does the text that is judged, and no instruction."""
+    """Tell whether a row's group all but gives its answer. So does the text that is judged, and no instruction."""
     by_group: dict[Hashable, list[Row]] = defaultdict(list)
     for row, group in groups.items():
         by_group[group].append(row)
-    return 4 * sum(map(_unlike_commonest, by_group.values())) < _unlike_commonest(list(groups))
+    everywhere = usual_labels(groups)
+    return sum(len(rows) for rows in by_group.values() if usual_labels(rows) - everywhere) >= NEARLY_ALL * len(groups)
 
 
-def _unlike_commonest(rows: Sequence[Row]) -> int:
-    return len(rows) - max(Counter(row.answer for row in rows).values())
+def usual_labels(rows: Collection[Row]) -> set[str]:
+    """Return what nearly all of these rows have in their answers."""
+    given = Counter(label for row in rows for label in row.answer)
+    return {label for label, count in given.items() if count >= NEARLY_ALL * len(rows)}

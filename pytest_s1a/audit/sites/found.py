@@ -13,9 +13,10 @@ from pytest_s1a.audit.sites.names import names_of, shown_prompt
 from pytest_s1a.audit.sites.sample import PromptSample
 from pytest_s1a.audit.sites.splitting import learn_templates
 from pytest_s1a.core.questions import MAX_OPTIONS
+from pytest_s1a.decide.answer_form import AnswerForm
 from pytest_s1a.decide.prompts import Part, Prompt
 from pytest_s1a.decide.templates import TEXT, Template, Templates
-from pytest_s1a.decide.turn import Turn
+from pytest_s1a.decide.turn import SiteSettings, Turn
 from pytest_s1a.wires.message import text_of
 
 Kind = Literal["tools", "fields", "labels", "text"]
@@ -68,6 +69,17 @@ class Site:
     totals: Totals
     is_table: bool
     obstacles: Mapping[str, int]  # how many requests have each part that only the provider can act on
+    form: AnswerForm = field(default_factory=AnswerForm)
+
+    @property
+    def settings(self) -> SiteSettings:
+        """Those under which every decision is kept."""
+        return SiteSettings(0.0, list(self.labels), form=self.form)
+
+    @property
+    def is_blocked(self) -> bool:
+        """Whether nothing can be decided, whatever the answers are."""
+        return self.key == OTHER or sum(self.obstacles.values()) == self.totals.calls
 
     @property
     def prompt(self) -> str:
@@ -171,7 +183,6 @@ class _Tally:
         known = (int(figure is not None) for figure in (usage, dollars, call.seconds))
         self.totals += Totals(1, *counts, dollars or 0.0, call.seconds or 0.0, *known)
         self.seen["rows"] += call.is_label
-        self.seen["json"] += answer.lstrip().startswith(("{", "[", "```json"))
         self.seen["tool calls"] += "tool_calls" in call.message
         if obstacle := call.turn.obstacle:
             self.obstacles[obstacle] += 1
@@ -197,7 +208,7 @@ class _Tally:
         if turn.schema is not None:
             return "fields", None
         if turn.request.get("response_format"):
-            return "text", "it asks for JSON without a schema"
+            return "text", "its answers are no JSON of one form"
         return "labels", self._why_no_labels(labels)
 
     def _why_no_labels(self, labels: Mapping[str, int]) -> str | None:
@@ -208,6 +219,4 @@ class _Tally:
             return None if len(labels) > 1 else "its answer is always the same"
         if self.seen["tool calls"]:
             return "it calls tools that the log doesn't define; add a JSON file with the list of tools"
-        if 2 * self.seen["json"] > calls:
-            return "it answers in JSON, and the log has no schema for it; log whole requests, as s1a proxy --log does"
         return "too few of its answers recur, as with free text" if calls >= 10 else "it has too few calls to tell"

@@ -43,7 +43,8 @@ def names_of(templates: Mapping[str, Template], taken: Mapping[str, str]) -> dic
         for key in keys:
             own = all_words[key]
             shared = max((_shared_length(own, all_words[other]) for other in rivals if other != key), default=None)
-            told = name if shared is None else "-".join([name, *own[shared : shared + _TELLING_WORDS]])[:60]
+            telling = [] if shared is None else [word for word in own[shared:] if word not in name.split("-")]
+            told = "-".join([name, *telling[:_TELLING_WORDS]])[:60]
             names[key] = f"{told}-{key[:6]}" if told in names.values() else told
     return names
 

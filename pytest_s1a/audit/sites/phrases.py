@@ -10,7 +10,7 @@ from functools import cached_property
 from statistics import fmean
 
 from pytest_s1a.audit.sites.alignment import Aligner, words
-from pytest_s1a.audit.sites.column import NEARLY_ALL, Column, explains_answers
+from pytest_s1a.audit.sites.column import NEARLY_ALL, Column, explains_answers, usual_labels
 from pytest_s1a.audit.sites.sample import Row
 from pytest_s1a.decide.templates import WORD, slot_values
 
@@ -81,14 +81,14 @@ class _Phrase:
     @property
     def changes_answers(self) -> bool:
         """Whether it lists the answers that follow it, or they are answers that other rows don't get."""
-        given = Counter(label for row in self.rows for label in row.answer)
-        labels = {label for label, count in given.items() if count > 1}
-        answers = [row.answer & labels for row in self.rows]
-        if len(set(answers)) == 1 and answers[0]:  # so it may be what is judged
-            return False
         said = f" {' '.join(WORD.findall(self.text.casefold()))} "
-        if sum(f" {' '.join(WORD.findall(label))} " in said for label in labels) > 1 and len(set(answers)) > 1:
+        usual = usual_labels(self.rows)
+        given = {label for row in self.rows for label in row.answer}
+        named = {label for label in given if f" {' '.join(WORD.findall(label))} " in said}
+        if len(named) > 1 and not named <= usual:
             return True
+        if usual - self.column.usual_labels:  # it gives the answer away, so it may be what is judged
+            return False
         elsewhere = {row.answer for row in self.column.values if row not in self.rows}
         return fmean(row.answer not in elsewhere for row in self.rows) >= NEARLY_ALL and self.leaves_a_text
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import heapq
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pytest_s1a.audit.logs.call import LoggedCall
 from pytest_s1a.audit.logs.labels import could_be_label
 from pytest_s1a.core.text import digest
 from pytest_s1a.decide.prompts import MAX_CHARACTERS, Prompt
+from pytest_s1a.decide.shapes import frame
 from pytest_s1a.decide.shapes.label import fold
-from pytest_s1a.wires.message import parse_arguments, read_message
+from pytest_s1a.wires.message import read_message
 
 _MAX_CALLS = 2000
 _MAX_CHARACTERS = 8 * MAX_CHARACTERS  # as tokens, they take some 200 MB
@@ -54,17 +56,21 @@ class PromptSample:
             self._characters -= self._rows.pop(self._below)[1]
 
     def rows(self) -> list[Row]:
-        return [row for _, (row, _) in sorted(self._rows.items())]
+        """List the rows. What only one or two of them have in their answers is prose."""
+        rows = [row for _, (row, _) in sorted(self._rows.items())]
+        given = Counter(label for row in rows for label in row.answer)
+        return [replace(row, answer=frozenset(label for label in row.answer if given[label] > 2)) for row in rows]
 
 
 def _answer(message: dict[str, Any]) -> frozenset[str]:
     reply = read_message(message)
-    given = [[call.name, call.arguments] for call in reply.calls] or parse_arguments(reply.text) or reply.text
+    framed = frame.take_apart(reply.text, frame.markers(reply.text))
+    given = [[call.name, call.arguments] for call in reply.calls] or (framed.values if framed else reply.text)
     return frozenset(fold(text) for text in _scalars(given) if could_be_label(text))
 
 
 def _scalars(value: Any, depth: int = 5) -> Iterator[str]:
-    if not isinstance(value, dict | list):
+    if not (value and isinstance(value, dict | list)):
         yield str(value)
     elif depth:
         for member in value.values() if isinstance(value, dict) else value:

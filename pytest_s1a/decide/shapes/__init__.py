@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from pytest_s1a.decide.candidates import Candidates
-from pytest_s1a.decide.shapes import json_object, label
+from pytest_s1a.decide.shapes import frame, json_object, label
 from pytest_s1a.decide.shapes.shape import Shape
 from pytest_s1a.decide.turn import SiteSettings, Turn
 
-_OF_ANSWERS = (json_object.detect, label.detect)
+_OF_ANSWERS = (json_object.detect, frame.detect, label.detect)
 
 
 def answer_shape(turn: Turn, site: SiteSettings, candidates: Candidates | None) -> Shape | None:

@@ -9,13 +9,13 @@ from typing import Any
 
 from pytest_s1a.core.values import is_too_deep
 from pytest_s1a.decide.candidates import Candidates
-from pytest_s1a.decide.fields import Field, canonical, object_fields
+from pytest_s1a.decide.fields import Field, canonical, comparable, object_fields
 from pytest_s1a.decide.turn import Move, SiteSettings, Turn
 from pytest_s1a.wires.message import Message, parse_arguments
 
 
 def detect(turn: Turn, site: SiteSettings, candidates: Candidates | None) -> JsonObject | None:
-    if turn.schema is None or (fields := object_fields(turn.schema, candidates)) is None:
+    if turn.schema is None or (fields := object_fields(turn.schema, candidates, site.form)) is None:
         return None
     about = turn.schema.get("description")
     return JsonObject(fields, about if isinstance(about, str) else "")
@@ -38,4 +38,4 @@ class JsonObject:
         return None if is_too_deep(values) else values
 
     def compared(self, values: Mapping[str, Any]) -> str:
-        return canonical(values)
+        return canonical(comparable(self.fields, values))

@@ -8,21 +8,22 @@ from dataclasses import dataclass
 from typing import Any
 
 from pytest_s1a.core.values import is_too_deep
+from pytest_s1a.decide.answer_form import AnswerForm
 from pytest_s1a.decide.candidates import Candidates
-from pytest_s1a.decide.fields import Field, canonical, object_fields
+from pytest_s1a.decide.fields import Field, canonical, comparable, object_fields
 from pytest_s1a.decide.turn import Move, Tool
 from pytest_s1a.wires.message import Message, ToolCall
 
 _OPEN_ENDED = ("additionalProperties", "patternProperties", "$ref", "anyOf", "oneOf", "allOf")
 
 
-def detect(tool: Tool, given: Mapping[str, Any], candidates: Candidates | None) -> Call | None:
+def detect(tool: Tool, given: Mapping[str, Any], candidates: Candidates | None, form: AnswerForm) -> Call | None:
     """Return the shape of a call that has the arguments `given`, or None if the chat model has to write another."""
     schema = tool.parameters
     lists_none = not schema.get("properties") and isinstance(schema.get("required") or (), Container)
     if lists_none and (given or not (schema.get("required") or any(map(schema.get, _OPEN_ENDED)))):
         return Call([], tool, given)
-    fields = object_fields(schema, candidates, given)
+    fields = object_fields(schema, candidates, form, given)
     return None if fields is None else Call(fields, tool, given)
 
 
@@ -61,4 +62,4 @@ class Call:
         return None if is_too_deep(arguments) else arguments
 
     def compared(self, values: Mapping[str, Any]) -> str:
-        return compared([ToolCall(self.tool.name, values)])
+        return compared([ToolCall(self.tool.name, comparable(self.fields, values))])

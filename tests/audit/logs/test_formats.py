@@ -66,9 +66,6 @@ def test_every_library_gives_the_same_calls(name):
     assert all(0 < call.seconds < 60 for call in log if not name.startswith("pairs"))
     if name in WITHOUT_SCHEMAS:
         assert essence(SAMPLES / name) == essence(SAMPLES / "pairs-chat.jsonl", schemas=False)
-        assert [site.reason for site in find_sites(log) if site.reason] == [
-            "it answers in JSON, and the log has no schema for it; log whole requests, as s1a proxy --log does"
-        ]
     else:
         assert_same_traffic(SAMPLES / name)
 
