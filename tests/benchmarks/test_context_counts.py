@@ -1,4 +1,5 @@
 from dataclasses import replace
+from importlib.util import find_spec
 
 import pytest
 
@@ -7,8 +8,11 @@ from benchmarks.context.tables import TABLES
 from benchmarks.context.windows import CAPTURED_AT, SAMPLES, Sample
 from pytest_s1a import Observation
 
-pytest.importorskip("bpe_openai", reason='needs the extra "context"; tiktoken would download its encoding')
-pytestmark = pytest.mark.filterwarnings("ignore:open_binary is deprecated")
+# Test by test: syrupy counts the snapshots of a module that skips as a whole as unused, and fails the run.
+pytestmark = [
+    pytest.mark.skipif(not find_spec("bpe_openai"), reason='needs the extra "context"; tiktoken would download a file'),
+    pytest.mark.filterwarnings("ignore:open_binary is deprecated"),
+]
 
 ONE_CHOICE = """
 import pytest
