@@ -55,7 +55,7 @@ def test_parity(play, slot_model, environment):
 
 def read_episodes(path):
     """Every episode under a results folder or a job folder: the oldest job first, and in a job by seed."""
-    return [episode for job in find_jobs(path) for episode in sorted(job_episodes(job), key=lambda one: one.seed)]
+    return [episode for job in find_jobs(path) for episode in sorted(job_episodes(job), key=lambda one: one.key)]
 
 
 def parity_of(state, question=None):

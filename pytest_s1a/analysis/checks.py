@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Literal
@@ -11,15 +12,15 @@ from pytest_s1a.analysis import statistics, timing
 from pytest_s1a.analysis.margins import RECALL, Margin
 from pytest_s1a.analysis.matching import Match, match
 from pytest_s1a.analysis.outcome import Outcome
-from pytest_s1a.analysis.pairs import WHOLE_ROW, Paired, is_one_figure, values
-from pytest_s1a.analysis.rows import Row
+from pytest_s1a.analysis.pairs import WHOLE_ROW, Paired, is_by_sample, is_one_figure, values
+from pytest_s1a.analysis.rows import PASS_METRICS, Row, shared_episodes
 from pytest_s1a.analysis.unanswered import Sides
 
 Verdict = Literal["invalid", "new", "regressed", "pass", "inconclusive"]
 Reason = Literal[
     # why nothing was compared
     "flawed", "flawed reference", "other data", "stand-in", "lacks samples", "lacks metric", "no seed in common",
-    "unknown cost", "unknown direction", "new row", "new metric",
+    "other trials", "unknown cost", "unknown direction", "new row", "new metric",
     # how it was compared
     "counted", "repeatable", "timed", "time noise", "one figure", "other cases", "tested",
     # why the comparison doesn't hold
@@ -33,8 +34,7 @@ _ROUNDING = 1e-9  # a loss of exactly the margin is within it, however the sums 
 
 def is_flawed(row: Row) -> bool:
     """Whether its figures can't be judged, whatever they are compared with."""
-    broken = any(outcome.error_kind == "harness" for outcome in row.outcomes)
-    return bool(broken or row.skipped or row.stale or row.never_asked or not (row.played and row.finished))
+    return bool(row.broken or row.skipped or row.stale or row.took_no_turn or not (row.played and row.finished))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,15 +50,21 @@ class Pair:
     @cached_property
     def sides(self) -> Sides:
         before = self.match.before
-        settled = frozenset(name for name, *_ in _failures(before) & _failures(self.after)) if self.repeatable else None
-        return Sides(before, self.after, settled or frozenset())
+        old, new = _failures(before), _failures(self.after)
+        return Sides(
+            before, self.after, frozenset(name for name in old if old[name] == new.get(name) and self.repeatable)
+        )
 
     @cached_property
     def repeatable(self) -> bool:
         """Whether no model drew its answers anew, so that there is no noise to test against."""
-        old = {outcome.seed: outcome for outcome in self.match.before.outcomes}
-        shared = (outcome for outcome in self.after.outcomes if outcome.seed in old)
-        return self.saved and all(self._same_draw(old[outcome.seed], outcome) for outcome in shared)
+        shared = shared_episodes(self.match.before, self.after)
+        return self.saved and self.has_same_trials and all(self._same_draw(was, now) for was, now in shared)
+
+    @cached_property
+    def has_same_trials(self) -> bool:
+        old, new = self.match.before.trial_counts, self.after.trial_counts
+        return all(old[seed] == new[seed] for seed in old.keys() & new.keys())
 
     def _same_draw(self, was: Outcome, now: Outcome) -> bool:
         if not now.live_calls and now.source not in ("live", "mixed") and now.cassette in (None, was.cassette):
@@ -92,9 +98,15 @@ class Pair:
         if (before.source == "stand-in") != (after.source == "stand-in") and (self.saved or (same_kind and not custom)):
             return "stand-in"
         # Only what has left the data counts as removed, and not what this run didn't get to.
-        played_less = after.deselected or after.episodes < min(after.conditions.data_size or 0, before.episodes)
+        played_less = after.deselected or len(after.trial_counts) < min(
+            after.conditions.data_size or 0, len(before.trial_counts)
+        )
         if self.lacking and (played_less or not self.match.data_changed):
             return "lacks samples"
+        if self.saved and any(
+            key not in after.by_key and key.seed in after.trial_counts for key in self.match.before.by_key
+        ):
+            return "other trials"
         return None if self.match.before.played else "covers little"
 
     @property
@@ -102,13 +114,14 @@ class Pair:
         return [*self.match.removed, *(name for name in self.match.before.samples if name not in self.after.samples)]
 
 
-def _failures(row: Row) -> set[tuple[str, float, object]]:
-    """Each unanswered sample, with what tells one way of failing from another."""
-    return {
-        (name, one.samples[name], (one.steps, one.cost_usd) if one.is_one_sample else None)
-        for one in row.outcomes
-        for name in row.unanswered.intersection(one.samples)
-    }
+def _failures(row: Row) -> dict[str, set[object]]:
+    """By unanswered sample, what tells one way of failing from another."""
+    found: dict[str, set[object]] = {}
+    for one in row.outcomes:
+        for name in one.samples.keys() & one.unanswered:
+            way = (one.steps, one.cost_usd) if one.is_one_sample else None
+            found.setdefault(name, set()).add((one.trial, one.samples[name], way))
+    return found
 
 
 def _keys(outcome: Outcome, sample: str) -> list[str]:
@@ -127,6 +140,8 @@ class Check:
     difference_ci95: statistics.Interval | None = None
     p: float | None = None
     needed: int | None = None  # about how many samples would settle an inconclusive check
+    needed_trials: int | None = None  # or how many trials of each of these
+    beyond_margin: bool = False  # of an inconclusive check: the fall is larger than the margin
 
     @property
     def row(self) -> Row:
@@ -146,6 +161,8 @@ def precluded(pair: Pair, margin: Margin) -> Check | None:
         return check("new", "new row")
     if metric == "errors" or metric.startswith(TIME):
         return None
+    if metric in PASS_METRICS and is_by_sample(after, metric) and not pair.has_same_trials:
+        return check("invalid", "other trials")
     if not (old := values(pair.match.before, metric)):
         return check("new", "new metric")
     shared = pair.sides.paired(metric)
@@ -177,14 +194,19 @@ def compare(pair: Pair, margin: Margin, alpha: float) -> Check:
     if 2 * covered <= whole and (pair.match.data_changed or not regressed):
         return Check(pair, margin, "invalid", "covers little")
     has_gaps = how == "counted" or sides.before.unanswered or sides.after.unanswered
-    if has_gaps and decide(sides, 1 if regressed else -1).verdict != check.verdict:
+    leaning = decide(sides, 1 if regressed else -1) if has_gaps else check
+    if leaning.verdict != check.verdict:
         return Check(pair, margin, "invalid", "unanswered")
+    if leaning.beyond_margin and not check.beyond_margin:
+        check = Check(pair, margin, "inconclusive", "unanswered", beyond_margin=True)
     if pair.match.by_old_labels and not regressed:
-        earlier = decide(Sides(*pair.match.by_old_labels, sides.settled), -1).verdict
-        if earlier == "regressed":
+        earlier = decide(Sides(*pair.match.by_old_labels, sides.settled), -1)
+        if earlier.verdict == "regressed":
             return Check(pair, margin, "invalid", "relabelled")
-        if earlier == "inconclusive" and check.verdict == "pass":
-            return Check(pair, margin, "inconclusive", "relabelled")
+        if earlier.verdict == "inconclusive" and (
+            check.verdict == "pass" or earlier.beyond_margin > check.beyond_margin
+        ):
+            return Check(pair, margin, "inconclusive", "relabelled", beyond_margin=earlier.beyond_margin)
     return check
 
 
@@ -203,7 +225,8 @@ def _decide(pair: Pair, margin: Margin, how: Reason, alpha: float, sides: Sides,
         return _tested(pair, margin, paired, sign, alpha)
     old, new = paired.mean_before, paired.mean_after
     if how in ("one figure", "other cases"):
-        return Check(pair, margin, "inconclusive", how, old, new, 1)
+        beyond = _exceeds(sign * (old - new), margin.allowed(old), old)
+        return Check(pair, margin, "inconclusive", how, old, new, 1, beyond_margin=beyond)
     return _by_size(pair, margin, how, 0 if spared else old, new, len(paired))
 
 
@@ -234,10 +257,24 @@ def _tested(pair: Pair, margin: Margin, paired: Paired, sign: int, alpha: float)
         return replace(check, verdict="regressed")
     if interval and not _exceeds(-min(sign * end for end in interval), allowed, paired.mean_before):
         return check
-    needed = (
-        statistics.samples_to_fail(gains, alpha) if beyond else statistics.samples_to_pass(gains, paired.width, allowed)
+    needs: Callable[[list[float]], int | None] = partial(statistics.samples_to_pass, width=paired.width, margin=allowed)
+    if beyond:
+        needs = partial(statistics.samples_to_fail, alpha=alpha)
+    needed = needs(gains)
+    repeats = statistics.repeats_to_settle(gains, _noise(pair), needs) if margin.metric == "score" else None
+    return replace(
+        check,
+        verdict="inconclusive",
+        needed=needed and max(needed, len(gains) + 1),
+        needed_trials=repeats and repeats * pair.after.trials,
+        beyond_margin=beyond,
     )
-    return replace(check, verdict="inconclusive", needed=needed)
+
+
+def _noise(pair: Pair) -> float | None:
+    """The variance of a sample's change in score that its trials show to be chance. None without trials."""
+    old, new = (statistics.noise_of_means(row.scores.values()) for row in (pair.match.before, pair.after))
+    return None if old is None or new is None else old + new
 
 
 def _exceeds(loss: float, allowed: float, scale: float) -> bool:

@@ -33,8 +33,11 @@ class Gate:
     unselected: tuple[Row, ...] = ()  # of the baseline
     slower: tuple[str, ...] = ()  # ordinary benchmarks, in pytest-benchmark's words
     strict: bool = False
+    allows_inconclusive: bool = False  # even where the fall is beyond the margin
 
     def fails(self, check: Check) -> bool:
+        if check.beyond_margin and not self.allows_inconclusive:
+            return True
         return check.verdict in ("invalid", "regressed") or (self.strict and check.verdict != "pass")
 
     @property

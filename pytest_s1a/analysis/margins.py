@@ -6,14 +6,17 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pytest_s1a.analysis.rows import Row
+from pytest_s1a.analysis.rows import PASS_METRICS, Row
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.text import printable
 
 TIME_FIELDS = ("min", "max", "mean", "median", "stddev", "iqr")
 RECALL = "recall."  # and then a label, or * for each label
 _FIXED = {"score": "higher", "cost": "lower", "steps": "lower", "errors": "lower"}
-_HIGHER = ("accuracy", "correct", "invariant", "precision", "recall", "decisions_per_second", "decided_share")
+_HIGHER = (
+    *("accuracy", "correct", "invariant", "precision", "recall", "decisions_per_second", "decided_share"),
+    *PASS_METRICS,
+)
 _LOWER = (
     *("calls", "turns", "failures", "invalid_keys", "invalid_calls", "extra_acts", "brier", "ece", "score_mae"),
     *("uncertain_share", "chat_share", "escalated_share"),

@@ -167,7 +167,7 @@ def _regraded(row: Row, other: Row, names: set[str]) -> Row:
             if outcome.is_one_sample and all(a.key == b.key for a, b in zip(moves[name], other_moves, strict=False)):
                 # The same answers, for as long as the labels let both go on.
                 if len(moves[name]) != len(other_moves):
-                    return replace(like, cassette=outcome.cassette or like.cassette)
+                    return replace(like, trial=outcome.trial, cassette=outcome.cassette or like.cassette)
                 moves[name] = _labelled(moves[name], other_moves)
                 return replace(outcome, samples=like.samples, accuracy=like.accuracy, metrics=like.metrics, moves=moves)
             scores_accuracy = samples[name] == accuracy.get(name) and like.samples[name] == like.accuracy.get(name)

@@ -8,11 +8,11 @@ import zlib
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pytest_s1a.analysis.statistics import latencies
-from pytest_s1a.analysis.trials import Trial, trials
-from pytest_s1a.core.episode import Amount, Count, Episode, Metrics, Number, Source, Status, Step, count
+from pytest_s1a.analysis.decisions import TimedDecision, timed_decisions
+from pytest_s1a.analysis.statistics import latencies, mean
+from pytest_s1a.core.episode import Amount, Count, Episode, EpisodeKey, Metrics, Number, Source, Status, Step, count
 from pytest_s1a.core.fallbacks import FALLBACK, NOT_SENT, cause_of, is_fallback
 from pytest_s1a.core.text import printable
 
@@ -24,6 +24,15 @@ class StepDigest(NamedTuple):
     seen: str  # a checksum of the state and the options
     key: str | None
     expected: str | None = None
+
+
+class ReplyDigest(NamedTuple):
+    """One turn of an agent's conversation, as checksums."""
+
+    seen: str  # of what came in since the turn before, without the system prompt
+    text: str
+    arguments: str
+    tools: str  # the names of those that were called
 
 
 class Labelled(NamedTuple):
@@ -63,10 +72,36 @@ class Outcome:
     fallbacks: Mapping[str, Count] = field(default_factory=dict)  # turns, by cause
     fell_back: tuple[str, ...] = ()  # those of `unanswered` that have a score all the same: the chat model's
     queued: bool = False
+    trial: Count = 1
+    chat_steps: Count = 0  # those that the chat model chose
+    prompts: tuple[str, ...] = ()
+    replies: tuple[ReplyDigest, ...] = ()
     # A saved run holds the row's figures in place of these three.
     decision_seconds: tuple[float, ...] = ()
     labelled: tuple[Labelled, ...] = ()
-    trials: tuple[Trial, ...] | None = None
+    decisions: tuple[TimedDecision, ...] | None = None
+
+    @property
+    def key(self) -> EpisodeKey:
+        return EpisodeKey(self.seed, self.trial)
+
+    @property
+    def score(self) -> float:
+        return mean(self.samples.values()) if self.samples else 0.0
+
+    @property
+    def is_of_agent(self) -> bool:
+        """Whether it was played under run_app or run_agent."""
+        return "decided_share" in self.metrics
+
+    @property
+    def turns_taken(self) -> tuple[int, int]:
+        """How many turns the decision model took, and how many the chat model."""
+        if self.is_of_agent:
+            turns, decided, passed = (self.metrics.get(name) or 0 for name in ("turns", "decided_share", "chat_share"))
+            return round(turns * decided), round(turns * passed)
+        answered = sum(move.key is not None for made in self.moves.values() for move in made)
+        return answered - self.chat_steps, self.chat_steps
 
     @property
     def failed(self) -> bool:
@@ -80,7 +115,7 @@ class Outcome:
     @classmethod
     def of(cls, episode: Episode) -> Outcome:
         calls, fell_back = [call for call in episode.calls if call.error != NOT_SENT], _fell_back(episode)
-        independent = trials(episode)  # first, so that what follows can use the memory that this frees
+        independent = timed_decisions(episode)  # first, so that what follows can use the memory that this frees
         moves = _moves(episode)
         labelled = []
         menus: dict[tuple[str, ...], dict[str, None]] = {}  # most steps share theirs
@@ -123,9 +158,13 @@ class Outcome:
             fallbacks=dict(Counter(cause_of(call) for call in episode.calls if is_fallback(call))),
             fell_back=fell_back,
             queued=episode.queued,
+            trial=episode.trial,
+            chat_steps=sum(step.by == "chat" and step.key is not None for step in episode.trajectory),
+            prompts=episode.prompts,
+            replies=reply_digests(episode),
             decision_seconds=episode.rounds or _decision_seconds(episode),
             labelled=tuple(labelled),
-            trials=independent,
+            decisions=independent,
         )
 
 
@@ -141,9 +180,23 @@ def infer_unanswered(outcome: Outcome) -> tuple[str, ...]:
 def _moves(episode: Episode) -> dict[str, tuple[StepDigest, ...]]:
     moves: dict[str, list[StepDigest]] = {}
     for step in episode.trajectory:
-        digest = StepDigest(_checksum(step), step.key, step.expected)
+        digest = StepDigest(_checksum([step.state, step.options]), step.key, step.expected)
         moves.setdefault(step.sample or str(episode.seed), []).append(digest)
     return {sample: tuple(made) for sample, made in moves.items()}
+
+
+def reply_digests(episode: Episode) -> tuple[ReplyDigest, ...]:
+    found = []
+    news: list[str] = []
+    for message in episode.conversation:
+        if message.by:
+            arguments = json.dumps([call.arguments for call in message.tool_calls], sort_keys=True)
+            tools = ", ".join(call.name for call in message.tool_calls)
+            found.append(ReplyDigest(_checksum(news), _checksum(message.text), _checksum(arguments), tools))
+            news = []
+        elif message.role != "system":
+            news.append(message.text)
+    return tuple(found)
 
 
 def _accuracy(moves: Mapping[str, tuple[StepDigest, ...]]) -> dict[str, float]:
@@ -180,6 +233,5 @@ def _decision_seconds(episode: Episode) -> tuple[float, ...]:
     return tuple(latencies(decisions))
 
 
-def _checksum(step: Step) -> str:
-    seen = json.dumps([step.state, step.options], default=str)
-    return f"{zlib.crc32(seen.encode()) & 0xFFFF:04x}"
+def _checksum(value: Any) -> str:
+    return f"{zlib.crc32(json.dumps(value, default=str).encode()) & 0xFFFF:04x}"

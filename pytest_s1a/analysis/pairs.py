@@ -6,15 +6,14 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import zip_longest
 from typing import NamedTuple
 
 from pytest_s1a.analysis import statistics
+from pytest_s1a.analysis.conditions import setting_differences, task_differences
 from pytest_s1a.analysis.margins import RECALL, is_expense
 from pytest_s1a.analysis.matching import match
-from pytest_s1a.analysis.outcome import Outcome, StepDigest
-from pytest_s1a.analysis.portable import portable
-from pytest_s1a.analysis.rows import Row, means
+from pytest_s1a.analysis.outcome import Outcome
+from pytest_s1a.analysis.rows import PASS_METRICS, Row, means
 
 _ROUNDING = 1e-9  # two sums of the same numbers may differ by this much of their size
 _PER_EPISODE: dict[str, Callable[[Outcome], float | None]] = {
@@ -30,8 +29,9 @@ def is_by_sample(row: Row, metric: str) -> bool:
     """Whether each sample has a value of its own. Any other metric has one for an episode, or for the row."""
     if metric == "accuracy":
         return any(outcome.accuracy for outcome in row.outcomes)
-    is_recall = metric.startswith(RECALL) and not any(metric in outcome.metrics for outcome in row.outcomes)
-    return metric == "score" or is_recall
+    if metric.startswith(RECALL) or metric in PASS_METRICS:  # unless the scenario has its own of that name
+        return not any(metric in outcome.metrics for outcome in row.outcomes)
+    return metric == "score"
 
 
 def is_one_figure(row: Row, metric: str) -> bool:
@@ -51,6 +51,8 @@ def values(row: Row, metric: str) -> dict[str, float]:
     if metric == "score":
         return row.samples
     if is_by_sample(row, metric):
+        if metric in PASS_METRICS:
+            return row.passes(metric)
         if metric != "accuracy":
             return row.recalls.get(metric.removeprefix(RECALL), {})
         return means(pair for outcome in outcomes for pair in outcome.accuracy.items())
@@ -134,11 +136,23 @@ class Versus:
 
 def versus(row: Row, rows: Sequence[Row], against: str | None = None) -> Versus | None:
     """`against` names the model to compare with, in place of the first."""
-    peers = [peer for peer in rows if peer.played and peer.key[:2] == row.key[:2] and _same_task(peer, row)]
+    peers = [peer for peer in rows if peer.played and peer.key[:2] == row.key[:2] and not obstacles(peer, row)]
     first = next((peer for peer in peers if peer.key.model == against), peers[0] if peers else row)
-    if first is row:
+    return None if first is row else side_by_side(first, row)
+
+
+def obstacles(one: Row, other: Row) -> list[str]:
+    """Why two rows of a scenario name no winner: pooled runs may share a name and little else."""
+    settings = setting_differences(one, other) if one.key.variant == other.key.variant else []
+    return list(dict.fromkeys([*task_differences(one, other), *settings]))
+
+
+def side_by_side(first: Row, row: Row) -> Versus | None:
+    """None if they have no sample in common."""
+    matched = match(first, row)
+    if matched.data_changed and not matched.by_identity:
         return None
-    shared = match(first, row).before
+    shared = matched.before
     score, seconds, cost = (Paired.of(shared, row, metric) for metric in ("score", "seconds", "cost"))
     if not score:
         return None
@@ -155,41 +169,6 @@ def versus(row: Row, rows: Sequence[Row], against: str | None = None) -> Versus 
         all_answered=answered,
         cost_ratio=statistics.ratio(cost.mean_after, cost.mean_before) if priced else None,
     )
-
-
-def _same_task(one: Row, other: Row) -> bool:
-    """Rows of several runs may share a name and have other rules or data."""
-    ours, theirs = portable(one.conditions), portable(other.conditions)
-    return (ours.settings, ours.data_sha256) == (theirs.settings, theirs.data_sha256)
-
-
-@dataclass(frozen=True)
-class Departure:
-    """The first step, counted from 1, at which two trajectories differ. A side that had ended has no move."""
-
-    step: int
-    before: StepDigest | None
-    after: StepDigest | None
-
-
-@dataclass(frozen=True)
-class Change:
-    sample: str
-    before: float
-    after: float
-    departure: Departure | None
-
-
-def changes(before: Row, after: Row) -> list[Change]:
-    """The shared samples whose score or trajectory changed, the worst first."""
-    score = Paired.of(before, after, "score")
-    old, new = before.moves, after.moves
-    found = [
-        Change(name, score.before[name], score.after[name], departure)
-        for name, difference in score.differences.items()
-        if (departure := _departure(old.get(name, ()), new.get(name, ()))) or difference
-    ]
-    return sorted(found, key=lambda change: (change.after == change.before, change.after - change.before))
 
 
 class Collapse(NamedTuple):
@@ -209,10 +188,3 @@ def collapses(before: Row, after: Row) -> list[Collapse]:
         if now <= min(was / 2, was - 2):
             found.append(Collapse(label, was, now, len(shared)))
     return found
-
-
-def _departure(before: Sequence[StepDigest], after: Sequence[StepDigest]) -> Departure | None:
-    steps = enumerate(zip_longest(before, after), start=1)
-    return next(
-        (Departure(step, old, new) for step, (old, new) in steps if (old and old[:2]) != (new and new[:2])), None
-    )

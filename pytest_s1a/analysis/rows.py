@@ -11,11 +11,13 @@ from typing import Any
 
 from pytest_s1a.analysis import accuracy, statistics
 from pytest_s1a.analysis.outcome import Outcome, StepDigest
-from pytest_s1a.core.episode import Conditions, Episode, RowKey, total
+from pytest_s1a.core.episode import Conditions, Episode, EpisodeKey, RowKey, total
+from pytest_s1a.core.identity import id_in
 from pytest_s1a.core.model_names import BASELINES, CHAT
 from pytest_s1a.core.text import printable
 
 _REASON_LENGTH = 500  # with room for a command that is to be copied
+PASS_METRICS = {"pass_all": all, "pass_any": any}  # whether a sample's trials reached the top of the score's range
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,11 @@ class Row:
     outcomes: tuple[Outcome, ...] = ()
     conditions: Conditions = field(default_factory=Conditions)
     custom_endpoint: bool = False
-    missing: Mapping[int, str] = field(default_factory=dict)  # selected seeds that gave no episode, and why
-    skipped: Mapping[int, str] = field(default_factory=dict)
-    deselected: frozenset[int] = frozenset()  # seeds of the row that -k, --lf or the like left out
+    missing: Mapping[EpisodeKey, str] = field(default_factory=dict)  # those that were selected and not played, and why
+    skipped: Mapping[EpisodeKey, str] = field(default_factory=dict)
+    deselected: frozenset[EpisodeKey] = frozenset()  # those that -k, --lf or the like left out
     job_dirs: tuple[str, ...] = ()
+    runs: frozenset[str] = frozenset()  # the stored runs that its episodes are from; empty for the present one
     repeats: int = 0  # episodes left out in pooling, because a newer run played the same seed
     stale: int = 0  # episodes from an older run, because a newer one selected them and didn't play them
     apart: tuple[int, int, tuple[str, ...]] | None = None  # which of how many unpooled rows, and what differs
@@ -42,6 +45,20 @@ class Row:
     @property
     def episodes(self) -> int:
         return len(self.outcomes)
+
+    @cached_property
+    def by_key(self) -> dict[EpisodeKey, Outcome]:
+        return {outcome.key: outcome for outcome in self.outcomes}
+
+    @cached_property
+    def trial_counts(self) -> Counter[int]:
+        """By seed."""
+        return Counter(key.seed for key in self.by_key)
+
+    @cached_property
+    def trials(self) -> int:
+        """The most that a sample has."""
+        return max(self.trial_counts.values(), default=0)
 
     @property
     def planned(self) -> int:
@@ -58,6 +75,11 @@ class Row:
     @property
     def errors(self) -> int:
         return sum(outcome.failed for outcome in self.outcomes)
+
+    @cached_property
+    def broken(self) -> list[Outcome]:
+        """The episodes that ended in an error outside the model, such as the app's or the scorer's."""
+        return [outcome for outcome in self.outcomes if outcome.error_kind == "harness"]
 
     @cached_property
     def unanswered(self) -> frozenset[str]:
@@ -96,6 +118,27 @@ class Row:
         if not self.played or kind in (None, CHAT) or any(one.calls > one.chat_calls for one in self.outcomes):
             return False
         return kind not in BASELINES or any(outcome.calls for outcome in self.outcomes)
+
+    @cached_property
+    def turns_taken(self) -> tuple[int, int]:
+        """How many turns the decision model took, and how many the chat model."""
+        taken = [outcome.turns_taken for outcome in self.outcomes]
+        return sum(decided for decided, _ in taken), sum(passed for _, passed in taken)
+
+    @property
+    def kind(self) -> str:
+        """That of its model."""
+        return str(self.conditions.model.get("kind", self.key.model))
+
+    @property
+    def has_decision_model(self) -> bool:
+        return self.kind != CHAT
+
+    @property
+    def took_no_turn(self) -> bool:
+        """Whether the row bears the name of a decision model, and all of its score is the chat model's."""
+        decided, passed = self.turns_taken
+        return self.never_asked or (self.has_decision_model and passed > 0 and not decided)
 
     @cached_property
     def identities(self) -> dict[str, str]:
@@ -153,6 +196,18 @@ class Row:
         return means(pair for outcome in self.outcomes for pair in outcome.samples.items())
 
     @property
+    def scores(self) -> dict[str, list[float]]:
+        """By sample, one for each trial."""
+        return grouped(pair for outcome in self.outcomes for pair in outcome.samples.items())
+
+    def passes(self, metric: str) -> dict[str, float]:
+        """One of PASS_METRICS by sample. Empty without trials, or without a top score."""
+        if self.trials < 2 or not (ends := self.conditions.score_range):
+            return {}
+        holds = PASS_METRICS[metric]
+        return {name: float(holds(score >= ends[1] for score in scores)) for name, scores in self.scores.items()}
+
+    @property
     def score(self) -> float | None:
         return statistics.mean(self.samples.values()) if self.samples else None
 
@@ -206,7 +261,8 @@ class Row:
         """The episodes' own metrics, each a mean over those that have it, and the flat figures of accuracy."""
         pairs = [pair for outcome in self.outcomes for pair in outcome.metrics.items()]
         known = means((name, value) for name, value in pairs if value is not None)
-        return {**self._derived_metrics(), **{name: known.get(name) for name, _ in pairs}}
+        passes = {name: statistics.mean(found.values()) for name in PASS_METRICS if (found := self.passes(name))}
+        return {**self._derived_metrics(), **passes, **{name: known.get(name) for name, _ in pairs}}
 
     def _derived_metrics(self) -> dict[str, float | None]:
         if not self.figures:
@@ -217,19 +273,19 @@ class Row:
         return derived
 
 
-class OneReason(Mapping[int, str]):
-    """For a row of which only the number of its unplayed seeds is known. Negative places stand in for them."""
+class OneReason(Mapping[EpisodeKey, str]):
+    """For a row of which only the number of its unplayed episodes is known. Negative seeds stand in for them."""
 
     def __init__(self, count: int, reason: str) -> None:
         self._places, self.reason = range(-min(count, 2**31 - 1), 0), reason
 
-    def __getitem__(self, place: int) -> str:
-        if place not in self._places:
-            raise KeyError(place)
+    def __getitem__(self, key: EpisodeKey) -> str:
+        if key.seed not in self._places:
+            raise KeyError(key)
         return self.reason
 
-    def __iter__(self) -> Iterator[int]:
-        return iter(self._places)
+    def __iter__(self) -> Iterator[EpisodeKey]:
+        return map(EpisodeKey, self._places)
 
     def __len__(self) -> int:
         return len(self._places)
@@ -242,10 +298,10 @@ class RowBuilder:
 
     def __init__(self, key: RowKey) -> None:
         self.key = key
-        self.planned: set[int] = set()
-        self.deselected: set[int] = set()
-        self.skipped: dict[int, str] = {}
-        self.failed: dict[int, str] = {}
+        self.planned: set[EpisodeKey] = set()
+        self.deselected: set[EpisodeKey] = set()
+        self.skipped: dict[EpisodeKey, str] = {}
+        self.failed: dict[EpisodeKey, str] = {}
         self._outcomes: list[Outcome] = []
         self._conditions = Conditions()
         self._custom_endpoint = False
@@ -257,15 +313,15 @@ class RowBuilder:
 
     def build(self, job_dir: str | None = None, stopped_by: str | None = None) -> Row:
         not_reached = f"the run stopped: {stopped_by}" if stopped_by else self.NOT_REACHED
-        played = {outcome.seed for outcome in self._outcomes}
+        played = {outcome.key for outcome in self._outcomes}
         missing = (self.planned | set(self.failed)) - played - set(self.skipped)
         return Row(
             key=self.key,
-            outcomes=tuple(sorted(self._outcomes, key=lambda outcome: outcome.seed)),
+            outcomes=tuple(sorted(self._outcomes, key=lambda outcome: outcome.key)),
             conditions=self._conditions,
             custom_endpoint=self._custom_endpoint,
-            missing={seed: self.failed.get(seed, not_reached) for seed in sorted(missing)},
-            skipped={seed: why for seed, why in sorted(self.skipped.items()) if seed not in played},
+            missing={key: self.failed.get(key, not_reached) for key in sorted(missing)},
+            skipped={key: why for key, why in sorted(self.skipped.items()) if key not in played},
             deselected=frozenset(self.deselected - self.planned - played),
             job_dirs=(job_dir,) if job_dir else (),
         )
@@ -279,21 +335,37 @@ def rows_of(episodes: Iterable[Episode]) -> list[Row]:
     return [builder.build() for builder in builders.values()]
 
 
-def commonest(reasons: Mapping[int, str]) -> str:
+def shared_episodes(before: Row, after: Row) -> list[tuple[Outcome, Outcome]]:
+    """The episodes that both sides played. The rows must name their samples alike, as those of a `Match` do."""
+    return [(before.by_key[outcome.key], outcome) for outcome in after.outcomes if outcome.key in before.by_key]
+
+
+def commonest(reasons: Mapping[EpisodeKey, str]) -> str:
     reason = reasons.reason if isinstance(reasons, OneReason) else Counter(reasons.values()).most_common(1)[0][0]
     return printable(reason.strip().partition("\n")[0], _REASON_LENGTH)
 
 
-def means(pairs: Iterable[tuple[str, float]]) -> dict[str, float]:
-    """A name met twice counts once, as its mean."""
+def grouped(pairs: Iterable[tuple[str, float]]) -> dict[str, list[float]]:
     found: dict[str, list[float]] = {}
     for name, value in pairs:
         found.setdefault(name, []).append(value)
-    return {name: statistics.mean(values) for name, values in found.items()}
+    return found
+
+
+def means(pairs: Iterable[tuple[str, float]]) -> dict[str, float]:
+    """A name met twice counts once, as its mean."""
+    return {name: statistics.mean(values) for name, values in grouped(pairs).items()}
 
 
 def task_name(key: RowKey) -> str:
     return printable(f"{key.scenario}[{key.variant}]" if key.variant else key.scenario)
+
+
+def episode_name(row: Row, outcome: Outcome) -> str:
+    """Such as "sample refund-late, trial 2", or "seed 3" where the sample has no id."""
+    given = id_in(outcome.identities.get(str(outcome.seed), "")) if outcome.is_one_sample else ""
+    name = f"sample {printable(given)}" if given else f"seed {outcome.seed}"
+    return f"{name}, trial {outcome.trial}" if row.trials > 1 or outcome.trial > 1 else name
 
 
 def model_name(row: Row) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from pytest_s1a.core.values import is_number
 
@@ -13,6 +13,7 @@ Interval = tuple[float, float]
 ALPHA = 0.05
 MIN_SAMPLES = 10  # the least at which the intervals' coverage was simulated
 _Z = 1.96
+_MOST_REPEATS = 25  # by then the noise is a fifth of its size, and more trials are no advice to give
 _FINEST = 1e-9  # of the values' size; below it lies rounding, and no run could be long enough
 # Up to so many changed pairs, the sign-flip test gives the largest change this weight. More pairs need less
 # resolution and take more work. These numbers have many divisors, which keeps equal sums equal.
@@ -101,7 +102,7 @@ def samples_to_pass(gains: Collection[float], width: float, margin: float) -> in
     unit = max(room, width * _FINEST, max(map(abs, gains)) * _FINEST) / _Z
     variance = _variance([gain / unit for gain in gains])
     needed = (variance + math.sqrt(variance**2 + 8 * (width / unit) ** 2)) / 2
-    return max(math.ceil(needed), MIN_SAMPLES, len(gains) + 1)
+    return max(math.ceil(needed), MIN_SAMPLES)
 
 
 def samples_to_fail(gains: Collection[float], alpha: float) -> int:
@@ -112,7 +113,32 @@ def samples_to_fail(gains: Collection[float], alpha: float) -> int:
     by_size = float(ndtri(alpha)) ** 2 * mean([(gain / unit) ** 2 for gain in gains])
     # Whatever their sizes, k losses can't be rarer than 2^-k.
     by_count = -math.log2(alpha) * len(gains) / sum(gain < 0 for gain in gains)
-    return max(math.ceil(by_size), math.ceil(by_count), len(gains) + 1)
+    return max(math.ceil(by_size), math.ceil(by_count))
+
+
+def repeats_to_settle(
+    gains: Collection[float], noise: float | None, needs: Callable[[list[float]], int | None]
+) -> int | None:
+    """About how many times as many trials would bring the samples that a verdict `needs` down to those there are.
+
+    Trials shrink only the part of the gains' variance that is `noise`; if that is unknown, at best all of it.
+    """
+    centre = mean(gains)
+    variance = _variance(gains)
+    if not variance:
+        return None
+    share = 1.0 if noise is None else min(noise / variance, 1.0)
+    for repeats in range(2, _MOST_REPEATS + 1):
+        scale = math.sqrt(1 - share + share / repeats)
+        if (needs([centre + scale * (gain - centre) for gain in gains]) or math.inf) <= len(gains):
+            return repeats
+    return None
+
+
+def noise_of_means(groups: Iterable[Collection[float]]) -> float | None:
+    """The variance of a group's mean that is due to chance within it, on average. None if no group has two values."""
+    found = [_variance(values) / len(values) for values in groups if len(values) > 1]
+    return mean(found) if found else None
 
 
 def _whole_numbers(sizes: Sequence[float]) -> list[int]:

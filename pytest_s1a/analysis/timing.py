@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pytest_s1a.analysis.outcome import Outcome
-from pytest_s1a.analysis.rows import Row
+from pytest_s1a.analysis.rows import Row, shared_episodes
 
 
 class Timings(NamedTuple):
@@ -20,12 +20,11 @@ def rounds(outcome: Outcome) -> tuple[float, ...]:
 
 
 def timings(before: Row, after: Row) -> Timings:
-    """The rounds of the seeds that both sides played.
+    """The rounds of the episodes that both sides played.
 
     A new recording has the latency of the day and the network that it was made on, which no change of code caused.
     """
-    old = {outcome.seed: outcome for outcome in before.outcomes}
-    pairs = [(old[outcome.seed], outcome) for outcome in after.outcomes if outcome.seed in old]
+    pairs = shared_episodes(before, after)
     return Timings(
         before=[seconds for was, _ in pairs for seconds in rounds(was)],
         after=[seconds for was, now in pairs for seconds in _comparable(was, now)],
@@ -35,9 +34,10 @@ def timings(before: Row, after: Row) -> Timings:
 
 def same_cassettes(before: Row, after: Row) -> bool:
     """Whether `after` only replayed what `before` had, so that no model was asked anything."""
-    old = {outcome.seed: outcome.cassette for outcome in before.outcomes}
-    shared = [outcome for outcome in after.outcomes if outcome.seed in old and outcome.calls]
-    return bool(shared) and all(now.cassette and now.cassette == old[now.seed] and not now.live_calls for now in shared)
+    shared = [(was, now) for was, now in shared_episodes(before, after) if now.calls]
+    return bool(shared) and all(
+        now.cassette and now.cassette == was.cassette and not now.live_calls for was, now in shared
+    )
 
 
 def statistic(field: str, seconds: Iterable[float]) -> float:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
+from pytest_s1a.analysis.conditions import task_differences
+from pytest_s1a.analysis.decisions import TimedDecision
 from pytest_s1a.analysis.rows import Row
 from pytest_s1a.analysis.statistics import MIN_SAMPLES
 from pytest_s1a.analysis.thresholds import Z_TWO_SIDED, find_threshold, loss_curve, plainest
-from pytest_s1a.analysis.trials import Trial
 from pytest_s1a.core.episode import total
 from pytest_s1a.core.model_names import CHAT
 
@@ -19,11 +20,11 @@ DEFAULT_MARGIN = 0.02  # of accuracy
 MAX_POINTS = 101
 
 
-class _PairedTrial(NamedTuple):
+class _PairedDecision(NamedTuple):
     """One decision, as each of the two models made it."""
 
-    own: Trial
-    chat: Trial
+    own: TimedDecision
+    chat: TimedDecision
 
     @property
     def top(self) -> float:
@@ -35,7 +36,7 @@ class _PairedTrial(NamedTuple):
         """What keeping the decision costs. Where the chat model gave no answer, it might have been right."""
         return (self.chat.right or self.chat.unanswered) - self.own.right
 
-    def escalated(self) -> Trial:
+    def escalated(self) -> TimedDecision:
         """The hybrid asks its decision model before each of the chat model's turns."""
         own, chat, turns = self.own, self.chat, max(self.chat.requests, 1)
         cost = total([chat.cost_usd, *[own.request_cost_usd] * turns])
@@ -45,7 +46,7 @@ class _PairedTrial(NamedTuple):
 class _Hybrid:
     """Running totals in the order of confidence, so that a threshold's figures are a look-up."""
 
-    def __init__(self, pairs: Sequence[_PairedTrial]) -> None:
+    def __init__(self, pairs: Sequence[_PairedDecision]) -> None:
         pairs = sorted(pairs, key=lambda pair: pair.top)
         self._tops = [pair.top for pair in pairs]
         self._escalated = list(accumulate((pair.escalated() for pair in pairs), _add, initial=_NOTHING))
@@ -88,13 +89,13 @@ def curve(row: Row, rows: Sequence[Row]) -> dict[str, Any] | None:
     None unless both answered the same independent, labelled decisions, and the model's confidence varies.
     Decisions on which the chat model gave no answer are in no figure but the bound that chooses the threshold.
     """
-    own = _trials(row)
-    if row.conditions.model.get("escalate_below") is not None or any(trial.by_chat for trial in own.values()):
+    own = _decisions(row)
+    if row.conditions.model.get("escalate_below") is not None or any(decision.by_chat for decision in own.values()):
         return None
-    if len({trial.top for trial in own.values()} - {None}) < 2 or not (chat_row := chat_row_of(row, rows)):
+    if len({decision.top for decision in own.values()} - {None}) < 2 or not (chat_row := chat_row_of(row, rows)):
         return None
-    chat = _trials(chat_row)
-    pairs = [_PairedTrial(trial, chat[key]) for key, trial in own.items() if key in chat]
+    chat = _decisions(chat_row)
+    pairs = [_PairedDecision(decision, chat[key]) for key, decision in own.items() if key in chat]
     answered = [pair for pair in pairs if not pair.chat.unanswered]
     if not answered:
         return None
@@ -112,39 +113,31 @@ def curve(row: Row, rows: Sequence[Row]) -> dict[str, Any] | None:
 
 def chat_row_of(row: Row, rows: Sequence[Row]) -> Row | None:
     """The chat model that a curve of `row` escalates to."""
-    return preferred_chat(row, [peer for peer in rows if _is_all_by_chat(peer)])
+    peers = [peer for peer in rows if peer.key[:2] == row.key[:2] and _is_all_by_chat(peer)]
+    return min((peer for peer in peers if not task_differences(row, peer)), key=partial(distance, row), default=None)
 
 
-def preferred_chat(row: Row, chat_rows: Sequence[Row]) -> Row | None:
-    """Of those on the same data, the one that the settings name, or else the first.
-
-    Pooled results may hold several of one name: then the one whose run was most like the row's.
-    """
-    ours = row.conditions
-
-    def distance(peer: Row) -> tuple[bool, ...]:
-        other_name = peer.key.model != ours.model.get("chat", CHAT)
-        other_source = (peer.source == "stand-in") != (row.source == "stand-in")
-        return other_name, peer.conditions.settings != ours.settings, other_source
-
-    peers = (p for p in chat_rows if p.key[:2] == row.key[:2] and p.conditions.data_sha256 == ours.data_sha256)
-    return min(peers, key=distance, default=None)
+def distance(row: Row, chat: Row) -> tuple[bool, ...]:
+    """Orders the chat models' rows: first the one that the settings name, and the run that was most like the row's."""
+    other_name = chat.key.model != row.conditions.model.get("chat", CHAT)
+    other_source = (chat.source == "stand-in") != (row.source == "stand-in")
+    return other_name, chat.conditions.settings != row.conditions.settings, other_source
 
 
-def _trials(row: Row) -> dict[tuple[str, int], Trial]:
-    if any(outcome.trials is None for outcome in row.outcomes):
+def _decisions(row: Row) -> dict[tuple[str, int, int], TimedDecision]:
+    if any(outcome.decisions is None for outcome in row.outcomes):
         return {}
-    return {(trial.sample, trial.place): trial for outcome in row.outcomes for trial in outcome.trials or ()}
+    return {(one.sample, outcome.trial, one.place): one for outcome in row.outcomes for one in outcome.decisions or ()}
 
 
 def _is_all_by_chat(row: Row) -> bool:
-    if any(outcome.trials is None for outcome in row.outcomes):
+    if any(outcome.decisions is None for outcome in row.outcomes):
         return False
-    answered = (trial for outcome in row.outcomes for trial in outcome.trials or () if not trial.unanswered)
-    return {trial.by_chat and trial.top is None for trial in answered} == {True}
+    answered = (decision for outcome in row.outcomes for decision in outcome.decisions or () if not decision.unanswered)
+    return {decision.by_chat and decision.top is None for decision in answered} == {True}
 
 
-def _choose(pairs: Sequence[_PairedTrial], margin: float, hybrid: _Hybrid, alone: dict[str, Any]) -> dict[str, Any]:
+def _choose(pairs: Sequence[_PairedDecision], margin: float, hybrid: _Hybrid, alone: dict[str, Any]) -> dict[str, Any]:
     found, needed = find_threshold(*_arrays(pairs), margin=margin)
     # To keep nothing but the requests that failed is no hybrid.
     if not found or not any(pair.own.top is not None and pair.top >= found.confidence for pair in pairs):
@@ -153,11 +146,11 @@ def _choose(pairs: Sequence[_PairedTrial], margin: float, hybrid: _Hybrid, alone
     return {**point, "chat": alone, "within_margin": True, "loss_bound": found.loss_bound, "needed": None}
 
 
-def _arrays(pairs: Sequence[_PairedTrial]) -> tuple[list[float], list[int], list[str]]:
+def _arrays(pairs: Sequence[_PairedDecision]) -> tuple[list[float], list[int], list[str]]:
     return [pair.top for pair in pairs], [pair.loss for pair in pairs], [pair.own.sample for pair in pairs]
 
 
-def _add(whole: _Sum, part: _Sum | Trial) -> _Sum:
+def _add(whole: _Sum, part: _Sum | TimedDecision) -> _Sum:
     return _Sum(whole.right + part.right, whole.seconds + part.seconds, total([whole.cost_usd, part.cost_usd]))
 
 
@@ -166,7 +159,7 @@ def _per_decision(whole: _Sum, size: int) -> dict[str, Any]:
     return {"accuracy": whole.right / size, "seconds": whole.seconds / size, "cost_usd": cost}
 
 
-def _chat_alone(pairs: Sequence[_PairedTrial]) -> dict[str, Any]:
+def _chat_alone(pairs: Sequence[_PairedDecision]) -> dict[str, Any]:
     return _per_decision(reduce(_add, (pair.chat for pair in pairs), _NOTHING), len(pairs))
 
 

@@ -38,6 +38,12 @@ def check_against(against: str | None, models: Collection[str]) -> None:
         raise UsageError(f'--against: no row has the model "{printable(against, 80)}". {suggest(against, models)}')
 
 
+def check_web_page(flag: str, output: Path) -> None:
+    if output.suffix.lower() not in (".html", ".htm"):
+        # Most likely a result that was meant as input, and it would be lost.
+        raise UsageError(f"{flag} {output} isn't the name of a web page. End it in .html.")
+
+
 def add_path(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--path",

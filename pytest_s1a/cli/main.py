@@ -27,6 +27,8 @@ _COMMANDS = {
     "table": "print the table of one or more runs",
     "compare": "gate one saved run against another",
     "report": "write the report of one or more runs as one HTML file",
+    "show": "print one episode's whole conversation, for two models side by side",
+    "history": "print each row's score, dollars and seconds over saved runs",
     "replay": "write two models playing one seed as a GIF",
     "serve": "offer a local decision model over HTTP, through Jev's API",
     "proxy": "serve a hybrid in front of your chat provider, through OpenAI's API",

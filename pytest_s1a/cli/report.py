@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from pytest_s1a.cli.arguments import UsageError, add_against, add_results, check_against, print_json
+from pytest_s1a.cli.arguments import add_against, add_results, check_against, check_web_page, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,9 +21,7 @@ def run(args: argparse.Namespace) -> int:
     from pytest_s1a.report.html.page import write_report
     from pytest_s1a.storage.load import read_rows
 
-    if args.output.suffix.lower() not in (".html", ".htm"):
-        # Most likely a result that was meant as input, and it would be lost.
-        raise UsageError(f"-o {args.output} isn't the name of a web page. End it in .html.")
+    check_web_page("-o", args.output)
     rows = read_rows(args.results)
     check_against(args.against, {row.key.model for row in rows})
     write_report(args.output, rows, gate=_gate(args.results), against=args.against)

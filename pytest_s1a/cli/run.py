@@ -42,6 +42,8 @@ def _check_gate(args: argparse.Namespace) -> None:
         raise UsageError(str(problem)) from None
     if args.compare_fail and not (args.against or args.baseline):
         raise UsageError("--compare-fail has nothing to compare with. Add --baseline RUN or --against MODEL.")
+    if args.strict and args.allow_inconclusive:
+        raise UsageError("--strict and --allow-inconclusive exclude each other. Leave one out.")
     if args.strict and not args.compare_fail:
         raise UsageError("--strict has no gate to act on. Add one, such as --compare-fail score:0.05.")
 

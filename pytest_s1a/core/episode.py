@@ -27,6 +27,20 @@ class RowKey(NamedTuple):
     model: str
 
 
+class EpisodeKey(NamedTuple):
+    """Which episode of a row. In a file it is the seed, or for a later trial "SEED/TRIAL"."""
+
+    seed: int
+    trial: int = 1
+
+    def dump(self) -> int | str:
+        return self.seed if self.trial == 1 else f"{self.seed}/{self.trial}"
+
+    @classmethod
+    def parse(cls, stored: int | str) -> EpisodeKey:
+        return cls(*map(int, str(stored).split("/")))
+
+
 @dataclass(frozen=True, slots=True)
 class Call:
     """One request to a model, answered or not. None stands for unknown."""
@@ -59,6 +73,26 @@ class Step:
     expected: str | None = None
     sample: str | None = None  # the sample that it belongs to, where that is not the seed
     note: str | None = None  # such as "escalated", or what a rail did
+
+
+@dataclass(frozen=True, slots=True)
+class StoredToolCall:
+    id: str
+    name: str
+    arguments: Mapping[str, Any] | str  # the text, if it is no JSON object
+
+
+@dataclass(frozen=True, slots=True)
+class StoredMessage:
+    """One message of an agent's conversation."""
+
+    turn: Count  # the request, from 1, that first held it, or that it is the reply to
+    role: str  # system, user, assistant or tool
+    text: str
+    tool_calls: tuple[StoredToolCall, ...] = ()
+    tool_call_id: str | None = None  # of a tool's result
+    by: Role | None = None  # who wrote a reply; None for all that the agent sent
+    calls: tuple[Count, ...] = ()  # the places in the episode's `calls` of those that a reply took
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +145,15 @@ class Episode:
     identities: Mapping[str, str] = field(default_factory=dict)
     unanswered: tuple[str, ...] = ()  # the samples whose score a failed call decided, and no answer of the model
     queued: bool = False  # its calls held each other up at a server, so its seconds give no speed-up
+    trial: Count = 1
+    prompts: tuple[str, ...] = ()  # digests of what a model was first shown, and of each system prompt with its tools
+    conversation: tuple[StoredMessage, ...] = ()  # under run_app and run_agent; each message once
+    tools: tuple[Mapping[str, Any], ...] = ()  # and each tool and format of answer that the agent offered
+    score_texts: Mapping[str, str] = field(default_factory=dict)  # what `score` returned beside its numbers
+
+    @property
+    def key(self) -> EpisodeKey:
+        return EpisodeKey(self.seed, self.trial)
 
     @property
     def row(self) -> RowKey:
@@ -130,9 +173,10 @@ class Episode:
 
     def __repr__(self) -> str:
         error = f" error={self.error!r}" if self.error else ""
+        trial = f" trial={self.trial}" if self.trial > 1 else ""
         return (
-            f"<Episode {self.scenario} {self.model} seed={self.seed} status={self.status} score={self.score:g} "
-            f"steps={self.steps}{error}>"
+            f"<Episode {self.scenario} {self.model} seed={self.seed}{trial} status={self.status} "
+            f"score={self.score:g} steps={self.steps}{error}>"
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -143,6 +187,9 @@ class Episode:
     def from_json(cls, data: Mapping[str, Any]) -> Episode:
         """The inverse of `to_json`. Keys that a later release added are passed over."""
         return msgspec.convert(data, cls)
+
+
+_Part = Call | Step | StoredMessage | StoredToolCall | Conditions
 
 
 def episode_text(episode: Episode) -> str:
@@ -158,7 +205,7 @@ def episode_from_text(text: str) -> Episode:
 
 
 def _fields_or_text(value: Any) -> Any:
-    if isinstance(value, Call | Step | Conditions | Episode):
+    if isinstance(value, _Part | Episode):
         return {name: getattr(value, name) for name in value.__dataclass_fields__}
     return str(value)
 
@@ -178,6 +225,6 @@ def count(amounts: list[int | None]) -> int | None:
 
 def _plain(value: Any) -> Any:
     """Unlike `dataclasses.asdict`, it copies no state."""
-    if isinstance(value, Call | Step | Conditions):
+    if isinstance(value, _Part):
         return {name: _plain(getattr(value, name)) for name in value.__dataclass_fields__}
     return [_plain(item) for item in value] if isinstance(value, tuple) else value

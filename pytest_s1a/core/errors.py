@@ -3,7 +3,7 @@
 S1AError
 ├── SetupError       the run can't go on (settings, a key, an extra, the spending limit): one line, then stop
 │   ├── DataError    a file that can't be read
-│   └── NoCassette   --s1a-http=replay has nothing to replay
+│   └── NoCassette   there is nothing to replay: only that test fails
 ├── NotApplicable    this model and this scenario don't go together: the test is skipped
 ├── ModelError       a failed or invalid answer: the episode counts, and ends in an error
 │   └── WrongAnswer  the model did answer, with something that can't be used: the score is its own

@@ -18,9 +18,32 @@ def identities(samples: Iterable[Any]) -> list[str]:
     seen: Counter[str] = Counter()
     found = []
     for sample in samples:
-        given = sample.get("id") if isinstance(sample, Mapping) else None
         content = digest(json.dumps(sample, sort_keys=True))[:_DIGEST_LENGTH]
-        name = f"{'' if given is None else printable(str(given), _ID_LENGTH)}#{content}"
+        name = f"{shown_id(id_of(sample))}#{content}"
         seen[name] += 1
         found.append(name if seen[name] == 1 else f"{name}-{seen[name]}")
     return found
+
+
+def id_of(sample: Any) -> str:
+    """The sample's "id" as text, which is empty if it has none."""
+    given = sample.get("id") if isinstance(sample, Mapping) else None
+    return "" if given is None else str(given)
+
+
+def shown_id(given: str) -> str:
+    """An id as an identity holds it."""
+    return printable(given, _ID_LENGTH)
+
+
+def id_in(identity: str) -> str:
+    """The id, without the digest that follows it."""
+    return identity.rpartition("#")[0]
+
+
+def repeats(names: Iterable[str]) -> dict[int, list[int]]:
+    """For each place whose name stands at several, all of those places. An empty name repeats nothing."""
+    places: dict[str, list[int]] = {}
+    for place, name in enumerate(names):
+        places.setdefault(name, []).append(place)
+    return {place: same for name, same in places.items() if name and same[1:] for place in same}

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral
 from typing import Any, Literal, Protocol
 
+from pytest_s1a.core.text import shown
 from pytest_s1a.core.values import is_number
 
 Settings = Mapping[str, Any]
@@ -41,8 +42,9 @@ class Scenario:
     metrics is better. `rules` and `data` may be functions of the settings. `episodes` may be a function of the data
     file, or of the file and the settings; it then gives the size of the data, and no seed lies beyond it.
 
-    `samples` is such a function too. For each seed it returns what that sample is: its "id" and what a model sees of
-    it, never its label. Cassettes and comparisons then follow a sample wherever it moves in the data.
+    `samples` is a list of JSON values, one for each seed, or such a function that returns one. Cassettes and
+    comparisons then follow a sample wherever it moves. Each is played `trials` times, and those with one "id" are
+    trials too.
     """
 
     name: str
@@ -58,7 +60,8 @@ class Scenario:
     rule: Callable[..., Any] | None = None
     settings: Settings = field(default_factory=dict)
     directions: Mapping[str, Direction] = field(default_factory=dict)
-    samples: Callable[..., Iterable[Any]] | None = None
+    samples: Sequence[Any] | Callable[..., Iterable[Any]] | None = None
+    trials: int = 1
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", self.name):
@@ -87,7 +90,11 @@ class Scenario:
                 "two numbers, the lowest score and then the highest",
             ),
             "data": (self.data is None or isinstance(self.data, str | os.PathLike) or callable(self.data), "a path"),
-            "samples": (self.samples is None or callable(self.samples), "a function of the data file"),
+            "samples": (
+                isinstance(self.samples, list | tuple | None) or callable(self.samples),
+                "a list of JSON values, or a function of the data file",
+            ),
+            "trials": (_is_count(self.trials, 1), "a whole number from 1"),
             "rule": (self.rule is None or callable(self.rule), "a function"),
             "settings": (
                 isinstance(self.settings, Mapping)
@@ -105,7 +112,7 @@ class Scenario:
         }
         for name, (holds, wanted) in checks.items():
             if not holds:
-                raise ValueError(f"Scenario {self.name!r}: {name} must be {wanted}, not {getattr(self, name)!r}.")
+                raise ValueError(f"Scenario {self.name!r}: {name} must be {wanted}, not {shown(getattr(self, name))}.")
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,16 @@ import json
 import re
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+from pytest_s1a.core.episode import EpisodeKey
 from pytest_s1a.core.errors import DataError, SetupError
 from pytest_s1a.core.files import expand_home
-from pytest_s1a.core.identity import identities
+from pytest_s1a.core.identity import id_of, identities, repeats
 from pytest_s1a.core.scenario import DEFAULT_EPISODES, OVERRIDABLE, Scenario, Settings
 from pytest_s1a.core.text import digest, printable, shown, suggest
 from pytest_s1a.core.values import is_json, is_number
@@ -80,8 +82,20 @@ class Setup:
     changes: Mapping[str, str]  # what differs from the scenario's defaults, as the variant names it
     data: Path | None = None
     data_sha256: str | None = None
-    data_size: int | None = None
-    identities: Sequence[str] = ()  # of each seed's sample, where the scenario says what its samples are
+    data_size: int | None = None  # in seeds
+    samples: Sequence[Any] = ()  # by seed, where the scenario says what its samples are
+    identities: Sequence[str] = ()  # of those
+    repeated: Mapping[int, Sequence[int]] = field(default_factory=dict)  # by seed: all the seeds that have its id
+
+    @cached_property
+    def sample_count(self) -> int | None:
+        """How many samples the whole of the data gives."""
+        return self.data_size and self.data_size - sum(seed != same[0] for seed, same in self.repeated.items())
+
+    def key_of(self, seed: int, repeat: int) -> EpisodeKey:
+        """The episode that plays `seed` for the `repeat`-th time. Seeds with one id are trials of the first of them."""
+        same = self.repeated.get(seed, [seed])
+        return EpisodeKey(same[0], (repeat - 1) * len(same) + same.index(seed) + 1)
 
 
 def knows(scenario: Scenario, runner_settings: Settings, key: str) -> bool:
@@ -116,17 +130,22 @@ def set_up(scenario: Scenario, runner_settings: Settings, overrides: Mapping[str
     if data is not None and ("data" in values or (callable(played.data) and data.is_dir())):
         changes = {"data": data.name, **changes}
     fingerprint = None if data is None else _fingerprint(data)
-    named = _identities(scenario, data, settings)
+    samples, named = _samples(scenario, data, settings)
+    ids = list(map(id_of, samples))
+    if isinstance(scenario.samples, Sequence):
+        fingerprint = digest(json.dumps([fingerprint, named]))
+        # A function leaves out the labels, so only in a list are two equal values known to be one sample.
+        ids = [given or json.dumps(sample, sort_keys=True) for given, sample in zip(ids, samples, strict=True)]
     size = len(named) or _count(scenario, data, settings)
     plays_all = named and played.episodes is DEFAULT_EPISODES
     episodes = (size or 0) if plays_all or callable(played.episodes) else played.episodes
-    if episodes > MAX_EPISODES:
+    if episodes * scenario.trials > MAX_EPISODES:
         raise SetupError(
-            f"{scenario.name}: {episodes:,} episodes are more than the limit of {MAX_EPISODES:,} a run. "
-            "Play a part with --s1a-episodes, and the next with --s1a-seed."
+            f"{scenario.name}: {episodes * scenario.trials:,} episodes are more than the limit of {MAX_EPISODES:,} "
+            "a run. Play a part with --s1a-episodes, and the next with --s1a-seed."
         )
     rules = played.rules(settings) if callable(played.rules) else played.rules
-    return Setup(played, settings, rules, episodes, changes, data, fingerprint, size, named)
+    return Setup(played, settings, rules, episodes, changes, data, fingerprint, size, samples, named, repeats(ids))
 
 
 def _locate(key: str, examples: Settings) -> tuple[str, str | None] | None:
@@ -199,17 +218,22 @@ def _of_data(function: Callable[..., Any], data: Path | None, settings: Settings
     return function(data, settings) if takes_settings else function(data)
 
 
-def _identities(scenario: Scenario, data: Path | None, settings: Settings) -> list[str]:
+def _samples(scenario: Scenario, data: Path | None, settings: Settings) -> tuple[list[Any], list[str]]:
+    """The samples, and the identity of each."""
     if scenario.samples is None:
-        return []
-    samples = _of_data(scenario.samples, data, settings)
+        return [], []
+    given = _of_data(scenario.samples, data, settings) if callable(scenario.samples) else scenario.samples
     try:
+        samples = list(given)
         named = identities(samples)
     except (TypeError, ValueError, RecursionError) as error:
-        raise SetupError(f"{scenario.name}: samples must return a list of JSON values, one a seed: {error}.") from None
+        raise SetupError(
+            f"{scenario.name}: samples must give a list of JSON values, one a seed: {error}. "
+            "Use dicts, lists, text and numbers."
+        ) from None
     if not named:
         raise DataError(f"{data or scenario.name} gives no samples. Give {scenario.name} data with at least one.")
-    return named
+    return samples, named
 
 
 def _count(scenario: Scenario, data: Path | None, settings: Settings) -> int | None:

@@ -69,9 +69,9 @@ def unfit_to_save(rows: Sequence[Row], *, interrupted: bool) -> str | None:
     for row in rows:
         if row.deselected:
             return f"{row_name(row)} lacks {plural(len(row.deselected), 'deselected episode')}"
-        if row.never_asked:
-            return f"{row_name(row)} was never asked"
-        if any(outcome.error_kind == "harness" for outcome in row.outcomes):
+        if row.took_no_turn:
+            return f"{row_name(row)} took no turn. Leave it out of --model"
+        if row.broken:
             return f"{row_name(row)} had a harness error"
         if len(row.unanswered) > _MOST_UNANSWERED * len(row.samples):
             return f"{row_name(row)} left {len(row.unanswered):,} of {len(row.samples):,} samples unanswered"

@@ -17,11 +17,23 @@ from pytest_s1a.plugin.fixtures import (
     run_app,
     s1a_data,
     s1a_settings,
+    sample,
     slot_model,
 )
 from pytest_s1a.plugin.names import SESSION_PLUGIN, SHARED_CHANNEL, STOPPED
 
-__all__ = ["audit", "browse", "evaluate", "play", "run_agent", "run_app", "s1a_data", "s1a_settings", "slot_model"]
+__all__ = [
+    "audit",
+    "browse",
+    "evaluate",
+    "play",
+    "run_agent",
+    "run_app",
+    "s1a_data",
+    "s1a_settings",
+    "sample",
+    "slot_model",
+]
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -48,7 +60,7 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, Any]:
 
 @pytest.hookimpl(tryfirst=True, specname="pytest_configure")
 def pytest_configure_early(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "s1a(scenario): play the scenario once for each model and seed")
+    config.addinivalue_line("markers", "s1a(scenario): play the scenario once for each model, seed and trial")
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -42,6 +42,7 @@ class EpisodeRunner:
     def _selector(self) -> CassetteSelector:
         planned, store, mode = self.planned, shared_of(self._config).cassettes, cast("Mode", self._options.http)
         sample = planned.setup.identities[planned.seed] if planned.setup.identities else None
+        sample = sample if planned.repeat == 1 else f"{sample or planned.seed} trial {planned.repeat}"
         return CassetteSelector(
             store, mode, planned.row, planned.seed, self._command, self._normalize, planned.wider_variant, sample
         )
@@ -79,7 +80,13 @@ class EpisodeRunner:
             )
         planned, options = self.planned, self._options
         builder = EpisodeBuilder(
-            planned.setup, planned.row, planned.seed, self._router, frames_wanted=options.frames, headed=options.headed
+            planned.setup,
+            planned.row,
+            planned.key.seed,
+            self._router,
+            trial=planned.key.trial,
+            frames_wanted=options.frames,
+            headed=options.headed,
         )
         clock, runner = builder.clock, verbs.load(verb)
         if verb in verbs.OF_MANY_SAMPLES:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -63,6 +64,15 @@ def run_app(request: pytest.FixtureRequest) -> Callable[..., Episode]:
 def audit(request: pytest.FixtureRequest) -> Callable[..., Episode]:
     """audit(slot_model, files): logged chat calls, with their answers as the reference."""
     return partial(_runner(request).run, "audit")
+
+
+@pytest.fixture
+def sample(request: pytest.FixtureRequest) -> Any:
+    """This episode's entry of the scenario's `samples`."""
+    planned = _runner(request).planned
+    if not planned.setup.samples:
+        pytest.fail(f"sample needs a scenario that has some: Scenario({planned.row.scenario!r}, samples=[...]).", False)
+    return copy.deepcopy(planned.setup.samples[planned.seed])  # what one episode changes mustn't reach the next
 
 
 @pytest.fixture

@@ -49,6 +49,7 @@ def _option(help: str, metavar: str | None = None, **more: Any) -> dict[str, Any
 RUN_OPTIONS = {
     "model": _option("the models (default: rule,random)", "A,B", action="append"),
     "episodes": _option("play N seeds (default: the scenario's)", "N", type=at_least(int, 1)),
+    "trials": _option("play each sample K times (default: the scenario's)", "K", type=at_least(int, 1)),
     "seed": _option("the first seed (default: 0)", "S", type=at_least(int, 0)),
     "max-steps": _option("override the scenario's budget of acts", "N", type=at_least(int, 1)),
     "timeout": _option("override an episode's time limit", "SECONDS", type=at_least(float, 0.001)),
@@ -64,6 +65,7 @@ RUN_OPTIONS = {
     "compare-fail": _option("fail if a metric got worse than this", "METRIC:MARGIN", action="append"),
     "against": _option("gate against this model, or this variant, of the same run", "MODEL"),
     "strict": _option("new, missing and inconclusive rows fail the gate too", action="store_true"),
+    "allow-inconclusive": _option("a fall beyond the margin that could be chance doesn't fail", action="store_true"),
     "max-cost": _option(
         f"stop once live calls cost this (default: {DEFAULT_MAX_COST:g})", "USD", type=at_least(float, 0)
     ),

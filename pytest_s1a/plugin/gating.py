@@ -28,11 +28,13 @@ class Gating:
         self.margins = parse_margins(options.compare_fail)
         self.time_limits = time_limits(config)
         self.baseline = baseline = find_baseline(config)
-        self._strict = options.strict
+        self._options = options
         # Why no episode may run. A timing gate is ours to refuse only once an s1a test turns out to be selected.
         self.refusal = baseline.problem if self.time_limits else None
         if self.against in self.models and self.margins and len(self.models) < 2:
             raise pytest.UsageError(f"--s1a-against={options.against} leaves no model to judge. Add one to --model.")
+        if options.strict and options.allow_inconclusive:
+            raise pytest.UsageError("--s1a-strict and --s1a-allow-inconclusive exclude each other. Leave one out.")
         if options.strict and not (self.margins or self.time_limits):
             raise pytest.UsageError(
                 "--s1a-strict has no gate to act on. Add one, such as --s1a-compare-fail=score:0.05."
@@ -54,4 +56,4 @@ class Gating:
             timed, gate = gate, against_model(rows, self.against, self.margins)
             unselected = timed.unselected if limits else ()
             gate = replace(gate, checks=gate.checks + timed.checks, idle=gate.idle + timed.idle, unselected=unselected)
-        return replace(gate, strict=self._strict)
+        return replace(gate, strict=self._options.strict, allows_inconclusive=self._options.allow_inconclusive)

@@ -16,6 +16,7 @@ class RunOptions(NamedTuple):
     root: Path
     models: tuple[str, ...]
     first_seed: int
+    trials: int | None
     overrides: dict[str, Any]  # of the selected scenarios' fields and settings
     http: str
     cassettes: Path
@@ -28,6 +29,7 @@ class RunOptions(NamedTuple):
     compare_fail: tuple[str, ...]
     against: str | None
     strict: bool
+    allow_inconclusive: bool
     dry_run: bool
     max_cost: float
     concurrency: int
@@ -67,6 +69,7 @@ def run_options(config: pytest.Config) -> RunOptions:
         root=config.rootpath,
         models=tuple(model_names([*(option.s1a_model or ()), *(option.s1a_model_alias or ())])),
         first_seed=option.s1a_seed or 0,
+        trials=option.s1a_trials,
         overrides=overrides,
         http=option.s1a_http or "auto",
         cassettes=path(option.s1a_cassettes) or cassettes,
@@ -79,6 +82,7 @@ def run_options(config: pytest.Config) -> RunOptions:
         compare_fail=tuple(option.s1a_compare_fail or ()),
         against=option.s1a_against,
         strict=option.s1a_strict,
+        allow_inconclusive=option.s1a_allow_inconclusive,
         dry_run=option.s1a_dry_run,
         max_cost=DEFAULT_MAX_COST if option.s1a_max_cost is None else option.s1a_max_cost,
         concurrency=option.s1a_concurrency or 1,

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from pytest_s1a.analysis.rows import Row, RowBuilder
-from pytest_s1a.core.episode import Episode, RowKey, episode_from_text
+from pytest_s1a.core.episode import Episode, EpisodeKey, RowKey, episode_from_text
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.settings import read_project
 from pytest_s1a.plugin.options import RunOptions
@@ -33,7 +33,7 @@ class RunRecorder:
         self._rows: dict[RowKey, RowBuilder] = {}
         self._jobs: dict[RowKey, Job] = {}
         self._damaged: set[RowKey] = set()  # their folders lack an episode, so they must stay unfinished
-        self._counted: set[tuple[RowKey, int]] = set()
+        self._counted: set[tuple[RowKey, EpisodeKey]] = set()
 
     def __bool__(self) -> bool:
         return bool(self._rows)
@@ -42,26 +42,30 @@ class RunRecorder:
         """`news` is what a report of an s1a test carries."""
         for entry in news.get("plan", ()):
             builder = self._builder(entry["row"])
-            builder.planned.update(entry["seeds"])
-            builder.deselected.update(entry["deselected"])
+            builder.planned.update(map(EpisodeKey.parse, entry["episodes"]))
+            builder.deselected.update(map(EpisodeKey.parse, entry["deselected"]))
             self.parameters[builder.key] = entry["parameters"]
+        if "key" not in news:
+            return
+        builder = self._builder(news["row"])
+        key = EpisodeKey.parse(news["key"])
         if "episode" in news:
             try:
                 episode = episode_from_text(news["episode"])
             except ValueError as error:
-                self._builder(news["row"]).failed[news["seed"]] = f"its record can't be stored: {error}"
+                builder.failed[key] = f"its record can't be stored: {error}"
                 return
             # A retry may make up for a failure. To let it replace an answer would score the best of several tries.
             if retried and (episode.unanswered or episode.error_kind == "harness"):
-                self._builder(episode.row).failed[episode.seed] = episode.error or ""
+                builder.failed[key] = episode.error or ""
             elif not (is_retry or retried):
                 self._count(episode, news.pop("episode"))
-            elif not (is_retry and (episode.row, episode.seed) in self._counted):
+            elif not (is_retry and (episode.row, key) in self._counted):
                 self._count(replace(episode, notes=(*episode.notes, _RERUN)))
         elif "skipped" in news:
-            self._builder(news["row"]).skipped[news["seed"]] = news["skipped"]
+            builder.skipped[key] = news["skipped"]
         elif "failed" in news:
-            self._builder(news["row"]).failed[news["seed"]] = news["failed"]
+            builder.failed[key] = news["failed"]
 
     def finish(self, stopped_by: str | None = None) -> list[Row]:
         """Closes the job folders. The rows come by scenario as collected, and by model as on the command line."""
@@ -88,7 +92,7 @@ class RunRecorder:
         self._lock.close()
 
     def _count(self, episode: Episode, text: str | None = None) -> None:
-        self._counted.add((episode.row, episode.seed))
+        self._counted.add((episode.row, episode.key))
         trial_id = uuid.uuid4()
         try:
             self._store(episode, trial_id, text)

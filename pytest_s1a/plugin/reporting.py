@@ -13,6 +13,7 @@ from pytest_s1a.plugin import junit
 from pytest_s1a.plugin.baseline import unfit_to_save
 from pytest_s1a.plugin.bridge import BenchmarkAdapter, count_as_benchmarks
 from pytest_s1a.plugin.gating import Gating
+from pytest_s1a.plugin.hints import hints
 from pytest_s1a.plugin.options import run_options
 from pytest_s1a.plugin.output import RunOutput
 from pytest_s1a.plugin.recorder import RunRecorder
@@ -103,6 +104,7 @@ class Reporting:
             output.gate = self._gating.judge(output.rows, self._benchmarks.other_benchmarks)
         if output.rows or output.gate:
             self._benchmarks.add_rows(output.rows, self._recorder.parameters)
+            output.remarks += hints(output.rows, self._recorder.parameters, self._options)
             if output.rows and self._gating.time_limits and baseline.other_machine:
                 output.remarks.append(_OTHER_MACHINE)
             unfit = unfit_to_save(output.rows, interrupted=session.exitstatus == pytest.ExitCode.INTERRUPTED)

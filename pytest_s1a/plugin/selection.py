@@ -1,17 +1,19 @@
-"""From marked tests to episodes: one item per model and seed, and the row that each belongs to."""
+"""From marked tests to episodes: one item per model, seed and trial, and the row that each belongs to."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from dataclasses import dataclass, field
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from pytest_s1a.core.episode import RowKey
+from pytest_s1a.core.episode import EpisodeKey, RowKey
 from pytest_s1a.core.errors import SetupError
+from pytest_s1a.core.identity import id_of, shown_id
 from pytest_s1a.core.model_names import DEFAULT_MODELS
 from pytest_s1a.core.scenario import Scenario
 from pytest_s1a.core.settings import NOT_IN_REQUESTS, Setup, knows, read_project, set_up
@@ -35,16 +37,20 @@ class Benchmark:
     verbs: list[str]
     plain: bool  # whether its rows leave its name out
     file: Path
-    seeds: range = range(1)  # before -k and the like
+    keys: list[EpisodeKey] = field(default_factory=list)  # before -k and the like
     setup: Setup | None = None
     # Whether it is selected is known only later, and a problem matters only then.
     problem: SetupError | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
+    """What a marked test is parametrized with, beside its seed."""
+
     benchmark: Benchmark = field(repr=False)
     model: str  # as it was given
+    repeat: int
+    id: str  # our part of the item's
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,9 +61,14 @@ class Planned:
     setup: Setup
     model: str
     seed: int
+    repeat: int  # which time this seed is played, from 1
     row: RowKey
     wider_variant: str | None  # without the settings that change no request, if it has any
     parameters: dict[str, str] = field(default_factory=dict)  # the test's own
+
+    @property
+    def key(self) -> EpisodeKey:
+        return self.setup.key_of(self.seed, self.repeat)
 
 
 planned = pytest.StashKey[Planned]()
@@ -90,20 +101,23 @@ class Selection:
         used = verbs.verbs_among(metafunc.fixturenames)
         benchmark = Benchmark(scenario, definition.nodeid, name, used, plain, definition.path)
         self._collected.append(benchmark)
-        models, seeds = [""], range(1)
+        models = [""]
+        episodes = {(0, 1): "seed0"}
         try:
-            benchmark.setup = self._set_up(benchmark, definition)
-            models, seeds = self._models(), self._seeds(benchmark.setup)
+            setup = benchmark.setup = self._set_up(benchmark, definition)
+            models = self._models()
+            by_id = not callable(scenario.samples) or "sample" in metafunc.fixturenames
+            episodes = _episode_ids(setup, self._seeds(setup), by_id=by_id)
+            benchmark.keys = [setup.key_of(*episode) for episode in episodes]
         except SetupError as problem:
             benchmark.problem = problem
-        benchmark.seeds = seeds
         metafunc.fixturenames.extend(wanted for wanted in (_PARAMETER, "seed") if wanted not in metafunc.fixturenames)
-        entries = [Entry(benchmark, model) for model in models]
-        metafunc.parametrize(
-            (_PARAMETER, "seed"),
-            [(entry, seed) for entry in entries for seed in seeds],
-            ids=[_item_id(entry.model, seed) for entry in entries for seed in seeds],
-        )
+        values = [
+            (Entry(benchmark, model, repeat, f"{row_name_of(model)}-{episode_id}"), seed)
+            for model in models
+            for (seed, repeat), episode_id in episodes.items()
+        ]
+        metafunc.parametrize((_PARAMETER, "seed"), values, ids=[entry.id for entry, _ in values])
 
     def plan(self, items: list[pytest.Item]) -> list[Planned]:
         """Check what was selected, and give each item its episode. Raises SetupError."""
@@ -131,8 +145,8 @@ class Selection:
         return [
             {
                 "row": list(row),
-                "seeds": [episode.seed for episode in run],
-                "deselected": sorted(set(run[0].benchmark.seeds) - {episode.seed for episode in run}),
+                "episodes": [episode.key.dump() for episode in run],
+                "deselected": [key.dump() for key in set(run[0].benchmark.keys) - {episode.key for episode in run}],
                 "parameters": run[0].parameters,
             }
             for row, run in by_row(plan).items()
@@ -186,7 +200,8 @@ class Selection:
             folder = definition.path.parent
         key = scenario, tuple(benchmark.verbs), folder
         if key not in self._setups:
-            self._setups[key] = set_up(scenario, front, overrides, folder)
+            played = replace(scenario, trials=self._options.trials or scenario.trials)
+            self._setups[key] = set_up(played, front, overrides, folder)
         return self._setups[key]
 
     def _seeds(self, setup: Setup) -> range:
@@ -226,7 +241,7 @@ def by_row(episodes: list[Planned]) -> dict[RowKey, list[Planned]]:
 def _planned(item: Any, entry: Entry, model_name: str) -> Planned:
     benchmark, seed = entry.benchmark, item.callspec.params["seed"]
     assert benchmark.setup is not None
-    ours = _item_id(entry.model, seed).encode("unicode_escape").decode()
+    ours = entry.id.encode("unicode_escape").decode()
     before, _, after = item.callspec.id.partition(ours)
     parameters = "-".join(filter(None, [before.removesuffix("-"), after.removeprefix("-")]))
     head = ["" if benchmark.plain else benchmark.name, parameters]
@@ -238,8 +253,29 @@ def _planned(item: Any, entry: Entry, model_name: str) -> Planned:
     # Any other object may print its address, or the user's data.
     own = {name: str(value) if isinstance(value, int | float) else parameters for name, value in given.items()}
     own |= {name: value for name, value in given.items() if type(value) is str and value in parameters}
-    return Planned(benchmark, benchmark.setup, entry.model, seed, row, None if wider == variant else wider, own)
+    wider_variant = None if wider == variant else wider
+    return Planned(benchmark, benchmark.setup, entry.model, seed, entry.repeat, row, wider_variant, own)
 
 
-def _item_id(model: str, seed: int) -> str:
-    return f"{row_name_of(model)}-seed{seed}"
+def _episode_ids(setup: Setup, seeds: range, *, by_id: bool) -> dict[tuple[int, int], str]:
+    """What each seed and repeat is called in the id of its test, such as "refund-late-trial2" or "seed3"."""
+    trials = setup.scenario.trials
+    firsts = {seed: setup.key_of(seed, 1).seed for seed in seeds}
+    names = {first: f"seed{first}" for first in firsts.values()}
+    if by_id and setup.samples:
+        names = {first: _selectable(id_of(setup.samples[first])) or name for first, name in names.items()}
+    found = {}
+    for seed, first in firsts.items():
+        for repeat in range(1, trials + 1):
+            has_trials = trials > 1 or seed in setup.repeated
+            found[seed, repeat] = names[first] + (f"-trial{setup.key_of(seed, repeat).trial}" if has_trials else "")
+    # pytest would number equal ids itself, and that number would be taken for a parameter of the test.
+    counts = Counter(found.values())
+    return {
+        (seed, repeat): f"{name}-seed{seed}" if counts[name] > 1 else name for (seed, repeat), name in found.items()
+    }
+
+
+def _selectable(sample_id: str) -> str:
+    """The id with only those characters that -k takes in a word."""
+    return re.sub(r"[^\w:+./-]+", "_", shown_id(sample_id))

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_s1a.core.episode import episode_text
-from pytest_s1a.core.errors import NotApplicable, S1AError, SetupError
+from pytest_s1a.core.errors import NoCassette, NotApplicable, S1AError, SetupError
 from pytest_s1a.models.registry import Registry
+from pytest_s1a.plugin.async_tests import AsyncTests
 from pytest_s1a.plugin.names import SESSION_PLUGIN, STOPPED
 from pytest_s1a.plugin.options import run_options
 from pytest_s1a.plugin.repeats import cause_of
@@ -32,6 +33,7 @@ def session_of(config: pytest.Config) -> Session:
         config.pluginmanager.register(session := Session(config), SESSION_PLUGIN)
         reporting.install(config)
         isolation.install(config)
+        config.pluginmanager.register(session.async_tests, f"{SESSION_PLUGIN}-async")
     return session
 
 
@@ -40,6 +42,7 @@ class Session:
         self._config = config
         self.options = run_options(config)
         self.selection = Selection(config, self.options)
+        self.async_tests = AsyncTests()
         self.plan: list[Planned] = []
         self._plan_sent = False
 
@@ -85,7 +88,7 @@ class Session:
             self._plan_sent = True
             data["plan"] = self.selection.outline(self.plan)
         if planned in item.stash and call.when != "teardown" and (outcome := self._outcome(item, call, report)):
-            data |= {"row": list(item.stash[planned].row), "seed": item.stash[planned].seed, **outcome}
+            data |= {"row": list(item.stash[planned].row), "key": item.stash[planned].key.dump(), **outcome}
         if data:
             report.s1a = data  # type: ignore[attr-defined]
         if call.when == "teardown":
@@ -115,6 +118,10 @@ class Session:
         if isinstance(error, NotApplicable):
             report.outcome = "skipped"
             report.longrepr = str(item.path), (item.location[1] or 0) + 1, f"Skipped: {error}"
+        elif isinstance(error, NoCassette):
+            _fail(report, str(error))
+            report.s1a_cause = f"{item.stash[planned].row} lacks a cassette"  # type: ignore[attr-defined]
+            return {"failed": str(error).partition(". ")[0]}  # the advice is in the failure, and once is enough
         elif isinstance(error, S1AError):
             _fail(report, str(error))
             if isinstance(error, SetupError):

@@ -1,20 +1,20 @@
-"""The sentences that open the results: each decision model against the chat model."""
+"""The sentences that open the results: each model against the chat model, and one variant against another."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pytest_s1a.analysis.answer import Conclusion, conclusions
+from pytest_s1a.analysis.answer import Conclusion, Incomparable, conclusions
 from pytest_s1a.analysis.rows import Row, model_name, task_name
 from pytest_s1a.analysis.statistics import MIN_SAMPLES, ratio
 from pytest_s1a.core.text import printable
-from pytest_s1a.report import escalation, layout
+from pytest_s1a.report import escalation, layout, notes
 from pytest_s1a.report.notes import plural
 
 
 def sentences(rows: Sequence[Row], against: str | None = None) -> list[str]:
-    return [f"On {task_name(one.row.key)}, {_sentence(one)}." for one in conclusions(rows, against)]
+    return [_refusal(one) if isinstance(one, Incomparable) else _sentence(one) for one in conclusions(rows, against)]
 
 
 def times(value: float | None, below: str, even: str, above: str, sign: str = "x") -> str:
@@ -25,28 +25,55 @@ def times(value: float | None, below: str, even: str, above: str, sign: str = "x
     return even if factor == "1" else f"{factor}{sign} {above if value > 1 else below}"
 
 
-def _sentence(found: Conclusion) -> str:
-    own, chat, samples = _name(found.row), _name(found.versus.first), plural(found.versus.samples, "sample")
-    silent = f"gave no answer on {found.chat_unanswered:,} of {samples}"
-    if found.finding == "never asked":
-        return f"there is no verdict on {own} against {chat}: its decision model was never asked"
-    if found.finding == "chat unanswered":
-        return f"there is no verdict on {own}: {chat} {silent}, so fix that and run again"
-    fell_back = f"it fell back to the chat model on {found.fell_back:,} of {samples}"
-    if found.finding == "fell back":
-        return f"there is no verdict on {own} against {chat}: {fell_back}, so fix that and run again"
+def _subjects(row: Row, reference: Row) -> tuple[str, str, str]:
+    """How a sentence opens, and what it calls the row and its reference."""
+    if row.key.variant == reference.key.variant:
+        return f"On {task_name(row.key)}", _name(row), _name(reference)
+    return f"With {_name(row)}", task_name(row.key), task_name(reference.key)
 
+
+def _refusal(found: Incomparable) -> str:
+    opening, own, other = _subjects(found.row, found.reference)
+    why = printable(f"their runs differ in {', '.join(found.differences[:4])}")
+    return f"{opening}, there is no verdict on {own} against {other}: {why}, so run them together."
+
+
+def _sentence(found: Conclusion) -> str:
+    opening, own, other = _subjects(found.row, found.versus.first)
+    return f"{opening}, {_finding(found, own, other)}."
+
+
+def _finding(found: Conclusion, own: str, other: str) -> str:
+    row = found.row
+    reference = found.versus.first
+    samples = plural(found.versus.samples, "sample")
+    silent = f"gave no answer on {found.reference_unanswered:,} of {samples}"
+    fell_back = f"it fell back to the chat model on {found.fell_back:,} of {samples}"
+    no_verdict = f"there is no verdict on {own} against {other}"
+    match found.finding:
+        case "broken":
+            return f"{no_verdict}: {notes.harness_errors(row if row.broken else reference).rstrip('.')}"
+        case "no turn" if row.never_asked:
+            return f"{no_verdict}: its decision model was never asked"
+        case "no turn":
+            return f"{no_verdict}: its decision model took none of {plural(row.turns_taken[1], 'turn')}"
+        case "reference unanswered":
+            return f"there is no verdict on {own}: {other} {silent}, so fix that and run again"
+        case "fell back":
+            return f"{no_verdict}: {fell_back}, so fix that and run again"
+
+    parts = [few] if (few := notes.few_turns(row)) else []
     if found.finding == "too early":
-        parts = [f"it is too early to tell whether {own} is better or worse than {chat}: {_difference(found)}"]
+        parts.append(f"it is too early to tell whether {own} is better or worse than {other}: {_difference(found)}")
     else:
-        parts = [f"{own} is {found.finding} than {chat}: {_difference(found)}"]
-    if found.chat_unanswered:
-        parts.append(f"that is although {model_name(found.versus.first)} {silent}")
+        parts.append(f"{own} is {found.finding} than {other}: {_difference(found)}")
+    if found.reference_unanswered:
+        parts.append(f"that is although {other} {silent}")
     if found.unanswered:
         parts.append(f"it gave no answer on {found.unanswered:,} of them, which count against it")
     if found.fell_back:
         parts.append(fell_back)
-    if own_calls := _chat_calls(found.row):
+    if row.has_decision_model and (own_calls := _chat_calls(row)):
         made, whole = (layout.number(calls) for calls in (own_calls, _chat_calls(found.versus.first)))
         parts.append(f"it still makes {made} chat calls an episode, against {whole}")
     # Among a few samples, a framework's slow first call would make whichever model plays second look faster.

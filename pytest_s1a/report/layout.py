@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import math
 import re
 import textwrap
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 from rich.cells import cell_len
 
 from pytest_s1a.analysis.statistics import Interval
+from pytest_s1a.core.text import printable
 
 ABSENT = "-"
 UNKNOWN = "unknown"
@@ -77,10 +81,24 @@ def markdown_text(text: str) -> str:
     return re.sub(r"@|:(?=//)|(?<=www)\.", lambda match: f"<span>{match[0]}</span>", text)
 
 
+def markdown_code(lines: Sequence[str], language: str) -> list[str]:
+    """A fenced block that nothing in it can close, and an empty line."""
+    fence = "`" * max([3, *(len(run) + 1 for line in lines for run in re.findall("`+", line))])
+    return [fence + language, *lines, fence, ""]
+
+
 def markdown_table(table: Sequence[Sequence[str]], left: Collection[int]) -> list[str]:
     rule = [":--" if index in left else "--:" for index in range(len(table[0]))]
     head, *body = [[markdown_text(cell) for cell in cells] for cells in table]
     return [f"| {' | '.join(cells)} |" for cells in (head, rule, *body)]
+
+
+def csv_text(keys: Sequence[str], records: Iterable[Mapping[str, Any]]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for cells in [keys, *(map(record.get, keys) for record in records)]:
+        writer.writerow(spreadsheet_text(printable(cell)) if isinstance(cell, str) else cell for cell in cells)
+    return text.getvalue()
 
 
 def spreadsheet_text(text: str) -> str:

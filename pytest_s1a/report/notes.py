@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 
-from pytest_s1a.analysis.rows import Row, commonest
+from pytest_s1a.analysis.rows import PASS_METRICS, Row, commonest, episode_name
 from pytest_s1a.analysis.statistics import MIN_SAMPLES
 from pytest_s1a.core.text import printable
+from pytest_s1a.report.layout import score
 
 _ENDS = {"budget": "used up the budget", "timeout": "timed out", "blocked": "ended blocked"}
 
@@ -23,6 +24,10 @@ def notes(row: Row) -> list[str]:
     found = shortfalls(row)
     if not row.played:
         return found
+    if row.trials > 1:
+        found.append(_trials(row))
+    if few := few_turns(row):
+        found.append(few)
     if row.deselected:
         found.append(f"only a part of the row: {plural(len(row.deselected), 'episode')} deselected")
     if len(row.answerers) > 1:
@@ -30,9 +35,10 @@ def notes(row: Row) -> list[str]:
     if errors := [outcome for outcome in row.outcomes if outcome.failed]:
         found.append(
             f"{plural(len(errors), 'error')}, counted in every figure; "
-            f"seed {errors[0].seed}: {errors[0].error or 'no message'}"
+            f"{episode_name(row, errors[0])}: {errors[0].error or 'no message'}"
         )
-    if unanswered := row.unanswered - row.fell_back:
+    by_models = {name for outcome in row.outcomes if outcome.error_kind != "harness" for name in outcome.unanswered}
+    if unanswered := (row.unanswered & by_models) - row.fell_back:
         found.append(f"{len(unanswered):,} of {len(row.samples):,} samples unanswered: a failed call decided them")
     if row.fallbacks:
         found.append(_fallbacks(row))
@@ -54,6 +60,28 @@ def notes(row: Row) -> list[str]:
     found += [f"{name} is known for {n} of {row.episodes} episodes" for name, n in reported.items() if n < row.episodes]
     found += dict.fromkeys(note for outcome in row.outcomes for note in outcome.notes)
     return [printable(note) for note in found]
+
+
+def _trials(row: Row) -> str:
+    fewest = min(row.trial_counts.values())
+    counts = (
+        f"{row.trials} trials of each sample" if fewest == row.trials else f"{fewest} to {row.trials} trials a sample"
+    )
+    return "; ".join([counts, *(f"{name} {score(row.metrics[name])}" for name in PASS_METRICS if name in row.metrics)])
+
+
+def few_turns(row: Row) -> str:
+    """Empty unless the chat model took most of a decision model's turns."""
+    decided, passed = row.turns_taken
+    if not (row.has_decision_model and 0 < decided < passed):
+        return ""
+    share = f"only {decided:,} of {decided + passed:,} turns"
+    return f"{printable(row.key.model)} took {share}, so its score is mostly the chat model's"
+
+
+def harness_errors(row: Row) -> str:
+    first = row.broken[0]
+    return f"{plural(len(row.broken), 'harness error')}; {episode_name(row, first)}: {first.error}"
 
 
 def _fallbacks(row: Row) -> str:
@@ -79,8 +107,9 @@ def shortfalls(row: Row) -> list[str]:
         found.append(f"the newest run left {plural(row.stale, 'episode')} unplayed, and an older run fills the gap")
     if row.partial:
         found.append("partial: some samples were never reached, and score 0")
-    if row.never_asked:
-        found.append(f"{printable(row.key.model)} was never asked, so these figures are not its own")
+    if row.took_no_turn:
+        why = "was never asked" if row.never_asked else f"took none of {plural(row.turns_taken[1], 'turn')}"
+        found.append(f"{printable(row.key.model)} {why}, so these figures are not its own")
     return found
 
 

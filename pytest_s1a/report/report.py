@@ -45,6 +45,7 @@ def summary_json(row: Row) -> dict[str, Any]:
         "custom_endpoint": row.custom_endpoint,
         "answers": notes.origin(row),
         "episodes": row.episodes,
+        "trials": row.trials,
         "planned": row.planned,
         "finished": row.finished,
         "errors": row.errors,

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -20,7 +18,8 @@ from pytest_s1a.report.report import run_json
 _HEAD = ("N", "errors", "score", "95% interval", "seconds", "steps", "decide ms", "dollars")
 _SHORT_HEAD = ("N", "err", "score", "95% interval", "sec", "steps", "ms", "dollars")
 _VERSUS_HEAD = ("against", "score diff", "95% interval", "speed-up", "cost ratio")
-_LEGEND = "N: samples. Seconds, steps, dollars: means per episode. ms: the median decision."
+_LEGEND = "N: samples. Seconds, steps, dollars: means per episode."
+_LATENCY = _HEAD.index("decide ms")
 _MORE = "-v adds each row's metrics."
 _IN_ACCURACY_LINES = ("accuracy", "constant_baseline", "brier", "ece", "ece_noise_floor")
 _FAULTS = {  # metrics that are news when they aren't 0
@@ -31,7 +30,7 @@ _CSV_KEYS = (
     *("scenario", "variant", "model", "answered_by", "source", "answers", "finished", "episodes", "planned"),
     *("n", "data_size", "errors", "score", "score_low", "score_high", "seconds", "steps", "decision_ms_p50"),
     *("cost_usd", "known_cost_usd", "against", "score_difference", "difference_low", "difference_high", "speedup"),
-    *("cost_ratio", "notes"),
+    *("cost_ratio", "notes", "trials"),
 )
 
 
@@ -59,10 +58,10 @@ def markdown(rows: Sequence[Row], against: str | None = None, *, verbose: bool =
     played = [row for row in rows if row.played]
     compared = [versus(row, rows, against) for row in played]
     extra = _VERSUS_HEAD if any(compared) else ()
-    table = [["scenario", "model", *_HEAD, *extra, "answers"]]
+    table = [["scenario", "model", *_shown(_HEAD, played), *extra, "answers"]]
     for row, found in zip(played, compared, strict=True):
         others = _versus_cells(row, found) if found else [""] * len(extra)
-        table.append([task_name(row.key), model_name(row), *_cells(row), *others, notes.origin(row)])
+        table.append([task_name(row.key), model_name(row), *_shown(_cells(row), played), *others, notes.origin(row)])
     lines = [line for text in answer.sentences(rows, against) for line in (layout.markdown_text(text), "")]
     if played:
         lines += layout.markdown_table(table, _text_columns(table[0]))
@@ -85,12 +84,7 @@ def as_csv(rows: Sequence[Row], against: str | None = None) -> str:
         if not row.played
     ]
     keys = [*_CSV_KEYS, *dict.fromkeys(key for record in records for key in record if key.startswith("metric:"))]
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    for record in [dict(zip(keys, keys, strict=True)), *records]:
-        cells = map(record.get, keys)
-        writer.writerow(layout.spreadsheet_text(printable(cell)) if isinstance(cell, str) else cell for cell in cells)
-    return text.getvalue()
+    return layout.csv_text(keys, records)
 
 
 def _flat(row: dict[str, Any]) -> dict[str, Any]:
@@ -119,6 +113,12 @@ def _cells(row: Row) -> list[str]:
     ]
 
 
+def _shown(cells: Sequence[str], rows: Sequence[Row]) -> list[str]:
+    """Without the time of a decision, where no row has a decision model."""
+    decides = any(row.has_decision_model for row in rows)
+    return [cell for place, cell in enumerate(cells) if decides or place != _LATENCY]
+
+
 def _versus_cells(row: Row, found: Versus) -> list[str]:
     priced = row.cost_usd is not None and found.first.cost_usd is not None
     return [
@@ -138,20 +138,27 @@ def _main_table(rows: Sequence[Row], width: int) -> list[str]:
     """The roomiest layout that fits. Each says who answered."""
     bare, marked, starred = [], [], []
     for row in rows:
-        task, model, cells, origin = task_name(row.key), printable(row.key.model), _cells(row), notes.origin(row)
+        task, model, cells, origin = (
+            task_name(row.key),
+            printable(row.key.model),
+            _shown(_cells(row), rows),
+            notes.origin(row),
+        )
         below = "" if origin == "local" else origin
         star = "*" if model_name(row) != model else ""
         bare.append(_TableRow(task, model, [*cells, origin]))
         marked.append(_TableRow(task, model_name(row), cells, below))
         starred.append(_TableRow(task, model + star, cells, f"{star} {below}".strip()))
+    head = _shown(_HEAD, rows)
+    short_head = _shown(_SHORT_HEAD, rows)
     layouts = (
-        _wide(bare, (*_HEAD, "answers")),
-        _grouped(bare, (*_HEAD, "answers"), width),
-        _grouped(marked, _HEAD, width),
-        _grouped(marked, _SHORT_HEAD, width),
+        _wide(bare, (*head, "answers")),
+        _grouped(bare, (*head, "answers"), width),
+        _grouped(marked, head, width),
+        _grouped(marked, short_head, width),
     )
     fitting = (lines for lines in layouts if layout.fits(lines, width))
-    return next(fitting, None) or _grouped(starred, _SHORT_HEAD, width, squeeze=True)
+    return next(fitting, None) or _grouped(starred, short_head, width, squeeze=True)
 
 
 def _versus_table(compared: Sequence[tuple[Row, Versus]], width: int) -> list[str]:
@@ -190,7 +197,7 @@ def _text_columns(head: Sequence[str]) -> list[int]:
 
 
 def _footnotes(rows: Sequence[Row]) -> list[str]:
-    found = [_LEGEND]
+    found = [_LEGEND + " ms: the median decision." * any(row.has_decision_model for row in rows)]
     if any(row.conditions.data_size for row in rows):
         found.append("N/M: the data holds M samples.")
     if any(not row.finished or row.skipped for row in rows):

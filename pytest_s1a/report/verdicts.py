@@ -10,6 +10,7 @@ from pytest_s1a.analysis.checks import TIME_NOISE, Check, Pair
 from pytest_s1a.analysis.gate import Gate, Idle
 from pytest_s1a.analysis.pairs import collapses, values
 from pytest_s1a.analysis.rows import Row, model_name, row_name, task_name
+from pytest_s1a.core.identity import id_in
 from pytest_s1a.core.text import printable, suggest
 from pytest_s1a.report import comparison, layout, notes
 from pytest_s1a.report.layout import number
@@ -52,10 +53,17 @@ def _closing(gate: Gate) -> list[str]:
     tally = ", ".join(f"{count} {word}" for word, count in Counter(check.verdict for check in gate.checks).items())
     if any(check.row.skipped for check in gate.checks):
         lines.append("A skipped row never passes. If it isn't meant to run here, leave it out with -m or -k.")
+    falls = any(check.beyond_margin for check in gate.checks)
+    if falls and not (gate.allows_inconclusive or gate.strict):
+        lines.append(
+            "A fall beyond the margin fails even if it could be chance. To allow that, add --s1a-allow-inconclusive."
+        )
     if gate.failed:
         return [*lines, f"The gate failed: {tally}." if tally else "The gate failed."]
     if all(check.verdict == "pass" for check in gate.checks):
         return [*lines, f"The gate passed: {tally}."]
+    if falls:
+        return [*lines, f"The gate allowed a fall beyond the margin, since it could be chance: {tally}."]
     return [*lines, f"The gate found no regression, but left some checks open: {tally}. --s1a-strict fails on those."]
 
 
@@ -70,6 +78,7 @@ def as_json(gate: Gate) -> dict[str, Any]:
             "source": check.row.source if check.row.played else None,
             "answered_by": check.row.answered_by or None,
             **{name: getattr(check, name) for name in ("baseline", "value", "difference_ci95", "n", "p", "needed")},
+            "needed_trials": check.needed_trials,
             "fails": gate.fails(check),
         }
         for check in gate.checks
@@ -123,8 +132,8 @@ def reason(check: Check) -> str:
     change = 0.0 if math.isclose(old, new) else new - old
     text = f"{number(old)} -> {number(new)} ({number(change, sign=True)}){_compared(check, check.margin.allowed(old))}"
     if check.verdict != "inconclusive" and check.reason != "counted" and (gaps := _unanswered(check.pair)):
-        return f"{text}; {gaps}, which changes no verdict"
-    return text
+        text += f"; {gaps}, which changes no verdict"
+    return "; ".join(filter(None, [text, notes.few_turns(check.row)]))
 
 
 def _reference(pair: Pair) -> str:
@@ -172,7 +181,11 @@ def _not_compared(check: Check) -> str:
             return f"a stand-in ({stand_in.answered_by}) answered on one side, and the real model on the other"
         case "lacks samples":
             lacking = check.pair.lacking
-            return f"lacks {len(lacking)} of the baseline's {len(before.samples)} samples, such as {lacking[0]}"
+            example = id_in(lacking[0]) or lacking[0]
+            return f"lacks {len(lacking)} of the baseline's {len(before.samples)} samples, such as {example}"
+        case "other trials":
+            counts = f"{_reference(check.pair)} has {before.trials} of a sample, and this row {after.trials}"
+            return f"the trials differ: {counts}. Play the same trials on both sides, with none deselected."
         case "lacks metric":
             old, new = values(check.pair.match.before, margin.metric).keys(), values(after, margin.metric).keys()
             return f"lacks {margin.metric} for {len(old - new)} of the baseline's {len(old)} samples"
@@ -192,14 +205,15 @@ def _not_compared(check: Check) -> str:
 
 
 def _flaw(row: Row) -> str:
-    if broken := [outcome for outcome in row.outcomes if outcome.error_kind == "harness" and not notes.shortfalls(row)]:
-        return f"{notes.plural(len(broken), 'harness error')}; seed {broken[0].seed}: {broken[0].error}"
-    return "; ".join(notes.shortfalls(row)) or "no episode was played"
+    return "; ".join(notes.shortfalls(row)) or (notes.harness_errors(row) if row.broken else "no episode was played")
 
 
 def _compared(check: Check, allowed: float) -> str:
     """What follows the two figures."""
-    side, limit = "beyond" if check.verdict == "regressed" else "within", f"the margin of {number(allowed)}"
+    side, limit = (
+        "beyond" if check.verdict == "regressed" or check.beyond_margin else "within",
+        f"the margin of {number(allowed)}",
+    )
     match check.reason:
         case "counted" | "repeatable":
             return f", {side} {limit} ({'counted' if check.reason == 'counted' else 'no live call'})"
@@ -214,6 +228,8 @@ def _compared(check: Check, allowed: float) -> str:
             left_out = f", leaving out the latency of {notes.plural(anew, 'episode')} recorded anew" if anew else ""
             return f" seconds, {size}{left_out}"
     interval = f", interval {layout.span(check.difference_ci95, sign=True)}" if check.difference_ci95 else ""
+    if check.beyond_margin:
+        return f"{interval}, {side} {limit}, though chance isn't ruled out: {_advice(check)}"
     if check.verdict == "inconclusive":
         return f"{interval}, with {limit}: {_advice(check)}"
     chance = "" if check.p is None else " (p < 0.0001)" if check.p < 1e-4 else f" (p = {check.p:.2g})"
@@ -223,7 +239,14 @@ def _compared(check: Check, allowed: float) -> str:
 def _advice(check: Check) -> str:
     if not check.needed:
         return "only a wider one would settle it"
-    unit = "episodes" if (check.n or 0) <= check.row.episodes else "samples"
-    size = check.row.conditions.data_size or check.needed
-    short = f", but the data holds only {size:,}. Add data, or widen the margin" if check.needed > size else ""
-    return f"about {check.needed:,} {unit} on both sides would settle it{short}"
+    row = check.row
+    unit = "episodes" if (check.n or 0) <= row.episodes and row.trials == 1 and not row.identities else "samples"
+    advice = f"about {check.needed:,} {unit} on both sides would settle it"
+    size = row.conditions.data_size or check.needed
+    if check.needed > size:
+        advice += f", but the data holds only {size:,}"
+    if check.needed_trials:
+        # A single trial doesn't tell noise from a difference between the samples.
+        so_would = "so would about" if row.trials > 1 else "at best, so would"
+        return f"{advice}; {so_would} {check.needed_trials} trials of each"
+    return advice + ". Add data, or widen the margin" * (check.needed > size and not check.beyond_margin)

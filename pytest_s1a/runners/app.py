@@ -17,7 +17,7 @@ from pytest_s1a.core.errors import HarnessError, SetupError
 from pytest_s1a.core.text import printable, shown
 from pytest_s1a.decide.mapping import UserMapping
 from pytest_s1a.recording import runtime, skipping
-from pytest_s1a.runners.app_loop import AppLoop
+from pytest_s1a.runners.app_loop import ThreadLoop
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.supervision import SupervisedRouter, keep_score
 from pytest_s1a.serve.endpoint import AppServer, AppTurns
@@ -34,7 +34,7 @@ _LOADED_LATE = {
 }
 
 _endpoint = cache(AppServer)
-_app_loop = cache(AppLoop)
+_app_loop = cache(ThreadLoop)
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,16 @@ from __future__ import annotations
 import asyncio
 import threading
 import time
-from collections.abc import Awaitable
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from pytest_s1a.core.errors import HarnessError
+from pytest_s1a.recording import runtime
 
 _POLL_SECONDS = 0.01
+_RETURN_SECONDS = 1.0  # for a loop that isn't blocked to notice that its app was given up
 
 
 class _Threads(ThreadPoolExecutor):
@@ -25,16 +28,17 @@ class _Threads(ThreadPoolExecutor):
         return work
 
 
-class AppLoop:
-    """One serves the whole process, since an async client belongs to the loop that first used it."""
+class AppLoop(ABC):
+    """Runs an app's coroutines, and knows whether any of their work goes on."""
 
-    def __init__(self) -> None:
-        self._loop, self._threads, self._apps = asyncio.new_event_loop(), _Threads(), 0
-        self._loop.set_default_executor(self._threads)
-        threading.Thread(target=self._loop.run_forever, name="s1a-app", daemon=True).start()
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._threads = _Threads()
+        self._apps = 0
+        loop.set_default_executor(self._threads)
 
-    async def run(self, app: Awaitable[Any]) -> Any:
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._run(app), self._loop))
+    @abstractmethod
+    async def run(self, app: Awaitable[Any]) -> Any: ...
 
     async def becomes_idle(self, seconds: float) -> bool:
         """A cancellation only asks, and reaches no thread."""
@@ -57,3 +61,46 @@ class AppLoop:
             raise HarnessError(f"the app ended with {error!r}.") from None
         finally:
             self._apps -= 1
+
+
+class ThreadLoop(AppLoop):
+    """A loop on a thread of its own. One serves the process, since an async client stays with its first loop."""
+
+    def __init__(self) -> None:
+        super().__init__(asyncio.new_event_loop())
+        threading.Thread(target=self._loop.run_forever, name="s1a-app", daemon=True).start()
+
+    async def run(self, app: Awaitable[Any]) -> Any:
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._run(app), self._loop))
+
+
+class BorrowedLoop(AppLoop):
+    """The loop of an async test or fixture. `drive` runs it on the test's thread until an awaitable is done."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, drive: Callable[[Awaitable[Any]], Any]) -> None:
+        super().__init__(loop)
+        self._drive = drive
+        self._given_up = loop.create_future()
+        self._driving: asyncio.Task[Any] | None = None
+
+    async def run(self, app: Awaitable[Any]) -> Any:
+        def drive() -> Any:
+            started.append(task := self._loop.create_task(self._run(app)))
+            self._drive(asyncio.wait([task, self._given_up], return_when=asyncio.FIRST_COMPLETED))
+            return task.result() if task.done() and not task.cancelled() else None
+
+        started: list[asyncio.Task[Any]] = []
+        self._driving = asyncio.create_task(runtime.call(drive, waits_for_models=True))
+        try:
+            # To cancel the driving would interrupt the test's thread in the middle of its loop.
+            return await asyncio.shield(self._driving)
+        except asyncio.CancelledError:
+            self._loop.call_soon_threadsafe(lambda: started[0].cancel())
+            raise
+
+    async def becomes_idle(self, seconds: float) -> bool:
+        if not (is_idle := await super().becomes_idle(seconds)) and self._driving:
+            self._loop.call_soon_threadsafe(self._given_up.cancel)
+            await asyncio.wait([self._driving], timeout=_RETURN_SECONDS)
+            self._driving.cancel()  # if it goes on, the app is blocking the loop, and is interrupted where it stands
+        return is_idle

@@ -34,12 +34,14 @@ class EpisodeBuilder:
         seed: int,
         router: Router,
         *,
+        trial: int = 1,
         frames_wanted: bool = False,
         headed: bool = False,
     ) -> None:
         client = router.client
         assert isinstance(client, RecordedClient)
         self._setup, self.row, self.seed, self.client = setup, row, seed, client
+        self._trial = trial
         self.scenario, self.rules, self.settings, self.data = setup.scenario, setup.rules, setup.settings, setup.data
         self.frames_wanted, self.headed = frames_wanted, headed
         self.clock, self.router = client.clock, router
@@ -131,6 +133,7 @@ class EpisodeBuilder:
             answered_by=attribution.answered_by,
             source=attribution.source,
             seed=self.seed,
+            trial=self._trial,
             status=self.status,
             score=float(self.score),
             samples={name: float(score) for name, score in samples.items()},
@@ -187,7 +190,7 @@ class EpisodeBuilder:
             directions=dict(scenario.directions),
             data_name=self.data.name if self.data else None,
             data_sha256=self._setup.data_sha256,
-            data_size=self._setup.data_size,
+            data_size=self._setup.sample_count,
         )
 
 

@@ -11,11 +11,12 @@ from typing import Any
 
 from pytest_s1a import __version__
 from pytest_s1a.analysis.rows import Row
-from pytest_s1a.core.episode import Call, Episode, Step, count, total
+from pytest_s1a.core.episode import Call, Episode, Step, StoredToolCall, count, total
 from pytest_s1a.core.text import digest, slug
 
 AGENT = "s1a"
 _ERROR_TYPES = {"model": "ModelError", "harness": "HarnessError"}
+_SOURCES = {"user": "user", "assistant": "agent"}
 _slug = cache(slug)
 
 
@@ -94,18 +95,46 @@ def trial_result(episode: Episode, config: dict[str, Any], trial_id: str, uri: s
 
 def trajectory(episode: Episode, trial_id: str) -> dict[str, Any]:
     """All but its `steps`."""
+    agent = {"name": AGENT, "version": __version__, "model_name": _model(episode)}
+    tools = [tool for tool in episode.tools if tool.get("type") == "function"]
     return {
         "schema_version": "ATIF-v1.8",
         "session_id": trial_id,
-        "agent": {"name": AGENT, "version": __version__, "model_name": _model(episode)},
+        "agent": {**agent, "tool_definitions": tools} if tools else agent,
         "final_metrics": {f"total_{name}": value for name, value in _usage(episode.calls).items()},
         "extra": _about(episode),
     }
 
 
 def trajectory_steps(episode: Episode) -> Iterator[dict[str, Any]]:
-    """The rules, then for each step what the model saw and what was chosen."""
-    return ({"step_id": number, **step} for number, step in enumerate(_steps(episode), start=1))
+    """An agent's conversation; or the rules, and then for each step what the model saw and what was chosen."""
+    steps = _conversation(episode) if episode.conversation else _steps(episode)
+    return ({"step_id": number, **step} for number, step in enumerate(steps, start=1))
+
+
+def _conversation(episode: Episode) -> list[dict[str, Any]]:
+    """ATIF has a tool's result in the step that called it."""
+    steps: list[dict[str, Any]] = []
+    callers: dict[str | None, dict[str, Any]] = {}  # by the call's id
+    for message in episode.conversation:
+        if message.role == "tool" and (caller := callers.get(message.tool_call_id)):
+            results = caller.setdefault("observation", {"results": []})["results"]
+            results.append({"source_call_id": message.tool_call_id, "content": message.text})
+            continue
+        step: dict[str, Any] = {"source": _SOURCES.get(message.role, "system"), "message": message.text}
+        if message.role == "assistant" and message.tool_calls:
+            step["tool_calls"] = [_tool_call(call) for call in message.tool_calls]
+            callers |= {call.id: step for call in message.tool_calls}
+        if message.by:
+            step["extra"] = {"by": message.by}
+            step["metrics"] = _usage([episode.calls[place] for place in message.calls])
+        steps.append(step)
+    return steps
+
+
+def _tool_call(call: StoredToolCall) -> dict[str, Any]:
+    arguments = {"unreadable": call.arguments} if isinstance(call.arguments, str) else call.arguments
+    return {"tool_call_id": call.id, "function_name": call.name, "arguments": arguments}
 
 
 def _steps(episode: Episode) -> Iterator[dict[str, Any]]:
@@ -141,8 +170,8 @@ def _usage(calls: Sequence[Call]) -> dict[str, Any]:
 
 
 def _about(episode: Episode) -> dict[str, Any]:
-    names = ("model", "answered_by", "source", "custom_endpoint", "seed", "status", "partial", "metrics", "notes")
-    return {name: getattr(episode, name) for name in names}
+    names = ("model", "answered_by", "source", "custom_endpoint", "seed", "trial", "status", "partial")
+    return {name: getattr(episode, name) for name in (*names, "metrics", "notes", "score_texts")}
 
 
 def _agent(episode: Episode) -> dict[str, Any]:

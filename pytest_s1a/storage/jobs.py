@@ -15,17 +15,17 @@ from pathlib import Path
 from typing import Any
 
 from pytest_s1a.analysis.rows import Row
-from pytest_s1a.core.episode import Episode, RowKey, episode_text
+from pytest_s1a.core.episode import Episode, EpisodeKey, RowKey, episode_text
 from pytest_s1a.core.files import make_ignored_folder, write_atomically, write_in_folder
 from pytest_s1a.core.text import slug
 from pytest_s1a.storage import harbor
-from pytest_s1a.storage.saved import planned_entry
+from pytest_s1a.storage.saved import dump_keys, planned_entry
 from pytest_s1a.storage.stored import FORMAT, dumps
 
 MANIFEST = "s1a.json"
 EPISODE = "agent/episode.json"
 COMPACT_FORMAT = 2  # each trial is one file, Harbor's result, with the episode inside it
-_TRIAL = r"seed--?\d+__[0-9a-f]{7}"
+_TRIAL = r"seed--?\d+(-trial\d+)?__[0-9a-f]{7}"
 _WRITTEN = re.compile(
     rf"\.gitignore|s1a\.json|({_TRIAL}/)?(config|result)\.json"
     rf"|{_TRIAL}(/trial\.log|/agent(/(episode|trajectory)\.json)?)?"
@@ -54,12 +54,12 @@ class Job:
         self._provenance = provenance
         self._compact = compact
 
-    def begin(self, plan: Mapping[RowKey, Collection[int]]) -> None:
+    def begin(self, plan: Mapping[RowKey, Collection[EpisodeKey]]) -> None:
         """Marks the job unfinished before anything else is written. `plan` is the whole run's."""
         make_ignored_folder(self.path.parent)
         make_ignored_folder(self.path)  # the results folder may be the user's own, and tracked
         key = self._first.row
-        seeds = sorted(plan.get(key, ()))
+        seeds = dump_keys(plan.get(key, ()))
         rows = [{**other._asdict(), "planned": len(planned)} for other, planned in plan.items()]
         self._write_manifest({"finished": False, "seeds": seeds, "run": rows})
         _write(self.path, "config.json", harbor.job_config(self.path.name, self._first))
@@ -70,7 +70,7 @@ class Job:
 
         `text` is the episode as JSON, if the caller has that already.
         """
-        name = f"seed-{episode.seed}__{trial_id.hex[:7]}"
+        name = f"{trial_name(episode.key)}__{trial_id.hex[:7]}"
         trial = f"{self.path}/{name}"
         config = harbor.trial_config(episode, name, self._id)
         result = harbor.trial_result(episode, config, str(trial_id), f"{self._uri}/{name}")
@@ -94,10 +94,10 @@ class Job:
             {
                 "finished": row.finished,
                 "summary": summary,
-                "seeds": sorted({outcome.seed for outcome in row.outcomes} | {*row.missing, *row.skipped}),
-                "skipped": dict(row.skipped),
-                "missing": dict(row.missing),
-                "deselected": sorted(row.deselected),
+                "seeds": dump_keys({*row.by_key, *row.missing, *row.skipped}),
+                "skipped": {key.dump(): why for key, why in row.skipped.items()},
+                "missing": {key.dump(): why for key, why in row.missing.items()},
+                "deselected": dump_keys(row.deselected),
                 "run": [planned_entry(other) for other in run],
             }
         )
@@ -113,6 +113,11 @@ class Job:
             "provenance": {**asdict(self._first.conditions), **self._provenance},
         }
         write_atomically(self.path / MANIFEST, dumps(manifest, depth=2) + "\n")
+
+
+def trial_name(key: EpisodeKey) -> str:
+    """What the name of an episode's folder starts with."""
+    return f"seed-{key.seed}" + (f"-trial{key.trial}" if key.trial > 1 else "")
 
 
 def is_as_written(job: Path) -> bool:

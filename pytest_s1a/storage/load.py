@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,12 +14,14 @@ import msgspec
 from pytest_s1a.analysis.outcome import Outcome, infer_unanswered
 from pytest_s1a.analysis.pooling import Dated, pool
 from pytest_s1a.analysis.rows import Row, RowBuilder
-from pytest_s1a.core.episode import Episode
+from pytest_s1a.core.episode import Episode, EpisodeKey
 from pytest_s1a.core.errors import DataError
 from pytest_s1a.storage import jobs, saved
 from pytest_s1a.storage.stored import WHAT_TO_NAME, check_format, naming, read_result
 
 _MAX_DEPTH = 4  # a folder of CI artifacts, each a results folder, with room to spare
+_SAVED_RUNS = ("[0-9][0-9][0-9][0-9]_*.json", "*/[0-9][0-9][0-9][0-9]_*.json")  # as in .benchmarks/
+_COMMIT_LENGTH = 7
 
 
 class _Git(TypedDict, total=False):
@@ -41,8 +44,8 @@ class _Manifest(TypedDict, total=False):
     """What readers take from it."""
 
     started_at: str
-    seeds: list[int]
-    deselected: list[int]
+    seeds: list[int | str]
+    deselected: list[int | str]
     skipped: Mapping[str, str]
     missing: Mapping[str, str]
     provenance: _Provenance
@@ -70,9 +73,9 @@ def read_manifest(job: Path) -> dict[str, Any]:
     return manifest
 
 
-def job_episodes(job: Path, seed: int | None = None) -> Iterator[Episode]:
-    """All of them, or those of one seed. One at a time, in no particular order."""
-    trials = "*" if seed is None else f"seed-{seed}__*"
+def job_episodes(job: Path, key: EpisodeKey | None = None) -> Iterator[Episode]:
+    """All of them, or the one with this key. One at a time, in no particular order."""
+    trials = "*" if key is None else f"{jobs.trial_name(key)}__*"
     if (job / jobs.MANIFEST).exists() and (manifest := read_manifest(job))["format"] == jobs.COMPACT_FORMAT:
         return (_read_compact(file, manifest) for file in sorted(job.glob(f"{trials}/result.json")))
     return map(read_episode, sorted(job.glob(f"{trials}/{jobs.EPISODE}")))
@@ -98,23 +101,34 @@ def read_job(job: Path) -> Row:
     manifest = read_manifest(job)
     with naming(job):
         builder = RowBuilder(saved.row_key(manifest))
-        builder.planned.update(manifest["seeds"])
-        builder.deselected.update(manifest.get("deselected", ()))
-        builder.skipped.update({int(seed): why for seed, why in manifest.get("skipped", {}).items()})
-        builder.failed.update({int(seed): why for seed, why in manifest.get("missing", {}).items()})
+        builder.planned.update(map(EpisodeKey.parse, manifest["seeds"]))
+        builder.deselected.update(map(EpisodeKey.parse, manifest.get("deselected", ())))
+        builder.skipped.update(saved.parse_reasons(manifest.get("skipped", {})))
+        builder.failed.update(saved.parse_reasons(manifest.get("missing", {})))
         for episode in job_episodes(job):
             builder.add(episode)
-    return builder.build(str(job))
+    return replace(builder.build(str(job)), runs=frozenset([str(manifest.get("run_id", job))]))
+
+
+def stored_episode(row: Row, key: EpisodeKey, root: Path = Path()) -> Episode | None:
+    """None for a row without job folders, such as one from a saved benchmark run."""
+    folders = reversed(row.job_dirs)  # in pooled results, the newest run of an episode counts
+    return next((episode for folder in folders for episode in job_episodes(root / folder, key)), None)
 
 
 def read_rows(paths: Iterable[Path | str]) -> list[Row]:
     """The rows of all these results, pooled where they may be."""
+    return pool(read_runs(paths))
+
+
+def read_runs(paths: Iterable[Path | str]) -> list[Dated]:
+    """Each run's own rows."""
     found: dict[object, Dated] = {}
     for path in dict.fromkeys(map(Path, paths)):
         for dated in _read(path):
             # A job folder may be named twice, as by its results folder and by a JSON file.
             found.setdefault(Path(dated.row.job_dirs[0]).resolve() if dated.row.job_dirs else len(found), dated)
-    return pool(list(found.values()))
+    return list(found.values())
 
 
 def _read(path: Path) -> list[Dated]:
@@ -131,14 +145,28 @@ def _read_folder(folder: Path) -> list[Dated]:
     for job in find_jobs(folder):
         manifest = read_manifest(job)
         if job == folder:
-            return [Dated(str(manifest.get("started_at")), read_job(job))]
+            return [_dated_job(job, manifest)]
         runs.setdefault(str(manifest.get("run_id")), {})[job] = manifest
-    return [dated for manifests in runs.values() for dated in _read_run(manifests)]
+    found = [dated for manifests in runs.values() for dated in _read_run(manifests)]
+    return found or [
+        dated for pattern in _SAVED_RUNS for file in sorted(folder.glob(pattern)) for dated in _read_file(file)
+    ]
+
+
+def _dated_job(job: Path, manifest: Mapping[str, Any]) -> Dated:
+    git = manifest.get("provenance", {}).get("git") or {}
+    return Dated(str(manifest.get("started_at")), read_job(job), _commit(git.get("commit"), git.get("dirty")))
+
+
+def _commit(commit: object, is_dirty: object) -> str | None:
+    """Its short name, and a + if there were uncommitted changes."""
+    is_known = isinstance(commit, str) and re.fullmatch(r"[0-9a-f]+", commit)
+    return str(commit)[:_COMMIT_LENGTH] + "+" * bool(is_dirty) if is_known else None
 
 
 def _read_run(manifests: dict[Path, dict[str, Any]]) -> list[Dated]:
     """The rows of one run in the order of its plan, with those that left no job folder."""
-    found = [Dated(str(manifest.get("started_at")), read_job(job)) for job, manifest in manifests.items()]
+    found = [_dated_job(job, manifest) for job, manifest in manifests.items()]
     job, manifest = next(iter(manifests.items()))
     with naming(job):
         plan = {saved.row_key(entry): entry for entry in manifest["run"]}
@@ -151,7 +179,14 @@ def _read_run(manifests: dict[Path, dict[str, Any]]) -> list[Dated]:
 def _read_file(file: Path) -> list[Dated]:
     data = read_result(file)
     if "benchmarks" in data:
-        return [Dated(str(data.get("datetime")), row) for row in saved.read_rows(data, str(file))]
+        with naming(file):
+            git = data.get("commit_info") or {}
+            commit = _commit(git.get("id"), git.get("dirty"))
+        date = str(data.get("datetime"))
+        return [
+            Dated(date, replace(row, runs=frozenset([f"{file} {date}"])), commit)
+            for row in saved.read_rows(data, str(file))
+        ]
     if "rows" not in data:
         return []
     check_format(data.get("format"), file)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import MISSING, asdict, fields, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ import msgspec
 from pytest_s1a.analysis.outcome import Outcome, infer_unanswered
 from pytest_s1a.analysis.portable import portable, without_folders
 from pytest_s1a.analysis.rows import OneReason, Row, RowBuilder, commonest
-from pytest_s1a.core.episode import Amount, Conditions, Count, Metrics, RowKey
+from pytest_s1a.core.episode import Amount, Conditions, Count, EpisodeKey, Metrics, RowKey
 from pytest_s1a.storage.stored import FORMAT, check_format, naming
 
 KEY = "s1a"  # in a benchmark's extra_info, and at the top of the file
@@ -19,9 +19,9 @@ KEY = "s1a"  # in a benchmark's extra_info, and at the top of the file
 _DEFAULTS = {
     field.name: field.default_factory() if field.default_factory is not MISSING else field.default
     for field in fields(Outcome)
-    if field.name not in ("decision_seconds", "labelled", "trials")
+    if field.name not in ("decision_seconds", "labelled", "decisions")
 }
-_SHARED = ("source", "answered_by", "notes", "chat_calls", "input_tokens", "output_tokens", "cost_usd")
+_SHARED = ("source", "answered_by", "notes", "chat_calls", "chat_steps", "input_tokens", "output_tokens", "cost_usd")
 
 
 class _Details(msgspec.Struct):
@@ -30,7 +30,7 @@ class _Details(msgspec.Struct):
     skipped: dict[str, str]
     every_episode: dict[str, Any]
     episodes: list[dict[str, Any]]
-    deselected: frozenset[int] = frozenset()
+    deselected: frozenset[int | str] = frozenset()
 
 
 class _Saved(msgspec.Struct):
@@ -55,9 +55,9 @@ def extra_info(row: Row, summary: Mapping[str, Any]) -> dict[str, Any]:
         KEY: {
             "format": FORMAT,
             "conditions": asdict(portable(row.conditions)),
-            "missing": {seed: without_folders(why) for seed, why in row.missing.items()},
-            "skipped": {seed: without_folders(why) for seed, why in row.skipped.items()},
-            **({"deselected": sorted(row.deselected)} if row.deselected else {}),
+            "missing": {key.dump(): without_folders(why) for key, why in row.missing.items()},
+            "skipped": {key.dump(): without_folders(why) for key, why in row.skipped.items()},
+            **({"deselected": dump_keys(row.deselected)} if row.deselected else {}),
             "every_episode": shared,
             "episodes": [{name: v for name, v in entry.items() if v != defaults[name]} for entry in entries],
         },
@@ -104,6 +104,14 @@ def row_key(entry: Mapping[str, Any]) -> RowKey:
     return RowKey(*(str(entry[name]) for name in RowKey._fields))
 
 
+def dump_keys(keys: Iterable[EpisodeKey]) -> list[int | str]:
+    return [key.dump() for key in sorted(keys)]
+
+
+def parse_reasons(stored: Mapping[str, str]) -> dict[EpisodeKey, str]:
+    return {EpisodeKey.parse(key): why for key, why in stored.items()}
+
+
 def _entry(outcome: Outcome) -> dict[str, Any]:
     return {name: getattr(outcome, name) for name in _DEFAULTS} | {
         "seconds": round(outcome.seconds, 6),
@@ -132,9 +140,9 @@ def _row(info: Mapping[str, Any], where: str) -> Row:
         outcomes=outcomes,
         conditions=saved.s1a.conditions,
         custom_endpoint=saved.custom_endpoint,
-        missing={int(seed): why for seed, why in saved.s1a.missing.items()},
-        skipped={int(seed): why for seed, why in saved.s1a.skipped.items()},
-        deselected=saved.s1a.deselected,
+        missing=parse_reasons(saved.s1a.missing),
+        skipped=parse_reasons(saved.s1a.skipped),
+        deselected=frozenset(map(EpisodeKey.parse, saved.s1a.deselected)),
         saved={"decision_ms_p50": saved.decision_ms_p50, "metrics": metrics},
     )
 

@@ -35,6 +35,23 @@ def row(scores, first_seed=0, **more):
     return rows_of(episode(seed, float(score), **more) for seed, score in enumerate(scores, first_seed))[0]
 
 
+def with_trials(scores, **more):
+    """A row with a list of scores for each sample."""
+    played = (
+        episode(seed, float(score), trial=trial, **{"identities": {str(seed): f"task{seed}#0"}} | more)
+        for seed, trials in enumerate(scores)
+        for trial, score in enumerate(trials, start=1)
+    )
+    return rows_of(played)[0]
+
+
+def agent_row(scores, decided, turns=4, **more):
+    """A row of run_app, in each episode of which the decision model took so many turns."""
+    metrics = {"turns": turns, "decided_share": decided / turns, "chat_share": 1 - decided / turns}
+    calls = (call(),) * turns + (call(role="chat"),) * (turns - decided)
+    return row(scores, **{"metrics": metrics, "calls": calls} | more)
+
+
 def tickets(data, **more):
     """An episode for each entry of {id: (label, answer)}, in that order."""
     conditions = replace(CONDITIONS, data_sha256=str([(name, label) for name, (label, _) in data.items()]))

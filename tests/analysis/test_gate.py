@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from pytest_s1a.analysis.gate import against_baseline, against_model
 from pytest_s1a.analysis.margins import Margin, parse_margins, parse_time_limits
 from pytest_s1a.analysis.rows import Row, rows_of
-from pytest_s1a.core.episode import RowKey
+from pytest_s1a.core.episode import RowKey, Step
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.report import verdicts
 from pytest_s1a.report.verdicts import failures
-from tests.analysis.made import CONDITIONS, call, episode, row, with_outcome
+from tests.analysis.made import CONDITIONS, agent_row, call, episode, row, with_outcome
 
 GOOD = [1] * 100
 
@@ -96,6 +96,30 @@ def test_inconclusive_says_what_would_settle_it_and_fails_only_a_strict_gate():
     assert "game jev: score:0.05 inconclusive" in failures(strict)[0]
 
 
+def test_a_fall_beyond_the_margin_fails_although_it_could_be_chance():
+    gate = against_baseline([row([0] * 3, source="live")], [row([1] * 3)], parse_margins(["score:0.05"]))
+    (failure,) = failures(gate)
+    assert "inconclusive: 1 -> 0 (-1), beyond the margin of 0.05, though chance isn't ruled out: about 5" in failure
+    allowing = replace(gate, allows_inconclusive=True)
+    assert not allowing.failed and "found no regression" not in " ".join(verdicts.terminal(allowing, 200))
+    clear = against_baseline([row([0] * 9, source="live")], [row([1] * 9)], parse_margins(["score:0.05"]))
+    assert replace(clear, allows_inconclusive=True).failed
+
+
+def test_an_outage_does_not_hide_a_fall_beyond_the_margin():
+    before = with_outcome(row([0, 1, 1, 1]), 0, unanswered=("0",))
+    gate = against_baseline([row([0, 1, 1, 1], source="live")], [before], parse_margins(["score:0.05"]))
+    assert "inconclusive: the baseline left 1 sample unanswered" in failures(gate)[0]
+
+
+def test_one_figure_that_fell_beyond_the_margin_fails():
+    before, same, worse = (asked(right, source="live") for right in (9, 9, 2))
+    assert [against_baseline(after, before, parse_margins(["correct:1"])).failed for after in (same, worse)] == [
+        False,
+        True,
+    ]
+
+
 def test_another_recording_gets_the_verdict_that_it_got_live():
     before, noisy = row([1, 0] * 20), [0, 0] * 4 + [1, 1] + [1, 0] * 15
     live, replayed = row(noisy, source="live", cassette="anew"), row(noisy, cassette="anew")
@@ -134,6 +158,23 @@ def test_a_decision_model_that_was_never_asked_is_invalid():
     found = [against_model([llm, jev], "llm", parse_margins(["score:0.05"])) for jev in (row(GOOD, **chat), row(GOOD))]
     assert [gate.checks[0].verdict for gate in found] == ["invalid", "pass"]
     assert "jev was never asked" in failures(found[0])[0]
+
+
+ESCALATED = {"trajectory": (Step("state", {"a": None}, "a", 1, by="chat"),), "calls": (call(), call(role="chat"))}
+
+
+@pytest.mark.parametrize("idle", [agent_row(GOOD, decided=0), row(GOOD, **ESCALATED)], ids=["an agent", "play"])
+def test_a_decision_model_that_took_no_turn_passes_no_gate(idle):
+    llm = row(GOOD, model="llm", conditions=replace(CONDITIONS, model={"kind": "llm"}), **ESCALATED)
+    (failure,) = failures(against_model([llm, idle], "llm", parse_margins(["score:0.05"])))
+    assert "invalid: jev took none of" in failure
+    assert [check(before, idle).verdict for before in (row(GOOD), idle)] == ["invalid", "invalid"]
+    assert check(llm, llm).verdict == "pass"
+
+
+def test_a_pass_says_how_few_turns_the_model_took():
+    found = check(agent_row(GOOD, decided=1), agent_row(GOOD, decided=1))
+    assert found.verdict == "pass" and "jev took only 100 of 400 turns" in verdicts.reason(found)
 
 
 def test_all_rows_share_the_five_percent():

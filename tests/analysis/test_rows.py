@@ -2,9 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_s1a.analysis.pairs import changes, versus
+from pytest_s1a.analysis.changes import changes
+from pytest_s1a.analysis.pairs import versus
 from pytest_s1a.analysis.rows import RowBuilder, rows_of
-from pytest_s1a.core.episode import Step
+from pytest_s1a.core.episode import EpisodeKey, Step
 from pytest_s1a.report import notes
 from pytest_s1a.report.report import row_json
 from tests.analysis.made import call, episode, row
@@ -65,11 +66,15 @@ def test_expected_keys_give_accuracy_and_the_row_keeps_no_state():
 
 def test_planned_seeds_without_an_episode_leave_the_row_unfinished():
     builder = RowBuilder(episode().row)
-    builder.planned.update(range(4))
+    builder.planned.update(map(EpisodeKey, range(4)))
     builder.add(episode(0))
-    builder.skipped[1], builder.failed[2] = "no screen", "fixture broke"
+    builder.skipped[EpisodeKey(1)], builder.failed[EpisodeKey(2)] = "no screen", "fixture broke"
     found = builder.build()
-    assert (found.finished, found.planned, found.missing) == (False, 4, {2: "fixture broke", 3: builder.NOT_REACHED})
+    assert (found.finished, found.planned, found.missing) == (
+        False,
+        4,
+        {(2, 1): "fixture broke", (3, 1): builder.NOT_REACHED},
+    )
 
 
 def test_models_are_compared_on_the_seeds_that_both_played():
@@ -100,7 +105,7 @@ def test_changes_name_the_first_step_that_departs_and_put_the_worst_first():
         episode(3, 0.0, keys="abb"),
     ]
     found = changes(before, rows_of(after)[0])
-    assert [(change.sample, change.departure.step) for change in found] == [("3", 2), ("1", 3), ("2", 1)]
+    assert [(change.sample, change.step.number) for change in found] == [("3", 2), ("1", 3), ("2", 1)]
 
 
 def test_a_decision_takes_all_of_the_requests_for_its_step():

@@ -1,5 +1,6 @@
 """The figures of docs/statistics.md. `pytest -s` on this file prints them."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -114,3 +115,46 @@ def test_a_fall_of_just_over_the_margin_rarely_passes():
     passed = np.mean([verdicts(before, after, "score:0.05") == ["pass"] for after in falls])
     print(f"falls of 0.051 that passed a margin of 0.05: {passed:.1%}")
     assert passed <= 0.05
+
+
+# How likely an agent is to solve each task. Fitted to gpt-4o's 4 trials of τ-bench's 50 airline tasks (Sierra, MIT):
+# a mean of 0.42, and two trials of one task correlate by 0.4.
+AIRLINE = (0.63, 0.87)
+
+
+def trial_row(rng, chances, trials):
+    solved = (rng.random((len(chances), trials)) < chances[:, None]).tolist()
+    played = tuple(
+        Outcome(seed, {str(seed): float(score)}, 1, 0.1, source="live", live_calls=1, trial=trial)
+        for seed, scores in enumerate(solved)
+        for trial, score in enumerate(scores, start=1)
+    )
+    return Row(RowKey("airline", "", "llm"), played, Conditions(score_range=(0, 1)))
+
+
+@pytest.mark.parametrize(("tasks", "trials"), [(10, 4), (50, 4)])
+@pytest.mark.parametrize("shape", [AIRLINE, (0.1, 0.1), (0.9, 0.1)], ids=["airline", "all or none", "mostly solved"])
+def test_intervals_cover_the_true_mean_when_a_tasks_trials_are_correlated(shape, tasks, trials):
+    rng = np.random.default_rng(tasks)
+    truth = shape[0] / sum(shape)
+    rows = [trial_row(rng, rng.beta(*shape, tasks), trials) for _ in range(RUNS)]
+    by_episode = [statistics.interval([outcome.score for outcome in row.outcomes], (0, 1)) for row in rows]
+    ours, naive = (np.mean([a <= truth <= b for a, b in ends]) for ends in ([r.score_ci95 for r in rows], by_episode))
+    print(f"{shape}, {tasks} tasks of {trials} trials: coverage {ours:.1%}, and {naive:.1%} if episodes were samples")
+    assert ours >= 0.94 > naive
+
+
+@pytest.mark.parametrize(("trials", "least", "most"), [(1, 0.2, 0.3), (4, 0.05, 0.12)])
+def test_how_often_an_unchanged_live_agent_fails_the_gate(trials, least, most):
+    rng = np.random.default_rng(trials)
+    margins = parse_margins(["score:0.05"])
+    gates = []
+    for _ in range(RUNS):
+        chances = rng.beta(*AIRLINE, 50)
+        gates.append(against_baseline([trial_row(rng, chances, trials)], [trial_row(rng, chances, trials)], margins))
+    failed = np.mean([gate.failed for gate in gates])
+    allowing = np.mean([replace(gate, allows_inconclusive=True).failed for gate in gates])
+    print(
+        f"{trials} trials: an unchanged agent fails in {failed:.1%} of runs, and {allowing:.1%} allowing inconclusive"
+    )
+    assert least <= failed <= most and allowing <= 0.05

@@ -81,7 +81,7 @@ def played(model, seed, *, seconds, **more):
 def store(results, episodes):
     (row,) = rows_of(episodes)
     job = Job(results, episodes[0], {})
-    job.begin({row.key: [one.seed for one in episodes]})
+    job.begin({row.key: [one.key for one in episodes]})
     for one in episodes:
         job.add(one, uuid.uuid4())
     job.end(row, [row], {})

@@ -1,6 +1,5 @@
 """The gate as a CI job meets it: a real agent, a real server, and the exit code."""
 
-import json
 import re
 from xml.etree import ElementTree
 
@@ -273,6 +272,5 @@ def test_comparing_alone_prints_the_differences_and_fails_nothing(project):
     project.write("test_parity.py", ALWAYS_ODD)
     run = project.run(*RULE, COMPARE)
     assert run.ret == 0 and "score 1 -> 0.75 (-0.25); steps 1, unchanged; cost 0, unchanged" in run.text
-    assert json.dumps(run.json["differences"][0]["changed"]) == json.dumps(
-        [{"sample": "3", "baseline": 1.0, "value": 0.0, "departs_at_step": 1}]
-    )
+    (change,) = run.json["differences"][0]["changed"]
+    assert change.items() >= {"sample": "3", "baseline": 1.0, "value": 0.0, "departs_at_step": 1}.items()

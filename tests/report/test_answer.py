@@ -7,7 +7,7 @@ import pytest
 from pytest_s1a.analysis.rows import rows_of
 from pytest_s1a.report import report, table
 from pytest_s1a.report.answer import sentences
-from tests.analysis.made import CONDITIONS, call, episode, row
+from tests.analysis.made import CONDITIONS, agent_row, call, episode, row
 from tests.analysis.test_tradeoff import chat, own
 from tests.project import PARITY, parity_of
 from tests.servers import acting, picking
@@ -64,11 +64,13 @@ def test_a_sentence_needs_a_decision_model_and_a_chat_model_on_one_task():
     for others in (
         [rule],
         [llm([1] * 20, scenario="other")],
-        [llm([1] * 20, conditions=reworded)],
         [llm([1], first_seed=50)],
     ):
         assert sentences([jev, *others]) == []
-    assert sentences([rule, llm([1] * 20), llm([1] * 20, model="mini")]) == []
+    assert (
+        "no verdict on jev against llm: their runs differ in rules"
+        in sentences([jev, llm([1], conditions=reworded)])[0]
+    )
 
 
 def test_a_hybrid_meets_the_chat_model_that_it_escalates_to_unless_another_is_named():
@@ -92,9 +94,17 @@ def test_no_verdict_in_a_models_favour_where_the_chat_model_gave_no_answer():
     assert "jev is worse" in worse and "no answer on 20" in worse and "faster" not in worse
 
 
-@pytest.mark.parametrize("trouble", [{"status": "error", "error_kind": "harness"}, {"partial": True, "keys": ()}])
-def test_a_score_that_an_error_decided_is_no_answer_either(trouble):
-    assert "no verdict on jev: llm gave no answer on 20" in sentences([llm([0] * 20, **trouble), row([1] * 20)])[0]
+def test_a_sample_that_was_never_reached_has_no_answer_either():
+    cut_short = llm([0] * 20, partial=True, keys=())
+    assert "no verdict on jev: llm gave no answer on 20" in sentences([cut_short, row([1] * 20)])[0]
+
+
+def test_an_error_outside_the_model_is_not_held_against_it():
+    broken = {"status": "error", "error_kind": "harness", "error": "score raised KeyError"}
+    for rows in ([llm([1] * 20), row([0] * 20, **broken)], [llm([0] * 20, **broken), row([1] * 20)]):
+        assert sentences(rows) == [
+            "On game, there is no verdict on jev against llm: 20 harness errors; seed 0: score raised KeyError."
+        ]
 
 
 def test_a_model_that_fails_quickly_is_not_called_fast():
@@ -107,6 +117,28 @@ def test_no_verdict_on_a_decision_model_that_was_never_asked():
     rows = [llm([0] * 20), row([1] * 20, calls=(call(role="chat", purpose="answer"),))]
     assert sentences(rows) == ["On game, there is no verdict on jev against llm: its decision model was never asked."]
     assert "12x" not in "\n".join(table.terminal(rows, 200))
+
+
+def test_the_answer_opens_with_how_few_turns_the_model_took():
+    none, few, most = (sentences([llm([1] * 20), agent_row([1] * 20, decided)])[0] for decided in (0, 1, 3))
+    assert none == "On game, there is no verdict on jev against llm: its decision model took none of 80 turns."
+    assert few.startswith("On game, jev took only 20 of 80 turns, so its score is mostly the chat model's; it is too")
+    assert most.startswith("On game, it is too early")
+
+
+def test_two_chat_models_get_an_answer():
+    rows = [llm([1] * 20), llm([0] * 20, model="mini", cost=0.004)]
+    (said,) = sentences(rows)
+    assert said.startswith("On game, mini is worse than llm: it scores 1.000 lower") and "10x cheaper" in said
+    assert sentences(rows, "mini")[0].startswith("On game, llm is better than mini")
+
+
+def test_two_variants_get_an_answer_and_many_only_on_request():
+    rows = [llm([score] * 20, variant=name) for name, score in (("long", 1), ("short", 0), ("other", 0))]
+    (said,) = sentences(rows[:2])
+    assert said.startswith("With llm, game[short] is worse than game[long]: it scores 1.000 lower on 20 samples")
+    assert sentences(rows) == []
+    assert sentences(rows, "short")[0].startswith("With llm, game[long] is better than game[short]")
 
 
 @pytest.mark.parametrize("kind", ["rule", "random", "first"])

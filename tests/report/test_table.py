@@ -127,3 +127,9 @@ JSON = st.recursive(
 @given(JSON, st.integers(0, 4))
 def test_the_compact_json_is_the_same_json(value, depth):
     assert json.loads(report.dumps(value, depth)) == value
+
+
+@pytest.mark.parametrize("form", ["80 columns", "120 columns", "markdown"])
+def test_no_time_of_a_decision_without_a_decision_model(form):
+    chat = row([1] * 10, model="llm", conditions=replace(CONDITIONS, model={"kind": "llm"}))
+    assert [" ms" in FORMS[form](rows) for rows in ([chat], [chat, row([1] * 10)])] == [False, True]

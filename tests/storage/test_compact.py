@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from pytest_s1a.core.episode import EpisodeKey
 from pytest_s1a.core.errors import DataError
 from pytest_s1a.report.html.replay import playback_of
 from pytest_s1a.storage import load
@@ -30,7 +31,7 @@ def test_only_the_flag_or_the_setting_changes_the_released_layout(project):
         assert sum("odd or even" in file.read_text() for file in job.rglob("*.json")) == 1
     (pooled,) = load.read_rows([project.path / "results"])
     assert (pooled.episodes, len(pooled.job_dirs)) == (2, 3)
-    assert playback_of(pooled, 1, project.path).step_count == 1
+    assert playback_of(pooled, EpisodeKey(1), project.path).step_count == 1
 
 
 def test_a_compact_job_holds_each_whole_episode(tmp_path):
@@ -38,7 +39,7 @@ def test_a_compact_job_holds_each_whole_episode(tmp_path):
     episodes = [first, episode(4), replace(episode(30), conditions=replace(CONDITIONS, data_size=7))]
     job = store(tmp_path, episodes, compact=True, end=False)
     assert read_episodes(job) == episodes
-    assert list(load.job_episodes(job, seed=3)) == [first]
+    assert list(load.job_episodes(job, EpisodeKey(3))) == [first]
 
 
 def test_a_compact_trial_keeps_harbors_keys_and_has_no_half_characters(tmp_path):

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_s1a.analysis.changes import changes
 from pytest_s1a.analysis.gate import against_baseline
 from pytest_s1a.analysis.margins import parse_margins
-from pytest_s1a.analysis.pairs import changes
 from pytest_s1a.analysis.rows import rows_of
-from pytest_s1a.core.episode import RowKey, Step
+from pytest_s1a.core.episode import EpisodeKey, RowKey, Step
 from pytest_s1a.core.errors import DataError
 from pytest_s1a.report import notes, report, table
 from pytest_s1a.storage import load, saved
@@ -23,7 +23,8 @@ from tests.project import read_episodes
 
 def store(folder, episodes, *, plan=None, end=True, **options):
     job = Job(folder, episodes[0], {"git": None}, **options)
-    job.begin(plan or {episodes[0].row: [one.seed for one in episodes]})
+    plan = plan or {episodes[0].row: [one.seed for one in episodes]}
+    job.begin({key: list(map(EpisodeKey, seeds)) for key, seeds in plan.items()})
     for one in episodes:
         job.add(one, uuid.uuid4())
     if end:
@@ -85,7 +86,7 @@ def test_shards_merge_and_a_repeated_seed_counts_once_from_its_newest_run(tmp_pa
 def test_a_second_run_completes_an_unfinished_one(tmp_path):
     store(tmp_path, [episode(0)], plan={episode().row: range(3)}, end=False)
     store(tmp_path, [episode(1)])
-    assert load.read_rows([tmp_path])[0].missing.keys() == {2}
+    assert load.read_rows([tmp_path])[0].missing.keys() == {(2, 1)}
     store(tmp_path, [episode(2)])
     assert load.read_rows([tmp_path])[0].finished
 
@@ -140,7 +141,12 @@ def test_a_saved_row_gives_the_same_figures_and_moves():
 
 def test_a_saved_row_keeps_its_identities_labels_and_unanswered_samples():
     (original,) = rows_of(replace(one, unanswered=("1",) * (one.seed == 1)) for one in tickets({"a": "xx", "b": "xy"}))
-    original = with_outcome(replace(original, deselected=frozenset({7})), 0, status="error", error_kind="model")
+    original = with_outcome(
+        replace(original, deselected=frozenset({EpisodeKey(7), EpisodeKey(7, 2)})),
+        0,
+        status="error",
+        error_kind="model",
+    )
     (restored,) = saved.read_rows(saved_run(original), "it")
     for name in ("identities", "recalls", "unanswered", "deselected"):
         assert getattr(restored, name) == getattr(original, name) and getattr(restored, name)
@@ -148,9 +154,9 @@ def test_a_saved_row_keeps_its_identities_labels_and_unanswered_samples():
 
 def test_shards_that_were_cut_by_selection_make_a_whole(tmp_path):
     for seed in (0, 1):
-        shard = replace(row([1], first_seed=seed), deselected=frozenset({0, 1, 2} - {seed}))
+        shard = replace(row([1], first_seed=seed), deselected=frozenset(map(EpisodeKey, {0, 1, 2} - {seed})))
         (tmp_path / f"{seed}.json").write_text(json.dumps(saved_run(shard)))
-    assert load.read_rows(tmp_path.glob("*.json"))[0].deselected == {2}
+    assert load.read_rows(tmp_path.glob("*.json"))[0].deselected == {(2, 1)}
 
 
 @pytest.mark.parametrize(("later", "sizes"), [("dcbe", [4]), ("wxyz", [4, 4])])

@@ -62,7 +62,7 @@ class Cassettes:
             harmless(episode.error or "")
             json.dumps(episode.to_json(), allow_nan=False, ensure_ascii=False).encode()
             job = Job(self._folder / "work/results", episode, {})
-            job.begin({episode.row: [0]})
+            job.begin({episode.row: [episode.key]})
             job.add(episode, uuid.uuid4())
             assert s1a("table", job.path, "--format=json"), "an episode that was stored can't be read"
 

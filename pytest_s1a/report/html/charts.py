@@ -16,6 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator, PercentFormatter
 
+from pytest_s1a.analysis.rows import Row
 from pytest_s1a.report import layout
 from pytest_s1a.report.html.tasks import COLORS, StyledRow
 
@@ -75,6 +76,41 @@ def score_against(points: Sequence[ScorePoint], label: str, unit: Callable[[floa
         return as_svg(axes)
 
 
+class RunPoint(NamedTuple):
+    styled: StyledRow
+    run: int
+    changed: bool  # its conditions differ from those of its model's run before
+
+
+def over_runs(
+    points: Sequence[RunPoint],
+    label: str,
+    value: Callable[[Row], float | None],
+    unit: Callable[[float], str],
+    interval: Callable[[Row], tuple[float, float] | None] = lambda row: None,
+) -> Markup:
+    """A line for each model, which is dashed where the conditions changed."""
+    with new_axes("run", label) as axes:
+        latest: dict[str, tuple[int, float]] = {}
+        for styled, run, changed in points:
+            if (height := value(styled.row)) is None:
+                continue
+            if ends := interval(styled.row):
+                axes.plot([run, run], ends, color=_color(styled), linewidth=2.5, alpha=0.45, solid_capstyle="round")
+            if before := latest.get(styled.name):
+                line = (0, (2, 2)) if changed else "-"
+                axes.plot([before[0], run], [before[1], height], color=_color(styled), linewidth=1.5, linestyle=line)
+            _mark(axes, styled, run, height, size=8)
+            latest[styled.name] = run, height
+        axes.update_datalim([(1, 0)])  # an axis cut to the data makes any change look large
+        axes.margins(x=0.08, y=0.1)
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda tick, _: unit(round(tick, 12))))
+        axes.set_position((0.25, 0.19, 0.71, 0.76))  # with room for a price
+        return as_svg(axes)
+
+
 def reliability(styled: StyledRow, bins: Sequence[Mapping[str, float]]) -> Markup:
     with new_axes("top probability", "share right") as axes:
         _in_percent(axes)
@@ -131,9 +167,9 @@ def _in_percent(axes: Axes) -> None:
         axis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
-def _mark(axes: Axes, styled: StyledRow, x: float, y: float) -> None:
+def _mark(axes: Axes, styled: StyledRow, x: float, y: float, size: int = 11) -> None:
     marker, edge = _MARKERS[styled.shape], PAINT["card"]
-    axes.plot([x], [y], marker=marker, markersize=11, color=_color(styled), markeredgecolor=edge, zorder=3)
+    axes.plot([x], [y], marker=marker, markersize=size, color=_color(styled), markeredgecolor=edge, zorder=3)
 
 
 def _color(styled: StyledRow) -> str:

@@ -38,7 +38,10 @@ def write_report(
     against: str | None = None,
 ) -> None:
     """`gate` is as --s1a-json has it, and `root` is what the rows' job folders are relative to."""
-    page = _render(rows, root, gate or {}, against)
+    write_page(path, _render(rows, root, gate or {}, against))
+
+
+def write_page(path: Path, page: str) -> None:
     try:
         write_atomically(path, page)
     except OSError as error:

@@ -4,27 +4,27 @@ from __future__ import annotations
 
 import json
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pytest_s1a.analysis.rows import Row, means
-from pytest_s1a.core.episode import Episode, Step
+from pytest_s1a.analysis.rows import Row, episode_name
+from pytest_s1a.core.episode import Episode, EpisodeKey, Step
 from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import stringify
-from pytest_s1a.report import layout
+from pytest_s1a.report import conversation, layout
 from pytest_s1a.report.html.tasks import StyledRow, Task
 from pytest_s1a.storage import load
 
 # What a page holds, so that it opens at once however large the run was.
-SEEDS = 10  # the first so many, and as many more on which the models' scores differ
+SEEDS = 10  # the first so many, as many more on which the models' scores differ, and as many of the lowest
 MAX_STEPS = 300
 MAX_BYTES = 24_000_000
 MAX_OPTIONS = 8
 _STATE_LINES = 12
 _TEXT_LENGTH = 600
+_MESSAGE_LENGTH = 10_000
 _KEY_LENGTH = 80
 # Anything else in an image's address would be a request.
 _PICTURE = re.compile(r"data:image/(png|jpeg|svg\+xml);base64,[A-Za-z0-9+/]+=*")
@@ -61,27 +61,26 @@ class Playback:
     step_count: int
     steps: list[PlaybackStep]
     pictures: list[str]  # before each step, then the last; or none
+    conversation: list[tuple[str, str]]  # of an agent: who spoke and what, and at the end the scorer's words
     pictures_left_out: bool = False
 
 
-def playback_of(row: Row, seed: int, root: Path, max_steps: int | None = None) -> Playback | None:
+def playback_of(row: Row, key: EpisodeKey, root: Path, max_steps: int | None = None) -> Playback | None:
     """None for a row without job folders, such as one from a saved benchmark run."""
-    for folder in reversed(row.job_dirs):  # in pooled results, the newest run of a seed counts
-        for episode in load.job_episodes(root / folder, seed):
-            return _playback(episode, max_steps)
-    return None
+    episode = load.stored_episode(row, key, root)
+    return _playback(episode, max_steps) if episode else None
 
 
-def seeds_of(styled_rows: Sequence[StyledRow]) -> list[int]:
-    """By seed, never by who won. Those that the most models played come first."""
-    scores = [
-        means((str(outcome.seed), score) for outcome in styled.row.outcomes for score in outcome.samples.values())
-        for styled in styled_rows
-    ]
-    players = Counter(seed for styled in styled_rows for seed in {outcome.seed for outcome in styled.row.outcomes})
-    seeds = sorted(players, key=lambda seed: (-players[seed], seed))
-    differing = [seed for seed in seeds[SEEDS:] if len({by_seed.get(str(seed)) for by_seed in scores} - {None}) > 1]
-    return seeds[:SEEDS] + differing[:SEEDS]
+def episodes_of(styled_rows: Sequence[StyledRow]) -> list[EpisodeKey]:
+    """By seed and score, never by who won. Those that the most models played come first."""
+    scores: dict[EpisodeKey, list[float]] = {}
+    for outcome in (outcome for styled in styled_rows for outcome in styled.row.outcomes):
+        scores.setdefault(outcome.key, []).append(outcome.score)
+    keys = sorted(scores, key=lambda key: (-len(scores[key]), key.trial, key.seed))
+    differing = [key for key in keys[SEEDS:] if len(set(scores[key])) > 1]
+    top = max(map(max, scores.values()), default=0.0)
+    lowest = sorted((key for key in keys[SEEDS:] if max(scores[key]) < top), key=lambda key: max(scores[key]))
+    return list(dict.fromkeys([*keys[:SEEDS], *differing[:SEEDS], *lowest[:SEEDS]]))
 
 
 def replays(tasks: Sequence[Task], root: Path) -> list[dict[str, Any]]:
@@ -93,11 +92,13 @@ def replays(tasks: Sequence[Task], root: Path) -> list[dict[str, Any]]:
 
 def _replay(task: Task, root: Path, room: int) -> dict[str, Any]:
     seeds: list[dict[str, Any]] = []
-    for seed in seeds_of(task.styled_rows):
-        playbacks = [playback_of(styled.row, seed, root, MAX_STEPS) for styled in task.styled_rows]
+    for key in episodes_of(task.styled_rows):
+        playbacks = [playback_of(styled.row, key, root, MAX_STEPS) for styled in task.styled_rows]
         if not seeds and sum(len(picture) for one in playbacks if one for picture in one.pictures) > MAX_BYTES:
             playbacks = [one and replace(one, pictures=[], pictures_left_out=bool(one.pictures)) for one in playbacks]
-        entry = {"seed": str(seed), "playbacks": [playback and asdict(playback) for playback in playbacks]}
+        row = next(styled.row for styled in task.styled_rows if key in styled.row.by_key)
+        name = episode_name(row, row.by_key[key]).partition(" ")[2]
+        entry = {"seed": name, "playbacks": [playback and asdict(playback) for playback in playbacks]}
         room -= len(json.dumps(entry))
         if seeds and room < 0:
             break
@@ -111,7 +112,7 @@ def _replay(task: Task, root: Path, room: int) -> dict[str, Any]:
         }
         for styled in task.styled_rows
     ]
-    played = len({outcome.seed for styled in task.styled_rows for outcome in styled.row.outcomes})
+    played = len({key for styled in task.styled_rows for key in styled.row.by_key})
     return {"name": task.name, "models": models, "seeds": seeds, "played": played}
 
 
@@ -121,6 +122,7 @@ def _playback(episode: Episode, max_steps: int | None) -> Playback:
     ends += [episode.seconds] * (len(steps) - len(ends))
     pictures = [*episode.frames[: len(steps)], *episode.frames[len(steps) :][-1:]]
     ending = episode.status if not episode.error else f"{episode.status}: {episode.error}"
+    said = [*conversation.entries(episode), *conversation.verdict(episode)] if episode.conversation else []
     return Playback(
         seconds=episode.seconds,
         score=layout.number(episode.score, 4),
@@ -128,6 +130,7 @@ def _playback(episode: Episode, max_steps: int | None) -> Playback:
         step_count=len(episode.trajectory),
         steps=[_step(step, until) for step, until in zip(steps, ends, strict=False)],
         pictures=pictures if all(_PICTURE.fullmatch(str(picture)) for picture in pictures) else [],
+        conversation=[(printable(who, _KEY_LENGTH), _text(text, _MESSAGE_LENGTH)) for who, text in said],
     )
 
 
@@ -167,9 +170,9 @@ def _state(state: Any) -> list[tuple[str, str]]:
     return lines + ([("", f"and {len(entries) - len(lines)} more")] if len(entries) > len(lines) else [])
 
 
-def _text(value: Any) -> str:
+def _text(value: Any, length: int = _TEXT_LENGTH) -> str:
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         value = ", ".join(value)
     text = stringify(value)
-    text = text if len(text) <= _TEXT_LENGTH else text[: _TEXT_LENGTH - 1] + "…"
+    text = text if len(text) <= length else text[: length - 1] + "…"
     return "\n".join(printable(line) for line in text.split("\n"))

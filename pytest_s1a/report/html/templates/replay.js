@@ -16,6 +16,10 @@ function element(tag, className, text = "") {
   return Object.assign(document.createElement(tag), { className, textContent: text });
 }
 
+function definitions(pairs) {
+  return pairs.flatMap(([name, text]) => [element("dt", "", name), element("dd", "", text)]);
+}
+
 function duration(seconds) {
   return seconds < 1 ? `${(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)} ms` : `${seconds.toFixed(2)} s`;
 }
@@ -36,15 +40,17 @@ class Panel {
     this.write(".caveat", model.caveat);
     this.part(".who").title = model.origin;
     this.part("img").hidden = !playback?.pictures.length;
-    this.part("details").hidden = !playback?.steps.length;
-    this.part("details").open = !playback?.pictures.length;
+    this.part(".seen").hidden = !playback?.steps.length;
+    this.part(".seen").open = !playback?.pictures.length;
+    this.part(".whole").hidden = !playback?.conversation.length;
+    this.part(".conversation").append(...definitions(playback?.conversation ?? []));
     this.marks = (playback?.steps ?? []).map((step, index) => {
       const mark = element("span", "");
       mark.style.width = `${(100 * (step.until - this.startOf(index))) / longest}%`;
       return mark;
     });
     this.part(".steps").append(...this.marks);
-    if (!playback) this.write(".status", "This model didn't play this seed.");
+    if (!playback) this.write(".status", "This model didn't play this episode.");
   }
 
   part(selector) {
@@ -88,9 +94,7 @@ class Panel {
     if (pictures.length) this.part("img").src = pictures[Math.min(index, pictures.length - 1)];
     if (!step) return;
     this.part(".options").replaceChildren(...step.options.map(optionLine));
-    this.part(".state").replaceChildren(
-      ...step.state.flatMap(([name, text]) => [element("dt", "", name), element("dd", "", text)]),
-    );
+    this.part(".state").replaceChildren(...definitions(step.state));
     const notes = [
       over && step_count === index && "The last step",
       step_count > steps.length && `This page holds the first ${steps.length} steps`,
@@ -171,7 +175,7 @@ function chooseTask() {
   offer(right, names, 1);
   right.parentElement.hidden = models.length < 2;
   selection.textContent =
-    seeds.length < played ? `This page holds ${seeds.length} of ${played} seeds. “s1a replay --seed N” draws any other.` : "";
+    seeds.length < played ? `This page holds ${seeds.length} of ${played} episodes. “s1a show” prints any other.` : "";
   choosePair();
 }
 

@@ -11,7 +11,7 @@ from pytest_s1a.core.episode import Call, Episode, Step, total
 from pytest_s1a.core.fallbacks import FALLBACK
 
 
-class Trial(NamedTuple):
+class TimedDecision(NamedTuple):
     sample: str
     place: int  # among the decisions of its sample
     right: bool
@@ -25,7 +25,7 @@ class Trial(NamedTuple):
     unanswered: bool = False  # a failed call decided it, and no answer of the model
 
 
-def trials(episode: Episode) -> tuple[Trial, ...] | None:
+def timed_decisions(episode: Episode) -> tuple[TimedDecision, ...] | None:
     """None if a step has no expected key, or follows from another: nothing then says what another choice would give."""
     steps = episode.trajectory
     if episode.partial or any(step.expected is None for step in steps):
@@ -38,9 +38,11 @@ def trials(episode: Episode) -> tuple[Trial, ...] | None:
     if not (steps or episode.finished):  # left out, it would count for nothing against the model that failed in it
         share = 1 / max(len(episode.samples), 1)
         spent = episode.seconds * share, episode.cost_usd and episode.cost_usd * share
-        return tuple(Trial(name, 0, False, None, False, *spent, 0, *spent, unanswered=True) for name in episode.samples)
+        return tuple(
+            TimedDecision(name, 0, False, None, False, *spent, 0, *spent, unanswered=True) for name in episode.samples
+        )
     if len(steps) == 1 and steps[0].sample is None:
-        whole = _trial(str(episode.seed), 0, steps[0], asked.get(0, ()), unanswered)
+        whole = _timed(str(episode.seed), 0, steps[0], asked.get(0, ()), unanswered)
         return (whole._replace(seconds=episode.seconds, cost_usd=episode.cost_usd),)
 
     found = []
@@ -48,17 +50,17 @@ def trials(episode: Episode) -> tuple[Trial, ...] | None:
     for position, step in enumerate(steps):
         if step.sample is None:
             return None
-        trial = _trial(step.sample, met[step.sample], step, asked.get(position, ()), unanswered)
-        if trial.requests > 1:  # a text read in pieces, each of which would be escalated on its own
+        decision = _timed(step.sample, met[step.sample], step, asked.get(position, ()), unanswered)
+        if decision.requests > 1:  # a text read in pieces, each of which would be escalated on its own
             return None
         met[step.sample] += 1
-        found.append(trial)
+        found.append(decision)
     return tuple(found)
 
 
-def _trial(sample: str, place: int, step: Step, calls: Sequence[Call], unanswered: set[str]) -> Trial:
+def _timed(sample: str, place: int, step: Step, calls: Sequence[Call], unanswered: set[str]) -> TimedDecision:
     seconds, cost = math.fsum(call.waited for call in calls), total(call.cost_usd for call in calls)
-    return Trial(
+    return TimedDecision(
         sample,
         place,
         right=step.key == step.expected,
