@@ -4,6 +4,7 @@ import _pytest.pytester
 import hypothesis
 import pytest
 
+from tests.lights import Lights
 from tests.project import Project
 from tests.servers import Server, acting, first_option
 
@@ -60,3 +61,9 @@ def chat_server():
     server = Server(acting(lambda view: next(iter(view["options"]))), "/v1")
     yield server
     server.close()
+
+
+@pytest.fixture
+def lights(project, chat_server, jev_server, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # a file may be edited twice in a second, to the same size
+    return Lights(project, chat_server, jev_server)
