@@ -13,7 +13,8 @@ import json, os, urllib.request
 PROMPT = {prompt!r}
 ARGUMENTS = {{"room": {{"type": "string", "enum": ["hall", "kitchen", "bedroom"]}}, "on": {{"type": "boolean"}}}}
 SCHEMA = {{"type": "object", "properties": ARGUMENTS, "required": ["room", "on"]}}
-TOOLS = [{{"type": "function", "function": {{"name": "switch", "description": "Switch a light.", "parameters": SCHEMA}}}}]
+SWITCH = {{"name": "switch", "description": "Switch a light.", "parameters": SCHEMA}}
+TOOLS = [{{"type": "function", "function": SWITCH}}]
 
 def complete(messages, **more):
     body = json.dumps({{"model": "gpt-4o", "messages": messages, **more}}).encode()

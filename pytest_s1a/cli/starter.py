@@ -20,6 +20,7 @@ _WORKFLOW = ".github/workflows/benchmarks.yml"
 _GITIGNORE = "__pycache__/\n/.benchmarks/\n/results/\n*.journal\n.env\n"
 _GITATTRIBUTES = (
     "# Data files are known by their hashes, so no checkout may change their line ends.\nfixtures/** -text\n"
+    "cassettes/** linguist-generated\n"
 )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple
@@ -19,6 +20,8 @@ Number = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e100)]
 Probability = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Metrics = Mapping[str, Annotated[int, msgspec.Meta(gt=-(2**63), lt=2**63 - 1)] | Number | None]
+
+OPENING = "first "  # starts the digest of what a model was first shown, which is its sample's own
 
 
 class RowKey(NamedTuple):
@@ -189,19 +192,20 @@ class Episode:
         return msgspec.convert(data, cls)
 
 
+_ESCAPE = re.compile(
+    r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(?P<half>ud[89a-f]..))"
+)  # a backslash, a surrogate pair, or half of one
 _Part = Call | Step | StoredMessage | StoredToolCall | Conditions
 
 
 def episode_text(episode: Episode) -> str:
     """`to_json` as ASCII text. Neither this nor its inverse holds all the dicts: 85 MB for 30,000 cases."""
-    return json.dumps(episode, default=_fields_or_text, separators=(",", ":"))
+    text = json.dumps(episode, default=_fields_or_text, separators=(",", ":"))
+    return _ESCAPE.sub(lambda found: "?" if found["half"] else found[0], text)  # no strict reader takes such a half
 
 
 def episode_from_text(text: str) -> Episode:
-    try:
-        return msgspec.json.decode(text, type=Episode)
-    except msgspec.DecodeError:  # a state may hold NaN or half of a character, which only this parser takes
-        return Episode.from_json(json.loads(text))
+    return msgspec.json.decode(text, type=Episode)
 
 
 def _fields_or_text(value: Any) -> Any:

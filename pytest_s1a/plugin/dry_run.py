@@ -30,7 +30,8 @@ def show(session: pytest.Session, options: RunOptions, registry: Registry, plan:
         except S1AError as error:
             account = f"would fail: {error}"
             session.testsfailed += 1
-        seeds = f"seeds {episodes[0].seed}–{episodes[-1].seed}" if len(episodes) > 1 else f"seed {episodes[0].seed}"
+        first, last = episodes[0].seed, episodes[-1].seed
+        seeds = f"seeds {first}–{last}" if first != last else f"seed {first}"
         lines.append(f"{task_name(row)} {row.model}: {plural(len(episodes), 'episode')} ({seeds}); {account}")
     if terminal := session.config.pluginmanager.get_plugin("terminalreporter"):
         terminal.write_sep("-", "s1a dry run")

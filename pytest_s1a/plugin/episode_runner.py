@@ -6,6 +6,7 @@ import os
 import shlex
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import Any, TextIO, cast
 
@@ -29,6 +30,7 @@ from pytest_s1a.recording.client import RecordedClient
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 
 _STDERR = 2
+_SEED_BITS = 64
 _GRACE_SECONDS = 5.0  # past its timeout, for a cancelled episode to unwind
 
 
@@ -42,17 +44,26 @@ class EpisodeRunner:
     def _selector(self) -> CassetteSelector:
         planned, store, mode = self.planned, shared_of(self._config).cassettes, cast("Mode", self._options.http)
         sample = planned.setup.identities[planned.seed] if planned.setup.identities else None
-        sample = sample if planned.repeat == 1 else f"{sample or planned.seed} trial {planned.repeat}"
         return CassetteSelector(
-            store, mode, planned.row, planned.seed, self._command, self._normalize, planned.wider_variant, sample
+            store,
+            mode,
+            planned.row,
+            planned.seed,
+            self._command,
+            self._normalize,
+            planned.wider_variant,
+            sample,
+            planned.repeat,
+            is_first_trial=planned.key.trial == 1,
         )
 
     @cached_property
     def client(self) -> RecordedClient:
         planned, shared = self.planned, shared_of(self._config)
+        models = Models.find(self._registry, planned.model, app_names_model=self._is_app)
         return RecordedClient(
-            Models.find(self._registry, planned.model, app_names_model=self._is_app),
-            seed=planned.seed,
+            models if planned.is_named else _unpaid(models),
+            seed=planned.seed + ((planned.repeat - 1) << _SEED_BITS),  # so that `random` draws anew in each trial
             selector=self._selector,
             cost_limit=shared.cost_limit,
             run=shared.run,
@@ -85,6 +96,7 @@ class EpisodeRunner:
             planned.key.seed,
             self._router,
             trial=planned.key.trial,
+            normalize=self._masked,
             frames_wanted=options.frames,
             headed=options.headed,
         )
@@ -110,7 +122,7 @@ class EpisodeRunner:
         if traffic is None or traffic.file is None or not episode.cassette or not is_of_row(traffic.file.name, stem):
             return
         if setup.data_size:
-            shared.use.played(stem, episode.seed, setup.data_size, traffic.file.name)
+            shared.use.played(stem, self.planned.seed, setup.data_size, traffic.file.name)
         # Another variant's cassette may stand in for this one's, and a failure leaves calls unplayed.
         if episode.finished and traffic.file.name == self._selector.name and (unused := traffic.unused_calls()):
             shared.use.count_calls(len(unused))
@@ -155,9 +167,12 @@ class EpisodeRunner:
         with capture.global_and_fixture_disabled() if capture else nullcontext():
             return os.fdopen(os.dup(_STDERR), "w", errors="replace") if os.isatty(_STDERR) else nullcontext()
 
-    def _normalize(self, body: str) -> str:
+    def _masked(self, body: str) -> str:
         masked = self._config.hook.pytest_s1a_normalize_request(scenario=self.planned.row.scenario, body=body)
-        body = body if masked is None else str(masked)
+        return body if masked is None else str(masked)
+
+    def _normalize(self, body: str) -> str:
+        body = self._masked(body)
         return without_random_ids(body) if self._is_app else body
 
     def _command(self, model: str) -> str:
@@ -167,10 +182,17 @@ class EpisodeRunner:
         words = ["pytest", f"{os.path.relpath(self._options.root / file, self._config.invocation_params.dir)}::{test}"]
         words += [f"--s1a-model={planned.model if model == planned.row.model else model}", "--s1a-http=record"]
         words += [f"--s1a-set={key}={value}" for key, value in option.s1a_set or ()]
-        for name in ("data", "episodes", "seed", "max_steps", "timeout", "cassettes"):
+        for name in ("data", "episodes", "trials", "seed", "max_steps", "timeout", "cassettes"):
             if (value := getattr(option, f"s1a_{name}")) is not None:
                 words.append(f"--s1a-{name.replace('_', '-')}={value}")
         return shlex.join(words)
+
+
+def _unpaid(models: Models) -> Models:
+    """Return the models with none that can be called, for a run that names no model."""
+    lacks = f"--model={models.settings.name}, since nothing is paid for without it"
+    endpoints = {name: replace(endpoint, lacks=endpoint.lacks or lacks) for name, endpoint in models.endpoints.items()}
+    return replace(models, endpoints=endpoints)
 
 
 def _slot_model(router: Router) -> Any:

@@ -57,7 +57,11 @@ def run_agent(request: pytest.FixtureRequest) -> Callable[..., Episode]:
 @pytest.fixture
 def run_app(request: pytest.FixtureRequest) -> Callable[..., Episode]:
     """run_app(slot_model, app, *, score): an agent on any framework, behind a loopback OpenAI endpoint."""
-    return partial(_runner(request).run, "run_app")
+    from pytest_s1a.plugin.session import session_of
+
+    runner = _runner(request)
+    async_tests = session_of(request.config).async_tests
+    return lambda *args, **kwargs: runner.run("run_app", *args, loop=async_tests.loop_of(request.node), **kwargs)
 
 
 @pytest.fixture

@@ -64,7 +64,8 @@ class Planned:
     repeat: int  # which time this seed is played, from 1
     row: RowKey
     wider_variant: str | None  # without the settings that change no request, if it has any
-    parameters: dict[str, str] = field(default_factory=dict)  # the test's own
+    parameters: dict[str, str]  # the test's own
+    is_named: bool  # whether the command line names the model
 
     @property
     def key(self) -> EpisodeKey:
@@ -133,8 +134,9 @@ class Selection:
         self._name(benchmarks, items[0].session)
 
         owners: dict[RowKey, str] = {}
+        is_named = bool(self._named_models())
         for item, entry in entries.items():
-            item.stash[planned] = episode = _planned(item, entry, names[entry.model])
+            item.stash[planned] = episode = _planned(item, entry, names[entry.model], is_named)
             if (other := owners.setdefault(episode.row, entry.benchmark.nodeid)) != entry.benchmark.nodeid:
                 raise SetupError(f"{other} and {entry.benchmark.nodeid} would share a row. Rename one of them.")
         self._check_against(list(owners))
@@ -180,6 +182,9 @@ class Selection:
             raise SetupError(f"--s1a-against={printable(wanted)} isn't among --model, nor a selected variant. {hint}")
 
     def _models(self) -> list[str]:
+        return self._named_models() or list(DEFAULT_MODELS)
+
+    def _named_models(self) -> list[str]:
         ours, shared = model_names(self._config.option.s1a_model), model_names(self._config.option.s1a_model_alias)
         if ours and alias.is_handed_over(self._config):
             return ours
@@ -188,7 +193,7 @@ class Selection:
                 self.registry().settings(name)
         except SetupError as problem:  # a conftest that is yet to be found may own the flag
             self._alias_problem, shared = problem, []
-        return list(dict.fromkeys([*ours, *shared])) or list(DEFAULT_MODELS)
+        return list(dict.fromkeys([*ours, *shared]))
 
     def _set_up(self, benchmark: Benchmark, definition: pytest.Item) -> Setup:
         scenario, front = benchmark.scenario, verbs.settings_of(benchmark.verbs)
@@ -238,7 +243,7 @@ def by_row(episodes: list[Planned]) -> dict[RowKey, list[Planned]]:
     return rows
 
 
-def _planned(item: Any, entry: Entry, model_name: str) -> Planned:
+def _planned(item: Any, entry: Entry, model_name: str, is_named: bool) -> Planned:
     benchmark, seed = entry.benchmark, item.callspec.params["seed"]
     assert benchmark.setup is not None
     ours = entry.id.encode("unicode_escape").decode()
@@ -254,7 +259,7 @@ def _planned(item: Any, entry: Entry, model_name: str) -> Planned:
     own = {name: str(value) if isinstance(value, int | float) else parameters for name, value in given.items()}
     own |= {name: value for name, value in given.items() if type(value) is str and value in parameters}
     wider_variant = None if wider == variant else wider
-    return Planned(benchmark, benchmark.setup, entry.model, seed, entry.repeat, row, wider_variant, own)
+    return Planned(benchmark, benchmark.setup, entry.model, seed, entry.repeat, row, wider_variant, own, is_named)
 
 
 def _episode_ids(setup: Setup, seeds: range, *, by_id: bool) -> dict[tuple[int, int], str]:

@@ -37,8 +37,7 @@ def notes(row: Row) -> list[str]:
             f"{plural(len(errors), 'error')}, counted in every figure; "
             f"{episode_name(row, errors[0])}: {errors[0].error or 'no message'}"
         )
-    by_models = {name for outcome in row.outcomes if outcome.error_kind != "harness" for name in outcome.unanswered}
-    if unanswered := (row.unanswered & by_models) - row.fell_back:
+    if unanswered := row.unanswered - row.fell_back:
         found.append(f"{len(unanswered):,} of {len(row.samples):,} samples unanswered: a failed call decided them")
     if row.fallbacks:
         found.append(_fallbacks(row))

@@ -14,7 +14,7 @@ from pytest_s1a.analysis.matching import match
 from pytest_s1a.analysis.outcome import Outcome
 from pytest_s1a.analysis.portable import portable
 from pytest_s1a.analysis.rows import Row, shared_episodes
-from pytest_s1a.core.episode import Episode
+from pytest_s1a.core.episode import OPENING, Episode
 from pytest_s1a.core.text import printable
 from pytest_s1a.report import conversation
 from pytest_s1a.storage import load
@@ -71,7 +71,9 @@ class StoredTexts:
         if PROMPTS not in changed:
             return
         pairs = shared_episodes(match(before, after).before, after)
-        edited = {(was.prompts[1:], now.prompts[1:]): (was, now) for was, now in pairs if was.prompts != now.prompts}
+        edited = {
+            (_instructions(was), _instructions(now)): (was, now) for was, now in pairs if was.prompts != now.prompts
+        }
         for was, now in islice(edited.values(), _MOST_EPISODES):
             if not now.is_of_agent:
                 continue
@@ -88,6 +90,10 @@ class StoredTexts:
         stored = (one for one in self._rows if portable(one.conditions).settings.get("rules") == saved)
         rules = str(next(stored, row).conditions.settings.get("rules", ""))
         return None if rules.startswith("sha256:") else rules
+
+
+def _instructions(outcome: Outcome) -> tuple[str, ...]:
+    return tuple(one for one in outcome.prompts if not one.startswith(OPENING))
 
 
 def _edits_between(old: Episode, new: Episode) -> Iterator[_Edit]:

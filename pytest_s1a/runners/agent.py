@@ -13,7 +13,8 @@ from pytest_s1a.integrations.openjiuwen.slot import SlotModel
 from pytest_s1a.recording import runtime
 from pytest_s1a.runners.conversation import Conversation, Query, message_of
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
-from pytest_s1a.runners.supervision import SupervisedRouter, keep_score
+from pytest_s1a.runners.scoring import score_episode
+from pytest_s1a.runners.supervision import SupervisedRouter
 
 _OUT_OF_ITERATIONS = "Max iterations reached"  # how openJiuwen's result begins when the agent's own limit ends it
 
@@ -58,7 +59,7 @@ async def run_agent(
     # A rail may end an agent before its first turn. Otherwise another model has answered in this one's name.
     if not router.turns and builder.status == "done" and not (is_deep and agent.deep_config.model is model):
         raise HarnessError("the agent never called the model under test. In build(model), give it that model.")
-    keep_score(builder, await runtime.call(score, output))
+    await score_episode(builder, runtime.call(score, output))
 
 
 async def _converse(builder: EpisodeBuilder, router: SupervisedRouter, agent: Any, conversation: Conversation) -> str:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import asyncio
 import inspect
 import os
+import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -17,15 +18,20 @@ from pytest_s1a.core.errors import HarnessError, SetupError
 from pytest_s1a.core.text import printable, shown
 from pytest_s1a.decide.mapping import UserMapping
 from pytest_s1a.recording import runtime, skipping
-from pytest_s1a.runners.app_loop import ThreadLoop
+from pytest_s1a.runners.app_loop import AppLoop, ThreadLoop
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
-from pytest_s1a.runners.supervision import SupervisedRouter, keep_score
+from pytest_s1a.runners.scoring import score_episode
+from pytest_s1a.runners.supervision import SupervisedRouter
 from pytest_s1a.serve.endpoint import AppServer, AppTurns
 from pytest_s1a.wires import RESPONSES
 
 _UNWIND_SECONDS = 2.0  # for an app to end by itself on the endpoint's error, before it is interrupted
 
 _LINGER_SECONDS = 10.0  # after that, for its threads to end
+_BUILT_AT_IMPORT = (
+    " The usual cause is a client that was built at import: build it inside the app, from OPENAI_BASE_URL."
+)
+_OF_A_CLIENT = re.compile(r"API|Authentication|Connect|HTTP|URL|\b40[13]\b")  # an error that such a client would meet
 _MANY_MODULES = 100
 _LOADED_LATE = {
     "pytest_s1a": "openai.resources",
@@ -34,7 +40,7 @@ _LOADED_LATE = {
 }
 
 _endpoint = cache(AppServer)
-_app_loop = cache(ThreadLoop)
+_thread_loop = cache(ThreadLoop)
 
 
 @dataclass(frozen=True)
@@ -52,12 +58,15 @@ async def run_app(
     *,
     score: Callable[[Any], Any],
     mapping: UserMapping | None = None,
+    loop: AppLoop | None = None,
 ) -> None:
+    """`loop` is that of an async test or fixture."""
     for name, given, of in (("app", app, "the endpoint"), ("score", score, "what the app returns")):
         if not callable(given):
             raise HarnessError(f"run_app's {name} is a function of {of}, not {shown(given)}.")
     router = SupervisedRouter(builder, mapping)
     server = _endpoint()
+    loop = loop or _thread_loop()
     output = ""
     await server.start()
     _warm_up()
@@ -67,9 +76,9 @@ async def run_app(
     try:
         with _pointed_at(server, builder) as endpoint, skipping.serving_app():
             async with builder.playing():
-                output = await router.supervise(_until_stopped(builder, turns, app, endpoint))
+                output = await router.supervise(_until_stopped(builder, turns, partial(_call, loop, app, endpoint)))
             # While the environment still points here: afterwards its calls would be the next episode's, or real.
-            if _was_stopped(builder) and not await _app_loop().becomes_idle(_LINGER_SECONDS):
+            if _was_stopped(builder) and not await loop.becomes_idle(_LINGER_SECONDS):
                 raise SetupError(
                     f"the app is still running {_LINGER_SECONDS:g} s after its episode was stopped. Let it end on an "
                     "error from the endpoint, and give its tools a timeout."
@@ -81,32 +90,26 @@ async def run_app(
 
     refused = f" It refused a request: {server.refusals[0]}." if server.refusals else ""
     if not router.turns:
-        cause = f" The app raised {builder.error}" if builder.error else ""
+        raised = builder.error
         builder.error = builder.error_kind = None
-        usual = " The usual cause is a client that was built at import: build it inside the app, from OPENAI_BASE_URL."
-        raise HarnessError(f"no call reached the endpoint.{refused or usual}{cause}")
+        cause = f" The app raised {raised}." if raised else ""
+        usual = _BUILT_AT_IMPORT if not raised or _OF_A_CLIENT.search(raised) else ""
+        raise HarnessError(f"no call reached the endpoint.{cause}{refused or usual}")
     if refused:
         builder.notes.append(printable(f"the endpoint refused a request: {server.refusals[0]}", 300))
     if len(sys.modules) - modules > _MANY_MODULES:
         builder.notes.append("an episode's seconds include imports, which no later model pays for: import at the top")
     was_stopped = _was_stopped(builder)
-    try:
-        result = await runtime.call(score, "" if was_stopped and output is None else output)
-    except Exception:
-        if not was_stopped:
-            raise
-        return  # it needs the app's output, and so the episode keeps the lowest score
-    keep_score(builder, result)
+    scoring = _call(loop, score, "" if was_stopped and output is None else output)
+    await score_episode(builder, scoring, may_raise=was_stopped)  # it may well need the app's output
 
 
 def _was_stopped(builder: EpisodeBuilder) -> bool:
     return builder.status != "done" or bool(builder.client.log.faults)
 
 
-async def _until_stopped(
-    builder: EpisodeBuilder, turns: AppTurns, app: Callable[[AppEndpoint], Any], endpoint: AppEndpoint
-) -> Any:
-    task = asyncio.create_task(_call(app, endpoint))
+async def _until_stopped(builder: EpisodeBuilder, turns: AppTurns, app: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+    task = asyncio.create_task(app())
     try:
         output = await asyncio.shield(task)
         with builder.clock.paused():
@@ -122,9 +125,10 @@ async def _until_stopped(
         raise
 
 
-async def _call(app: Callable[[AppEndpoint], Any], endpoint: AppEndpoint) -> Any:
-    (result,) = await runtime.call(lambda: (app(endpoint),), waits_for_models=True)
-    return await _app_loop().run(result) if inspect.isawaitable(result) else result
+async def _call(loop: AppLoop, function: Callable[[Any], Any], argument: Any) -> Any:
+    """Call the app or its scorer on the test's thread, and await what it returns on the app's loop."""
+    (result,) = await runtime.call(lambda: (function(argument),), waits_for_models=True)
+    return await loop.run(result) if inspect.isawaitable(result) else result
 
 
 def _warm_up() -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import traceback
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -22,6 +22,7 @@ from pytest_s1a.recording.attribution import Attribution, answerers
 from pytest_s1a.recording.client import RecordedClient
 from pytest_s1a.recording.clock import OutOfTime
 from pytest_s1a.recording.timeouts import cause_of_timeout
+from pytest_s1a.runners.transcript import Transcript
 
 _MAX_ERROR_CHARACTERS = 500
 
@@ -35,6 +36,7 @@ class EpisodeBuilder:
         router: Router,
         *,
         trial: int = 1,
+        normalize: Callable[[str], str] = str,
         frames_wanted: bool = False,
         headed: bool = False,
     ) -> None:
@@ -54,6 +56,8 @@ class EpisodeBuilder:
         self.metrics: dict[str, float | None] = {}
         self.steps = 0
         self.trajectory: list[Step] = []
+        self.transcript = Transcript(self.storable, normalize)
+        self.score_texts: dict[str, str] = {}
         self.timeline: list[dict[str, float]] = []
         self.rounds: list[float] = []
         self.frames: list[str] = []
@@ -74,6 +78,10 @@ class EpisodeBuilder:
     def count(self, metric: str, more: int = 1) -> None:
         self.metrics[metric] = (self.metrics.get(metric) or 0) + more
 
+    def storable(self, text: str) -> str:
+        """Make a text fit to keep. A tool may print the environment, keys included, or a name that is no valid text."""
+        return self.client.transport.mask(text).encode(errors="replace").decode()
+
     def add_step(self, step: Step, **profile: float) -> None:
         self.trajectory.append(step)
         self.timeline.append({"at": self.clock.now(), **profile})
@@ -93,11 +101,11 @@ class EpisodeBuilder:
         except Exception as error:
             self.fail(error)
 
-    def fail(self, error: Exception) -> None:
-        """The first error stands, except that the harness's outranks a model's."""
+    def fail(self, error: Exception, culprit: str = "") -> None:
+        """The first error stands, except that the harness's outranks a model's. `culprit` names who raised it."""
         kind: Literal["model", "harness"] = "model" if isinstance(error, ModelError) else "harness"
         self.status = "error"
-        self._is_unanswered |= not isinstance(error, WrongAnswer)
+        self._is_unanswered |= kind == "model" and not isinstance(error, WrongAnswer)
         if self.error_kind in (kind, "harness"):
             return
         self.error_kind = kind
@@ -108,7 +116,7 @@ class EpisodeBuilder:
         theirs = [frame for frame in frames if not frame.filename.startswith((str(Path(__file__).parents[1]), "<"))]
         where = f" ({Path(theirs[-1].filename).name}:{theirs[-1].lineno})" if theirs else ""
         message = self.client.transport.mask(f"{type(error).__name__}: {error}")
-        self.error = printable(message, _MAX_ERROR_CHARACTERS) + where
+        self.error = (culprit and f"{culprit} raised ") + printable(message, _MAX_ERROR_CHARACTERS) + where
         self.log.append("".join(traceback.format_exception(error)))
 
     def finish(self) -> Episode:
@@ -127,6 +135,8 @@ class EpisodeBuilder:
         ends = self.scenario.score_range
         if ends and (outside := [score for score in samples.values() if not ends[0] <= score <= ends[1]]):
             self.fail(S1AError(f"the score {outside[0]:g} lies outside score_range {ends}. Correct one of the two."))
+        if self.samples is None and self.trajectory and not self.transcript.prompts:
+            self.transcript.note_view(self.trajectory[0].state, self.trajectory[0].options)
         attribution = Attribution(client)
         return Episode(
             *self.row,
@@ -156,6 +166,10 @@ class EpisodeBuilder:
             notes=tuple(dict.fromkeys(map(client.transport.mask, [*self.notes, *attribution.notes]))),
             identities={name: one for name, one in self.identities.items() if name in samples},
             unanswered=tuple((samples if self._is_unanswered else ()) if self.unanswered is None else self.unanswered),
+            prompts=self.transcript.prompts,
+            conversation=tuple(self.transcript.messages),
+            tools=self.transcript.tools,
+            score_texts=self.score_texts,
             log=client.transport.mask("\n".join(self.log)),
         )
 
@@ -184,14 +198,19 @@ class EpisodeBuilder:
             "stall_after": scenario.stall_after,
         }
         return Conditions(
-            settings={"rules": self.rules, **budget, **self.settings},
-            model=model,
+            settings=_finite({"rules": self.rules, **budget, **self.settings}),
+            model=_finite(model),
             score_range=scenario.score_range and (float(scenario.score_range[0]), float(scenario.score_range[1])),
             directions=dict(scenario.directions),
             data_name=self.data.name if self.data else None,
             data_sha256=self._setup.data_sha256,
             data_size=self._setup.sample_count,
         )
+
+
+def _finite(settings: Mapping[str, Any]) -> Any:
+    """Return settings as JSON can hold them: an infinite limit, say, becomes a word."""
+    return json.loads(json.dumps(settings, default=str), parse_constant=str)
 
 
 def _plain_numbers(metrics: Mapping[str, float | None]) -> dict[str, float | None]:

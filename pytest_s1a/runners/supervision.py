@@ -1,21 +1,20 @@
-"""The router as somebody's own agent gets it in an episode, and the score of that episode."""
+"""The router as somebody's own agent gets it in an episode."""
 
 from __future__ import annotations
 
 import asyncio
 import json
 from collections import Counter
-from collections.abc import Coroutine, Mapping
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
 
 from pytest_s1a.analysis.statistics import ratio
 from pytest_s1a.core.episode import Step
-from pytest_s1a.core.errors import HarnessError
 from pytest_s1a.core.scenario import turn_budget
-from pytest_s1a.core.text import printable, shown
-from pytest_s1a.core.values import is_number
+from pytest_s1a.core.text import printable
 from pytest_s1a.decide.mapping import UserMapping, check_mapping
 from pytest_s1a.decide.menu import Menu
 from pytest_s1a.decide.policy import AgentPolicy, conversation
@@ -35,7 +34,7 @@ _REPLY_LENGTH = 2000
 
 
 class SupervisedRouter(Router):
-    """It keeps the budget and the trajectory, whichever model answers.
+    """It keeps the budget, the trajectory and the transcript, whichever model answers.
 
     An agent may catch an error and try again, or go on after an empty reply, so it is stopped by cancellation.
     """
@@ -56,7 +55,7 @@ class SupervisedRouter(Router):
 
     def begin_user_turn(self, number: int, message: str) -> None:
         """Note a conversation's next user turn, which each of its steps then names."""
-        self._user_turn = {"user_turn": number, "user": self._storable(message)}
+        self._user_turn = {"user_turn": number, "user": self._builder.storable(message)}
 
     async def supervise(self, agent: Coroutine[Any, Any, Any]) -> Any:
         """Run the agent, and return its result, or None if it was stopped."""
@@ -75,12 +74,12 @@ class SupervisedRouter(Router):
             builder.status = "budget"
         if self.stopped or builder.status == "budget":
             await self._stop()
-        try:
+        async with self._attempting(request):
+            with builder.clock.paused():
+                builder.transcript.note_prompt(request.chat)
             plan = await super().plan(request)
             if isinstance(plan, Delegate):
                 self.client.chat_model(plan.purpose, request.wire.PROVIDER)
-        except Exception as error:
-            await self._stop(error)
         self._counts.update(
             decided=isinstance(plan, Move), chat=isinstance(plan, Delegate), escalated=_is_escalation(plan)
         )
@@ -88,15 +87,18 @@ class SupervisedRouter(Router):
 
     async def reply(self, plan: Plan, request: ChatRequest, relay: Relay | None = None) -> Taken:
         """Carry out a plan. A reply with more calls than the budget has room for ends the episode, and is withheld."""
-        try:
+        async with self._attempting(request):
             taken = await super().reply(plan, request, relay)
-        except Exception as error:
-            await self._stop(error)
         builder = self._builder
-        self.client.log.renumber(
-            [(self.client.log.step, plan.calls + taken.calls)]
-        )  # a turn that ends is the next step
-        reply = read_message(taken.completion["choices"][0]["message"])
+        log = self.client.log
+        message = taken.completion["choices"][0]["message"]
+        calls = plan.calls + taken.calls
+        with builder.clock.paused():
+            places = [place for place, call in enumerate(log.calls) if any(call is own for own in calls)]
+            builder.transcript.add_request(request.chat)
+            builder.transcript.add_reply(message, taken.record.answered_by, places)
+        log.renumber([(log.step, calls)])  # a turn that ends is the next step
+        reply = read_message(message)
         if len(reply.calls) > builder.scenario.max_steps - builder.steps:
             builder.status = "budget"
             await self._stop()
@@ -118,6 +120,17 @@ class SupervisedRouter(Router):
         site = self._agent_policy.sites(turn)
         return bool(site and Menu(turn, site, copy=True).can_give(reply) > Menu(turn, site, copy=False).can_give(reply))
 
+    @asynccontextmanager
+    async def _attempting(self, request: ChatRequest) -> AsyncIterator[None]:
+        """Stop the agent if the block fails, and keep the request that got no reply."""
+        try:
+            yield
+        except BaseException as error:
+            self._builder.transcript.add_request(request.chat)
+            if isinstance(error, Exception):
+                await self._stop(error)
+            raise
+
     async def _stop(self, error: Exception | None = None) -> NoReturn:
         if error is not None:
             self.client.log.fail(error)
@@ -130,15 +143,15 @@ class SupervisedRouter(Router):
     def _record(self, turn: Turn, plan: Plan, reply: Message) -> None:
         """Add a step for each call. Its state is what came in since the turn before, and not the whole transcript."""
         last = max((place for place, message in enumerate(turn.messages) if message.role == "assistant"), default=-1)
-        news = [replace(message, text=self._storable(message.text)) for message in turn.messages[last + 1 :]]
+        news = [replace(message, text=self._builder.storable(message.text)) for message in turn.messages[last + 1 :]]
         choice = plan.choice
         decided = choice if isinstance(plan, Move) else None
         cause = plan.cause if isinstance(plan, Delegate) else None
         remark = f"fell back: {cause}" if cause else "escalated" * _is_escalation(plan)
         for call in reply.calls or [ToolCall(ANSWER)]:
-            arguments = self._storable(json.dumps(call.arguments, ensure_ascii=False)) if call.arguments else ""
+            arguments = self._builder.storable(json.dumps(call.arguments, ensure_ascii=False)) if call.arguments else ""
             text = reply.text if self._user_turn and not reply.calls else ""
-            said = printable(arguments, _NOTE_LENGTH) or printable(self._storable(text), _REPLY_LENGTH)
+            said = printable(arguments, _NOTE_LENGTH) or printable(self._builder.storable(text), _REPLY_LENGTH)
             step = Step(
                 {**self._user_turn, "messages": conversation(news)} if self._user_turn else conversation(news),
                 choice.options if choice else turn.options,
@@ -150,27 +163,6 @@ class SupervisedRouter(Router):
             )
             self._builder.add_step(step)
 
-    def _storable(self, text: str) -> str:
-        """Make a text fit to keep. A tool may print the environment, keys included, or a name that is no valid text."""
-        return self.client.transport.mask(text).encode(errors="replace").decode()
-
 
 def _is_escalation(plan: Plan) -> bool:
     return isinstance(plan, Delegate) and plan.purpose == "escalation"
-
-
-def keep_score(builder: EpisodeBuilder, result: Any) -> None:
-    figures = dict(result) if isinstance(result, Mapping) else {"score": result}
-    figures = {name: value.item() if hasattr(value, "item") else value for name, value in figures.items()}  # numpy's
-    if "score" not in figures or not all(
-        isinstance(name, str) and (is_number(value) or isinstance(value, bool)) for name, value in figures.items()
-    ):
-        raise HarnessError(
-            f'score(output) must return a finite number, or a dict of them with one named "score", not {shown(result)}.'
-        )
-    builder.score = float(figures.pop("score"))
-    if taken := sorted(figures.keys() & builder.metrics.keys()):
-        raise HarnessError(f'score(output) returns "{taken[0]}", which the runner counts itself. Give it another name.')
-    builder.metrics.update(figures)
-    if builder.trajectory:
-        builder.trajectory[-1] = replace(builder.trajectory[-1], score=builder.score)

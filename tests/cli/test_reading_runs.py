@@ -78,10 +78,8 @@ def test_a_reviewer_gets_the_prompts_diff_once_and_the_answers_that_changed(ligh
     said = s1a("compare", "before", "after", "--format", "markdown")
     diff = "-Switch on what the user asks for.\n+Switch off what the user asks for.\n"
     assert (said.status, said.out.count(diff), said.out.count("```diff")) == (1, 1, 1)
-    assert (
-        '    - turn 1 was: switch({"room": "hall", "on": true})\n    - turn 1 now: switch({"room": "hall", "on": false})'
-        in said.out
-    )
+    for word, value in (("was", "true"), ("now", "false")):
+        assert f'\n    - turn 1 {word}: switch({{"room": "hall", "on": {value}}})\n' in said.out
     assert s1a("compare", "before", "after", "--allow-inconclusive").status == 0
 
     assert "a saved run holds no text" in s1a("compare", "baseline.json", "after", "--format", "markdown").out

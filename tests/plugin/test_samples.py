@@ -138,3 +138,12 @@ def test_git_is_told_that_cassettes_are_generated(lights):
         ["git", "check-attr", "linguist-generated", *files, "cassettes/theirs.yaml"], text=True
     )
     assert [line.split()[-1] for line in marks.splitlines()] == ["set"] * 6 + ["unspecified"]
+
+
+def test_a_cassette_named_by_seed_serves_only_the_first_trial(lights):
+    by_seed = BENCHMARK.format(tasks=None, trials=1).replace("samples=None", "episodes=3")
+    by_seed = by_seed.replace(", sample):", ", seed):").replace("sample.pop", f"{TASKS}[seed].pop")
+    lights.project.write("test_lights.py", by_seed)
+    assert lights.paid_for()[1] == 3
+    lights.set_tasks(TASKS * 2, trials=2)
+    assert lights.paid_for()[1] == 9

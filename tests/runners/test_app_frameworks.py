@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.cli.commands import command_line
 from tests.project import REPOSITORY
 from tests.runners.apps import AGENTS, STREAMING, deciding, lighting, on_both_wires, write_app
 from tests.servers import picking
@@ -111,14 +112,20 @@ def test_a_typed_answer_needs_no_chat_model(project, jev_server, framework):
     assert (episode.score, episode.metrics["chat_share"], len(episode.trajectory)) == (1, 0, 1)
 
 
-def test_the_guide_takes_a_langgraph_agent_to_a_gate_in_under_twenty_lines(project):
+def test_the_guide_takes_a_langgraph_agent_to_a_gate_that_fails_as_it_says(project, chat_server, capsys):
     page = (REPOSITORY / "docs/any-agent.md").read_text(encoding="utf-8")
     agent, benchmark = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[:2]
-    commands = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)[0].splitlines()
-    assert len(benchmark.splitlines()) + len(commands) < 20
+    record, gate, show = (line.split()[1:] for line in re.findall(r"```sh\n(.*?)```", page, re.DOTALL)[0].splitlines())
     project.write("lights.py", agent)
     project.write("test_lights.py", benchmark)
-    for command in commands:
-        run = project.run(*command.split()[1:])
-        assert run.ret == 0 and [row["score"] for row in run.rows] == [1, 1]
-        project.go_offline()
+    for command in (record, gate):
+        run = project.run(*command)
+        assert run.ret == 0 and [(row["score"], row["n"]) for row in run.rows] == [(1, 3), (1, 3)]
+    assert "The lights are {'kitchen': True}." in command_line(project, capsys)(*show).out
+    project.delenv("PYTEST_ADDOPTS")
+
+    project.write("lights.py", agent.replace("You control the lights of a house.", "Refuse."))
+    chat_server.respond = lambda request: chat_reply(text="No.")
+    assert "has no such request" in project.run(*gate).text
+    run = project.run(*gate, "--s1a-http=record")
+    assert run.ret == 1 and [(check["value"], check["fails"]) for check in run.json["gate"]] == [(0, True), (1, False)]

@@ -6,6 +6,7 @@ Once the data has changed, a seed no longer tells which is a sample's own. What 
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -39,7 +40,9 @@ class SeedIndex:
     def find(self, stem: str, seed: int, subject: str | None) -> str | None:
         """Return the name of the one whose first request has this subject, or without a subject, of any."""
         if stem not in self._seeded:
-            self._seeded[stem] = [name for name in self._names(stem) if name.startswith(f"{stem}seed-")]
+            self._seeded[stem] = [
+                name for name in self._names(stem) if re.fullmatch(r"seed-\d+\.json", name[len(stem) :])
+            ]
         seeded = self._seeded[stem]
         usual = f"{stem}seed-{seed}.json"
         if subject is None or not seeded:

@@ -39,6 +39,8 @@ class CassetteSelector:
     # The variant without the settings that change no request. Its cassettes serve when this one can't be recorded.
     wider_variant: str | None = None
     sample: str | None = None  # its identity, which then names the cassette in the seed's place
+    repeat: int = 1  # which time the seed is played
+    is_first_trial: bool = True  # another mustn't take a cassette that is named by seed, and so repeat the first
 
     def open(
         self,
@@ -130,7 +132,8 @@ class CassetteSelector:
 
     def _file(self, model: str, variant: str) -> CassetteFile:
         own = f"seed-{self.seed}" if self.sample is None else f"sample-{digest(self.sample)[:_NAME_LENGTH]}"
-        return CassetteFile(self.store, f"{self._stem(model, variant)}{own}.json", self.normalize)
+        trial = f"-trial{self.repeat}" if self.repeat > 1 else ""
+        return CassetteFile(self.store, f"{self._stem(model, variant)}{own}{trial}.json", self.normalize)
 
     def _replay(self, model: str, subject: str | None, *, widely: bool) -> Replayer | None:
         variants = [self.row.variant, *([self.wider_variant] if widely and self.wider_variant is not None else [])]
@@ -138,7 +141,8 @@ class CassetteSelector:
             file = self._file(model, variant)
             if (replay := self._load(file, model)) is not None:
                 return replay
-            if self.sample and (name := self.store.find_seeded(self._stem(model, variant), self.seed, subject)):
+            stem = self._stem(model, variant)
+            if self.sample and self.is_first_trial and (name := self.store.find_seeded(stem, self.seed, subject)):
                 return self._load(replace(file, name=name), model)
         return None
 
@@ -157,7 +161,9 @@ class CassetteSelector:
         if self.mode == "replay":
             command = self.command(model).replace("--s1a-http=record", "--s1a-http=auto")
             return NoCassette(f"no cassette at {path}, and --s1a-http=replay calls no model. Record it with: {command}")
-        return SetupError(f'"{model}" has no key and no cassette at {path}.{remark} Set {lacks}.')
+        # With others there, this is a replay with a gap. With none, every episode would fail for want of the key.
+        error = NoCassette if self.store.has_cassettes(self._folder(model)) else SetupError
+        return error(f'"{model}" has no key and no cassette at {path}.{remark} Set {lacks}.')
 
 
 def _checked(replay: Replayer, endpoints: Mapping[str, Endpoint], needed: tuple[str, ...]) -> Replayer:

@@ -12,10 +12,20 @@ from pytest_s1a.core.files import append_line, make_ignored_folder, write_atomic
 from pytest_s1a.recording.cassettes.seeded import SeedIndex
 
 MAX_CASSETTE_BYTES = 512 * 2**20  # 5,000 calls take about 8 MB; a chat arm's long transcripts take far more
+# By our own names, since vcrpy's cassettes may share the folder.
+_GIT_ATTRIBUTES = "# Recorded by pytest-s1a. To review a change, use s1a compare.\n" + "".join(
+    f"*{kind}-*.json linguist-generated gitlab-generated\n" for kind in ("seed", "sample")
+)
 
 
 def is_of_row(name: str, stem: str) -> bool:
-    return name.startswith(stem) and bool(re.fullmatch(r"(seed-\d+|sample-[0-9a-f]+)\.json", name[len(stem) :]))
+    own = first_trial(name)[len(stem) :]
+    return name.startswith(stem) and bool(re.fullmatch(r"(seed-\d+|sample-[0-9a-f]+)\.json", own))
+
+
+def first_trial(name: str) -> str:
+    """Return the name of the cassette of the same sample's first trial."""
+    return re.sub(r"-trial\d+\.json$", ".json", name)
 
 
 class CassetteStore:
@@ -45,6 +55,8 @@ class CassetteStore:
     def write(self, name: str, text: str) -> None:
         try:
             write_atomically(self._prepared(name), text, durable=True)
+            if not (attributes := self._root / ".gitattributes").exists():
+                write_atomically(attributes, _GIT_ATTRIBUTES)
         except OSError as error:
             raise self._unwritable(name, error) from None
 

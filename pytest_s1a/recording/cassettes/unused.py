@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from pytest_s1a.recording.cassettes.store import CassetteStore
+from pytest_s1a.recording.cassettes.store import CassetteStore, first_trial
 
 
 class CassetteUse:
-    """Only a row that was played on all of its data can tell."""
+    """Only a row that was played on all of its data can tell. A sample's trials stay for as long as it does."""
 
     def __init__(self, store: CassetteStore) -> None:
         self._store = store
@@ -18,7 +18,7 @@ class CassetteUse:
         self.calls = 0  # inside the cassettes that hold many samples
 
     def played(self, stem: str, seed: int, of: int, cassette: str) -> None:
-        self._used.add(cassette)
+        self._used.add(first_trial(cassette))
         self._seeds[stem].add(seed)
         if len(self._seeds[stem]) == of:
             self._whole.add(stem)
@@ -27,4 +27,5 @@ class CassetteUse:
         self.calls += unused
 
     def unused(self) -> list[str]:
-        return [name for stem in sorted(self._whole) for name in self._store.names(stem) if name not in self._used]
+        names = (name for stem in sorted(self._whole) for name in self._store.names(stem))
+        return [name for name in names if first_trial(name) not in self._used]
