@@ -6,6 +6,7 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from pathlib import Path
 
 from pytest_s1a.analysis.rows import Row, task_name
 from pytest_s1a.cli.arguments import UsageError, add_results
@@ -70,7 +71,7 @@ def _sample(row: Row, wanted: str) -> str:
 def _task(tasks: Sequence[Task], name: str | None) -> Task:
     played = {task.name: task for task in tasks if task.styled_rows}
     # Where a scenario was played on several sets of data, its plain name stands for the newest.
-    newest = {task_name(task.styled_rows[0].row.key): task for task in played.values()}
+    newest = {task_name(task.styled_rows[0].row.key): task for task in sorted(played.values(), key=_latest_job)}
     if not played:
         raise DataError("These results hold no episode. Name those of a run that played some.")
     if name is None and len(newest) > 1:
@@ -78,6 +79,11 @@ def _task(tasks: Sequence[Task], name: str | None) -> Task:
     if name is not None and name not in played | newest:
         raise UsageError(f'these results hold no scenario "{printable(name, 80)}". {suggest(name, played)}')
     return (played | newest)[name or next(iter(newest))]
+
+
+def _latest_job(task: Task) -> str:
+    """The name of a job folder starts with its time."""
+    return max((Path(folder).name for styled in task.styled_rows for folder in styled.row.job_dirs), default="")
 
 
 def _styled_rows(task: Task, names: Sequence[str]) -> list[StyledRow]:

@@ -30,7 +30,8 @@ def entries(episode: Episode, sample: str | None = None) -> list[Entry]:
     """What was said, in order. `sample` picks one of an episode's many cases."""
     if not episode.conversation:
         return list(_steps(episode, sample))
-    tools = [Entry("offered", ", ".join(map(tool_title, episode.tools)))] if episode.tools else []
+    offered = ", ".join(tool_title(tool).removeprefix("tool ") for tool in episode.tools)
+    tools = [Entry("tools", offered)] if offered else []
     return tools + [Entry(_speaker(message), said(message)) for message in episode.conversation]
 
 

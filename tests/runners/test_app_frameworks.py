@@ -10,7 +10,7 @@ import pytest
 from tests.cli.commands import command_line
 from tests.project import REPOSITORY
 from tests.runners.apps import AGENTS, STREAMING, deciding, lighting, on_both_wires, write_app
-from tests.servers import picking
+from tests.servers import chat_reply, picking
 
 GATE = ("--benchmark-compare", "--s1a-compare-fail=score:0.1")
 
