@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from pytest_s1a.analysis.outcome import Outcome
 from pytest_s1a.analysis.portable import portable
 from pytest_s1a.analysis.rows import Row
+from pytest_s1a.core.episode import OPENING
 
 DATA = "input data"
 PROMPTS = "prompts or tools"
@@ -39,7 +40,7 @@ def setting_differences(one: Row, other: Row) -> list[str]:
     return _differing_keys(portable(one.conditions).settings, portable(other.conditions).settings)
 
 
-def _differing_keys(ours: Any, theirs: Any) -> list[str]:
+def _differing_keys(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
     return [name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)]
 
 
@@ -77,6 +78,7 @@ def _prompts_differ(one: Row, other: Row) -> bool:
 
 def _lacks_constant(samples: Sequence[set[str]], others: Collection[set[str]]) -> bool:
     constant = set.intersection(*samples) if len(samples) > 1 else set()
+    constant = {digest for digest in constant if not digest.startswith(OPENING)}  # two samples may open alike
     return bool(constant and others) and all(map(constant.isdisjoint, others))
 
 

@@ -19,9 +19,16 @@ class AsyncTests:
     def __init__(self) -> None:
         self._loops: dict[str, asyncio.AbstractEventLoop] = {}  # of each async fixture that is set up, by its name
         self._is_async = False
+        self._wanted: set[str] = set()  # the fixtures of the tests that run an app
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        used = (getattr(item, "fixturenames", ()) for item in session.items)
+        self._wanted = {name for names in used if "run_app" in names for name in names}
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
+        if fixturedef.argname not in self._wanted:
+            return (yield)
         function = inspect.unwrap(fixturedef.func)
         value = yield
         if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
@@ -55,7 +62,7 @@ class AsyncTests:
             running = asyncio.get_running_loop()
         except RuntimeError:
             loops = [self._loops[name] for name in getattr(item, "fixturenames", ()) if name in self._loops]
-            return BorrowedLoop(loops[-1], loops[-1].run_until_complete) if loops else None
+            return BorrowedLoop(loops[-1], loops[-1].run_until_complete) if loops and not self._is_async else None
         if not self._is_async:  # the loop of Playwright's sync API, say
             return None
         import greenback

@@ -34,7 +34,7 @@ class StoredTexts:
 
     def __init__(self, rows: Iterable[Row]) -> None:
         self._rows = [row for row in rows if row.job_dirs]
-        self._places = {(one.prompts, one.replies): (row, one.key) for row in self._rows for one in row.outcomes}
+        self._places = {mark: (row, one.key) for row in self._rows for one in row.outcomes for mark in _marks(one)}
 
     def answers(self, change: Change) -> list[str]:
         """What each side replied on the turns that differ, and what the scorer said of the new one."""
@@ -81,7 +81,7 @@ class StoredTexts:
             yield from _edits_between(old, new) if old and new else [("", None, None)]
 
     def _episode(self, outcome: Outcome) -> Episode | None:
-        place = self._places.get((outcome.prompts, outcome.replies))
+        place = next((self._places[mark] for mark in _marks(outcome) if mark in self._places), None)
         return load.stored_episode(*place) if place else None
 
     def _rules(self, row: Row) -> str | None:
@@ -90,6 +90,12 @@ class StoredTexts:
         stored = (one for one in self._rows if portable(one.conditions).settings.get("rules") == saved)
         rules = str(next(stored, row).conditions.settings.get("rules", ""))
         return None if rules.startswith("sha256:") else rules
+
+
+def _marks(outcome: Outcome) -> tuple[object, object]:
+    """What tells this very episode, and what tells any with the same conversation, such as its replay."""
+    said = outcome.prompts, outcome.replies
+    return (said, round(outcome.seconds, 6)), said
 
 
 def _instructions(outcome: Outcome) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from pytest_s1a.core.episode import OPENING, Role, StoredMessage, StoredToolCall
@@ -98,10 +99,12 @@ class Transcript:
         return json.loads(self._storable(json.dumps(value, ensure_ascii=False)))
 
     def _digest(self, messages: Sequence[tuple[str, str]], offered: Sequence[Json]) -> str:
-        """As a request, which is what the user's hook expects."""
+        """Return a digest of a prompt, which the user's hook gets in the form of a request."""
         request = {"messages": [{"role": role, "content": text} for role, text in messages], "tools": offered}
         text = json.dumps(request, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
-        return digest(self._normalize(text))[:_DIGEST_LENGTH]
+        with suppress(Exception):  # it may know only the requests that were really sent
+            text = self._normalize(text)
+        return digest(text)[:_DIGEST_LENGTH]
 
 
 def _records(listed: Any) -> list[Json]:

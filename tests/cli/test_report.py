@@ -24,7 +24,8 @@ from pytest_s1a.report.verdicts import as_json
 from pytest_s1a.storage.jobs import Job
 from pytest_s1a.storage.load import read_rows
 from tests.analysis.made import CONDITIONS, episode
-from tests.servers import Raw, picking
+from tests.lights import GOOD
+from tests.servers import Raw, chat_reply, picking
 
 HOSTILE = "=1+1 </script><script>document.title='run'</script><img src=x>\x1b[2J\u202e"
 AS_TEXT = HOSTILE.replace("\x1b", "\\x1b").replace("\u202e", "\\u202e")
@@ -297,3 +298,13 @@ def test_a_long_episode_ends_no_sooner_for_being_cut(chromium, tmp_path):
     with opened(chromium, tmp_path / "report.html") as page:
         page.fill("#time", "350")
         assert texts(page, ".status") == ["Step 300 of 400"] and "first 300 steps" in page.inner_text(".note")
+
+
+def test_the_report_shows_an_agents_conversation_as_text(chromium, lights):
+    lights.chat.respond = lambda request: chat_reply(text=HOSTILE)
+    lights.run("--model=llm", "-k", "kitchen", "--s1a-html=report.html")
+    with opened(chromium, lights.project.path / "report.html") as page:
+        assert page.locator("#seed").inner_text() == "light-kitchen"
+        said = page.locator(".conversation dd").all_text_contents()
+        assert said == ["switch", GOOD, "Light the kitchen", AS_TEXT, "0 (done, 0 steps)", "The lights are {}."]
+        assert "Decision" not in page.locator("#scores").inner_text()

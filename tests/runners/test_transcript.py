@@ -67,3 +67,4 @@ def test_a_prompts_digest_is_of_what_the_users_hook_leaves():
 
     assert prompts("Monday") != prompts("Friday")
     assert prompts("Monday", normalize=hook) == prompts("Friday", normalize=hook)
+    assert prompts("Monday", normalize=lambda body: json.loads(body)["state"]) == prompts("Monday")
