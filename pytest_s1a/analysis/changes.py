@@ -55,15 +55,17 @@ def _change(name: str, score: Paired, trials: Sequence[tuple[Outcome, Outcome]])
     sign = 1 if score.differences[name] > 0 else -1
     found = []
     for was, now in trials:
-        step = next(
-            _departures(*([move._replace(expected=None) for move in one.moves.get(name, ())] for one in (was, now))),
-            None,
-        )
+        step = next(_departures(_choices(was, name), _choices(now, name)), None)
         turns = _turns(was.replies, now.replies)
         rank = sign * (now.samples[name] - was.samples[name]), bool(step or turns)
         found.append((rank, (was, now), step, turns))
     _, episodes, step, turns = max(found, key=lambda one: one[0], default=(None, None, None, ()))
     return Change(name, score.before[name], score.after[name], episodes, step, turns)
+
+
+def _choices(outcome: Outcome, sample: str) -> list[StepDigest]:
+    """Its moves without their labels, which are no part of what a model did."""
+    return [move._replace(expected=None) for move in outcome.moves.get(sample, ())]
 
 
 def _turns(before: Sequence[ReplyDigest], after: Sequence[ReplyDigest]) -> tuple[Departure[ReplyDigest], ...]:

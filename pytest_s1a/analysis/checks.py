@@ -51,9 +51,8 @@ class Pair:
     def sides(self) -> Sides:
         before = self.match.before
         old, new = _failures(before), _failures(self.after)
-        return Sides(
-            before, self.after, frozenset(name for name in old if old[name] == new.get(name) and self.repeatable)
-        )
+        settled = frozenset(name for name in old if old[name] == new.get(name))
+        return Sides(before, self.after, settled if self.repeatable else frozenset())
 
     @cached_property
     def repeatable(self) -> bool:
@@ -98,14 +97,12 @@ class Pair:
         if (before.source == "stand-in") != (after.source == "stand-in") and (self.saved or (same_kind and not custom)):
             return "stand-in"
         # Only what has left the data counts as removed, and not what this run didn't get to.
-        played_less = after.deselected or len(after.trial_counts) < min(
-            after.conditions.data_size or 0, len(before.trial_counts)
-        )
+        expected = min(after.conditions.data_size or 0, len(before.trial_counts))
+        played_less = after.deselected or len(after.trial_counts) < expected
         if self.lacking and (played_less or not self.match.data_changed):
             return "lacks samples"
-        if self.saved and any(
-            key not in after.by_key and key.seed in after.trial_counts for key in self.match.before.by_key
-        ):
+        unplayed = self.match.before.by_key.keys() - after.by_key.keys()
+        if self.saved and any(key.seed in after.trial_counts for key in unplayed):
             return "other trials"
         return None if self.match.before.played else "covers little"
 
@@ -203,9 +200,8 @@ def compare(pair: Pair, margin: Margin, alpha: float) -> Check:
         earlier = decide(Sides(*pair.match.by_old_labels, sides.settled), -1)
         if earlier.verdict == "regressed":
             return Check(pair, margin, "invalid", "relabelled")
-        if earlier.verdict == "inconclusive" and (
-            check.verdict == "pass" or earlier.beyond_margin > check.beyond_margin
-        ):
+        is_worse = check.verdict == "pass" or (earlier.beyond_margin and not check.beyond_margin)
+        if earlier.verdict == "inconclusive" and is_worse:
             return Check(pair, margin, "inconclusive", "relabelled", beyond_margin=earlier.beyond_margin)
     return check
 

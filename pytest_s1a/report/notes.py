@@ -108,6 +108,7 @@ def shortfalls(row: Row) -> list[str]:
         found.append("partial: some samples were never reached, and score 0")
     if row.took_no_turn:
         why = "was never asked" if row.never_asked else f"took none of {plural(row.turns_taken[1], 'turn')}"
+        why += f" ({sum(row.fallbacks.values()):,} by falling back to the chat model)" if row.fallbacks else ""
         found.append(f"{printable(row.key.model)} {why}, so these figures are not its own")
     return found
 

@@ -31,7 +31,7 @@ _LINGER_SECONDS = 10.0  # after that, for its threads to end
 _BUILT_AT_IMPORT = (
     " The usual cause is a client that was built at import: build it inside the app, from OPENAI_BASE_URL."
 )
-_OF_A_CLIENT = re.compile(r"API|Authentication|Connect|HTTP|URL|\b40[13]\b")  # an error that such a client would meet
+_OF_A_CLIENT = re.compile(r"\w*(API|Authentication|Connect|HTTP|URL)")  # the class of an error that it would meet
 _MANY_MODULES = 100
 _LOADED_LATE = {
     "pytest_s1a": "openai.resources",
@@ -93,7 +93,7 @@ async def run_app(
         raised = builder.error
         builder.error = builder.error_kind = None
         cause = f" The app raised {raised}." if raised else ""
-        usual = _BUILT_AT_IMPORT if not raised or _OF_A_CLIENT.search(raised) else ""
+        usual = _BUILT_AT_IMPORT if not raised or _OF_A_CLIENT.match(raised) else ""
         raise HarnessError(f"no call reached the endpoint.{cause}{refused or usual}")
     if refused:
         builder.notes.append(printable(f"the endpoint refused a request: {server.refusals[0]}", 300))

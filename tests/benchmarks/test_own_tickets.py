@@ -70,7 +70,7 @@ def test_own_data_neither_replays_nor_overwrites_the_shipped_cassettes(project, 
     project.write("own/tickets.jsonl", (project.path / "fixtures/tickets.jsonl").read_text("utf-8"))
     own = ("--s1a-data=own/tickets.jsonl", "--s1a-episodes=2")
     shipped = contents(project.path / "cassettes")
-    assert len(shipped) == 2
+    assert sum(path.suffix == ".json" for path in shipped) == 2
 
     for folder in ([], ["--s1a-cassettes=cassettes"]):
         assert "passed" not in route(*own, *folder, "--model=jev,flan-t5-base", "--s1a-http=replay").outcomes

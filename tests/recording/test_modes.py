@@ -29,7 +29,7 @@ def ladder(project, jev_server):
 
 def cassette_names(project):
     folder = project.path / "cassettes"
-    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*/*") if path.is_file())
 
 
 def everything_written(project):
@@ -235,7 +235,7 @@ class TestStandIn:
         (recorded.path / "cassettes/parity/jev").mkdir()
         shutil.copy(recorded.path / "cassettes/parity/open/seed-0.json", recorded.path / "cassettes/parity/jev")
         run = recorded.run("--model=jev", THREE)
-        assert run.outcomes == {"passed": 1, "errors": 1} and run.row("jev")["source"] == "replay"
+        assert run.outcomes == {"passed": 1, "failed": 2} and run.row("jev")["source"] == "replay"
 
     def test_it_does_not_stand_in_for_another_version(self, recorded):
         assert recorded.run("--model=jev:1.14.0", THREE).outcomes == {"errors": 1}

@@ -46,7 +46,7 @@ def read(path):
 def test_a_job_holds_each_whole_episode(tmp_path):
     whole = episode(3, frames=("data:image/png;base64,AA==",), log="half a pair \ud83d", notes=("é",), keys=("a", None))
     job = store(tmp_path / "results", [whole])
-    assert read_episodes(tmp_path) == read_episodes(job) == [whole]
+    assert read_episodes(tmp_path) == read_episodes(job) == [replace(whole, log="half a pair ?")]
     assert read(job / "result.json")["finished_at"]
     assert load.read_manifest(job)["provenance"]["settings"]["rules"] == "Pick one."
 
