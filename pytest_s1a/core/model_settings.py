@@ -160,7 +160,7 @@ class ModelSettings:
     window: int | None = _setting(_SIZE, kinds=WITH_WEIGHTS)  # tokens (bytes for Cua) for the whole input
     head_window: int | None = _setting(_SIZE, kinds=(LAYA,))  # the share of it for the instructions and the options
     option_window: int | None = _setting(_SIZE, kinds=(CUA,))  # bytes for one option
-    options: dict[str, Any] = _setting(_TABLE, dict, kinds=(CUA,))  # and for a kind that a hook adds
+    options: dict[str, Any] = _setting(_TABLE, dict, kinds=(CUA, EMBED))  # and for a kind that a hook adds
     notes: tuple[str, ...] = field(default=(), repr=False)  # on settings that don't do what they seem to
 
     @property

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import json
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,17 +16,12 @@ from numpy.typing import NDArray
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.text import printable
-from pytest_s1a.models.local import checkpoints
+from pytest_s1a.models.local import checkpoints, encoder_files
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 _INSTALL = "Run pip install onnxruntime tokenizers huggingface-hub."
-_GRAPHS = ("onnx/model.onnx", "model.onnx")
-_TOKENIZER, _POOLING, _SENTENCE_CONFIG = "tokenizer.json", "1_Pooling/config.json", "sentence_bert_config.json"
-_LIMITS = {"config.json": "max_position_embeddings", "tokenizer_config.json": "model_max_length"}
-_WINDOW = 256  # sentence-transformers' for the default model, whose ONNX repository names none
-_LEAST_WINDOW = 8
+_MOST_CHARACTERS = 50_000  # of a text that is cut to the window anyway
 _OUTPUTS = ("sentence_embedding", "last_hidden_state", "token_embeddings")  # the first is pooled already
-_POOLINGS = {"mean": "mean", "mean_tokens": "mean", "cls": "cls", "cls_token": "cls", "lasttoken": "last"}
 
 
 class Encoder:
@@ -38,17 +33,18 @@ class Encoder:
         source = settings.model or DEFAULT_MODEL
         folder = checkpoints.folder_of(settings, source)
         with checkpoints.importing(settings, _INSTALL), checkpoints.loading(settings, source, folder):
-            root = folder or _download(source, settings.subfolder, settings.revision)
+            root = folder or encoder_files.fetch(source, settings.subfolder, settings.revision)
             place = root / (settings.subfolder or "")
-            graph = _graph_in(place)
+            graph = encoder_files.graph_in(place)
             if graph is None:
                 raise SetupError(
-                    f'Model "{settings.name}": {printable(source)} has no {" or ".join(_GRAPHS)}. Name an ONNX build, '
-                    f"such as {DEFAULT_MODEL}, or make one: optimum-cli export onnx --model ID DIR"
+                    f'Model "{settings.name}": {printable(source)} has no {" or ".join(encoder_files.GRAPHS)}. Name an '
+                    f"ONNX build, such as {DEFAULT_MODEL}, or make one: optimum-cli export onnx --model ID DIR"
                 )
-            self._load_tokenizer(place / _TOKENIZER)
-            self._load_graph(graph, place)
-            window = _window(settings, place)
+            self._load_tokenizer(place)
+            self._load_graph(graph)
+            self._pooling = "the graph's" if self._output == _OUTPUTS[0] else encoder_files.pooling(settings, place)
+            window = encoder_files.window(settings, place)
             self.room = window - len(self._opening) - len(self._closing)
             # A graph that can't be fed fails here, and the slow first pass stays off the clock.
             self.dimensions = len(self.encode_together([self.tokenize("a")])[0])
@@ -62,11 +58,18 @@ class Encoder:
 
     def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """A row for each text. One beyond the window loses its end, and one with no tokens is all zeros."""
-        return self.encode_tokens([self.tokenize(text) for text in texts])
+        return self.encode_tokens([self.tokenize_part(text)[0] for text in texts])
 
     def tokenize(self, text: str) -> list[int]:
-        """All of the text, without the marks for its ends."""
+        """Return all of the text's tokens, without the marks for its ends. A megabyte of text takes 200 MB."""
+        text = text.lower() if self._lowers_case else text
         return list(self._tokenizer.encode(text.encode(errors="replace").decode(), add_special_tokens=False).ids)
+
+    def tokenize_part(self, text: str, *, from_end: bool = False) -> tuple[list[int], int]:
+        """Return the tokens of a text, or of a huge one's start or end, and an estimate of how many more it has."""
+        part = text[-_MOST_CHARACTERS:] if from_end else text[:_MOST_CHARACTERS]
+        tokens = self.tokenize(part)
+        return tokens, math.ceil(max(len(tokens), 1) * (len(text) - len(part)) / _MOST_CHARACTERS)
 
     def encode_tokens(self, texts: Sequence[Sequence[int]]) -> NDArray[np.float32]:
         # One pass a text: padding moves the last digits, and a quantised graph scales by its whole batch.
@@ -99,22 +102,25 @@ class Encoder:
             vector = vector.mean(axis=0) if self._pooling == "mean" else vector[0 if self._pooling == "cls" else -1]
         return vector / (np.linalg.norm(vector) or np.float32(1))
 
-    def _load_tokenizer(self, path: Path) -> None:
+    def _load_tokenizer(self, place: Path) -> None:
         from tokenizers import Tokenizer
 
         # tokenizers 1.0 has other calls to switch these two off, and encodes only once it is compiled.
-        spec = json.loads(path.read_bytes()) | {"padding": None, "truncation": None}
+        spec = json.loads((place / encoder_files.TOKENIZER).read_bytes()) | {"padding": None, "truncation": None}
         tokenizer = Tokenizer.from_str(json.dumps(spec))
         self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
         unknown = spec["model"].get("unk_token")
         self.unknown_token: int | None = (
             self._tokenizer.token_to_id(unknown) if unknown else spec["model"].get("unk_id")
         )
-        bare, marked = self.tokenize("a"), list(self._tokenizer.encode("a").ids)
+        self._lowers_case = encoder_files.lowers_case(place)
+        bare = self.tokenize("a")
+        marked = list(self._tokenizer.encode("a").ids)
         start = marked.index(bare[0])
-        self._opening, self._closing = marked[:start], marked[start + len(bare) :]
+        self._opening = marked[:start] + self.tokenize(encoder_files.prompt(place).rstrip())
+        self._closing = marked[start + len(bare) :]
 
-    def _load_graph(self, graph: Path, place: Path) -> None:
+    def _load_graph(self, graph: Path) -> None:
         self._graph, self._session = graph, _open_session(graph)
         self._inputs = {one.name for one in self._session.get_inputs()}
         self.takes_batches = not any(one.shape[:1] == [1] for one in self._session.get_inputs())
@@ -122,7 +128,6 @@ class Encoder:
         if not set(outputs) & set(_OUTPUTS):
             raise ValueError(f"it is no sentence encoder: it gives {', '.join(outputs)}")
         self._output = next(name for name in _OUTPUTS if name in outputs)
-        self._pooling = "the graph's" if self._output == _OUTPUTS[0] else _pooling(place)
 
 
 def _open_session(graph: Path, threads: int = 0) -> Any:
@@ -136,46 +141,3 @@ def _open_session(graph: Path, threads: int = 0) -> Any:
     # Idle threads would spin, and take the cores from the environment and from other workers.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(str(graph), options, providers=["CPUExecutionProvider"])
-
-
-def _download(source: str, subfolder: str | None, revision: str | None) -> Path:
-    """The snapshot's folder, whose name is its commit. Once it is there, the hub isn't asked again."""
-    from huggingface_hub import snapshot_download
-
-    names = [*(f"{graph}*" for graph in _GRAPHS), _TOKENIZER, _POOLING, _SENTENCE_CONFIG, *_LIMITS]
-    wanted = {"revision": revision, "allow_patterns": [f"{subfolder}/{name}" if subfolder else name for name in names]}
-    with contextlib.suppress(OSError):
-        root = Path(snapshot_download(source, local_files_only=True, **wanted))
-        if _graph_in(place := root / (subfolder or "")) and (place / _TOKENIZER).is_file():
-            return root
-    return Path(snapshot_download(source, **wanted))
-
-
-def _graph_in(place: Path) -> Path | None:
-    return next((place / name for name in _GRAPHS if (place / name).is_file()), None)
-
-
-def _config(path: Path) -> dict[str, Any]:
-    return dict(json.loads(path.read_bytes())) if path.is_file() else {}
-
-
-def _pooling(place: Path) -> str:
-    """sentence-transformers names the mode, or in older checkpoints has a flag for each."""
-    config = _config(place / _POOLING)
-    flags = [key.removeprefix("pooling_mode_") for key, on in config.items() if key.startswith("pooling_mode_") and on]
-    mode = str(config.get("pooling_mode") or " and ".join(flags) or "mean")
-    if mode not in _POOLINGS:
-        raise ValueError(f"it pools by {mode}, and only the mean, the first and the last token are supported")
-    return _POOLINGS[mode]
-
-
-def _window(settings: ModelSettings, place: Path) -> int:
-    limits = [int(limit) for name, key in _LIMITS.items() if (limit := _config(place / name).get(key))]
-    window: int = settings.window or min([_config(place / _SENTENCE_CONFIG).get("max_seq_length") or _WINDOW, *limits])
-    if not _LEAST_WINDOW <= window <= min(limits, default=window):
-        sizes = f"{_LEAST_WINDOW} to {min(limits)}" if limits else f"at least {_LEAST_WINDOW}"
-        raise SetupError(
-            f'Model "{settings.name}": window is {window}, and this checkpoint reads {sizes} tokens. '
-            "Change it, or leave it out."
-        )
-    return window

@@ -39,7 +39,7 @@ def option_text(key: str, description: Any) -> str:
 
 def _field(name: Any, value: Any, *, alone: bool) -> Passage:
     """A sentence speaks for itself. A number or a single word needs its name."""
-    speaks = isinstance(value, str) and (alone or len(value.split()) != 1)
+    speaks = isinstance(value, str) and (alone or len(value.split(maxsplit=1)) != 1)
     if speaks or value is None or _is_conversation(value):
         return _passage(value)
     return Passage(as_text({name: value}))

@@ -1,5 +1,7 @@
 import hashlib
+import re
 import shutil
+import socket
 
 import httpx
 import numpy as np
@@ -50,12 +52,10 @@ def tiny(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def minilm():
-    from huggingface_hub.errors import LocalEntryNotFoundError
-
     try:
         return load()
     except SetupError as error:
-        if not isinstance(error.__cause__, LocalEntryNotFoundError):
+        if not re.search("Connect|Timeout|Offline", type(error.__cause__).__name__):
             raise
         pytest.skip(f"needs {DEFAULT_MODEL}, which is not in the cache, and the Hugging Face Hub is out of reach")
 
@@ -183,7 +183,9 @@ def test_the_checkpoints_own_pooling_is_used(tmp_path, config, word):
     [
         ({"graph": "model.safetensors"}, {}, "has no onnx/model.onnx or model.onnx. Name an ONNX build"),
         ({"output": "logits"}, {}, "it is no sentence encoder: it gives logits"),
-        ({"files": {"1_Pooling/config.json": {"pooling_mode_max_tokens": True}}}, {}, "it pools by max_tokens"),
+        ({"files": {"1_Pooling/config.json": {"pooling_mode_max_tokens": True}}}, {}, "pools by max_tokens"),
+        ({"files": {"1_Pooling/config.json": {}}}, {}, "doesn't say how it pools"),
+        ({"files": {"modules.json": [{"type": "sentence_transformers.models.Dense"}]}}, {}, "has a Dense module"),
         ({"files": {"onnx/model.onnx": "a pointer, not the weights"}}, {}, "could not load"),
         ({"files": {"tokenizer.json": {}}}, {}, "could not load"),
         ({}, {"window": 513}, "reads 8 to 512 tokens"),
@@ -204,6 +206,27 @@ def test_offline_it_loads_from_the_cache_or_says_what_to_fetch(folder, tmp_path,
     (repository / "refs").mkdir()
     (repository / "refs" / "main").write_text(commit)
     assert load("example/tiny").identity.items() >= {"id": "example/tiny", "revision": commit}.items()
+
+
+def test_a_hub_that_never_answers_is_named_and_given_up(tmp_path, monkeypatch, capsys):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT", 0.2)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+        assert "timed out" in complaint("example/tiny")
+    assert "fetching example/tiny" in capsys.readouterr().err
+
+
+def test_a_pooling_can_be_named_and_a_checkpoints_prompt_and_case_are_kept(tmp_path):
+    files = {
+        "1_Pooling/config.json": {},
+        "sentence_bert_config.json": {"do_lower_case": True},
+        "config_sentence_transformers.json": {"prompts": {"query": "track: "}, "default_prompt_name": "query"},
+    }
+    encoder = load(tiny_encoder.write(tmp_path, files=files), options={"pooling": "mean"}).encoder
+    [vector] = encoder.encode(["MONEY"])
+    assert {tiny_encoder.WORDS[axis] for axis in np.flatnonzero(vector > 0.5)} == {"track", "money"}
 
 
 def test_the_default_model_routes_by_meaning(minilm):

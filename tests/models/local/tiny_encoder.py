@@ -55,7 +55,13 @@ def write(folder, *, graph="onnx/model.onnx", output="last_hidden_state", files=
             "unk_token": "[UNK]",
         },
     }
-    documents = {"tokenizer.json": tokenizer, "config.json": {"max_position_embeddings": 512}, **dict(files)}
+    documents = {
+        "tokenizer.json": tokenizer,
+        "config.json": {"max_position_embeddings": 512},
+        "modules.json": [{"type": f"sentence_transformers.models.{kind}"} for kind in ("Transformer", "Pooling")],
+        "1_Pooling/config.json": {"pooling_mode": "mean"},
+        **dict(files),
+    }
     contents = {name: json.dumps(document).encode() for name, document in documents.items()}
     for name, content in {graph: _proto((1, 8), (7, body), (8, _proto((2, 13)))), **contents}.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
