@@ -1,0 +1,1 @@
+"""Models that are learnt from a site's logged calls. Only `fitting` needs more than numpy."""

@@ -1,0 +1,1 @@
+"""Fitting and cross-validation. Serving imports nothing from here, and so needs neither scipy nor scikit-learn."""

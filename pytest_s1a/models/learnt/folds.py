@@ -1,0 +1,40 @@
+"""Which calls a model may learn from, for any kind of model.
+
+A group is a task where the log names one, and else a conversation. A call is judged by a model that has seen neither
+its group nor its wording.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+from pytest_s1a.core.text import digest
+
+# The model that is served learns from a little more than those that were measured. With ten it hardly differs.
+FOLDS = 10
+_MOST_KEPT_BACK = 100  # groups
+
+
+def name_groups(groups: Sequence[str], wordings: Sequence[str]) -> list[str]:
+    """Name each call's group after all its wordings: copies fall together, and no log's ids or order count."""
+    by_group = defaultdict(set)
+    for group, wording in zip(groups, wordings, strict=True):
+        by_group[group].add(wording)
+    names = {group: digest(" ".join(sorted(found)))[:16] for group, found in by_group.items()}
+    return [names[group] for group in groups]
+
+
+def fold_of(name: str) -> int:
+    return int(name, 16) % FOLDS
+
+
+def kept_back(names: Iterable[str]) -> set[str]:
+    """Return the few groups that the served model doesn't learn from, so that a gate has calls to test it on."""
+    return set(sorted({name for name in names if fold_of(name) == 0})[:_MOST_KEPT_BACK])
+
+
+def rows_apart_from(held_out: Collection[str], names: Sequence[str], wordings: Sequence[str]) -> list[int]:
+    """Return the calls that share no wording with the `held_out` groups."""
+    tested = {wording for name, wording in zip(names, wordings, strict=True) if name in held_out}
+    return [row for row, wording in enumerate(wordings) if wording not in tested]
