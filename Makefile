@@ -13,7 +13,7 @@ BASELINE := benchmarks/baseline.json
 NO_KEY := env -u TYPESAFE_API_KEY -u TYPESAFE_BASE_URL -u OPENROUTER_API_KEY \
 	-u OPENAI_API_KEY -u OPENAI_BASE_URL -u S1A_CHAT_MODEL
 
-.PHONY: bench test lint gate baseline cassettes overhead browser-speed browser-use-agent soak fuzz limits
+.PHONY: bench test lint gate baseline cassettes overhead browser-speed browser-use-agent learning-peers soak fuzz limits
 
 bench: $(VENV)/has-core
 	$(NO_KEY) $(BIN)/pytest benchmarks -q -m "blackjack or ticket_router" --model=llm,jev,rule --s1a-frames --s1a-html=results/report.html
@@ -49,6 +49,10 @@ browser-speed: $(VENV)/has-browser $(VENV)/has-context $(BIN)/uv
 
 browser-use-agent: $(VENV)/has-core $(BIN)/uv
 	$(NO_KEY) $(BIN)/python -m tools.browser_use_agent $(ARGS)
+
+# ARGS="TABLE --unfamiliar OTHER_TABLE". The peers get .venv-learning-peers.
+learning-peers: $(VENV)/has-core $(BIN)/uv
+	$(NO_KEY) $(BIN)/python -m tools.learning.contest $(ARGS)
 
 # ARGS="--seconds 30" is a short one.
 soak: $(VENV)/has-core

@@ -36,9 +36,9 @@ _OFFLINE = {
 }
 
 
-def python_with(package: str) -> Path:
+def python_with(package: str, pins_in: Path = PEERS) -> Path:
     """The interpreter of `.venv-PACKAGE`, which is made anew when its pins have changed."""
-    folder, pins = INSTALLS / f".venv-{package}", PEERS / f"{package}.txt"
+    folder, pins = INSTALLS / f".venv-{package}", pins_in / f"{package}.txt"
     python, installed = folder / "bin/python", folder / pins.name
     if not (installed.exists() and installed.read_bytes() == pins.read_bytes()):
         uv = [sys.executable, "-m", "uv", "--quiet"]

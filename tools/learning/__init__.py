@@ -1,0 +1,1 @@
+"""Trials of the learnt text model on a table of texts and labels."""
