@@ -12,8 +12,9 @@ from pytest_s1a.core.text import digest
 MAX_LATEST_CHARACTERS = 40_000
 MAX_EARLIER_CHARACTERS = 200_000
 
-# All but spaces and punctuation. Python's \w lacks combining marks, and would cut Hindi and Thai words into letters.
-_WORD = re.compile(r"[^\s!-/:-@\[-`{-¿\u2000-\u206f\u3000-\u303f]+")
+_UNSPACED = r"\u0e00-\u0eff\u3040-\u9fff"  # Thai, Lao, Japanese and Chinese, where each character counts as a word
+# Else all but spaces and punctuation. Python's \w lacks combining marks, and would cut Hindi words into letters.
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\s!-/:-@\[-`{{-¿\u2000-\u206f\u3000-\u303f{_UNSPACED}]+")
 _ASCII_RUN = re.compile(r"[\w@./:+=%-]+", re.ASCII)
 _VARYING = re.compile(
     r"[\d@]|://|^(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"

@@ -15,6 +15,8 @@ from pytest_s1a.models.learnt.abstention import Abstention
 from pytest_s1a.models.learnt.features import Bags, Features, Floats, unit
 from pytest_s1a.models.learnt.ngrams import Bag, Vocabulary
 
+_FARTHEST = 4.0  # that vectors of length one can be, squared
+
 
 class Projection(msgspec.Struct, frozen=True):
     """The mean of the examples' vectors, and their main axes as columns."""
@@ -26,6 +28,15 @@ class Projection(msgspec.Struct, frozen=True):
         """Return the directions from the mean, whole and along the main axes."""
         centred = unit(vectors - self.mean)
         return centred, unit(centred @ self.axes)
+
+    def distances(self, vectors: Floats, centres: Floats) -> Floats:
+        """Return each vector's squared distance to the nearest centre. Along the main axes, it counts half."""
+
+        def squared(some: Floats, others: Floats) -> Floats:
+            return np.asarray((some**2).sum(axis=1)[:, None] + (others**2).sum(axis=1) - 2 * some @ others.T)
+
+        found = squared(vectors, centres) - squared(vectors @ self.axes, centres @ self.axes) / 2
+        return np.asarray(found.min(axis=1, initial=_FARTHEST))
 
 
 class Head(msgspec.Struct, frozen=True):
@@ -45,7 +56,7 @@ class Familiarity(msgspec.Struct, frozen=True):
     """
 
     centres: np.ndarray  # of clusters of the examples' vectors
-    least_cosine: float  # with the nearest centre
+    farthest: float  # from the nearest centre
     least_known_characters: float
     least_known_earlier: float
     longest: tuple[int, int]  # as `Text.lengths`
@@ -93,7 +104,7 @@ class TextModel(msgspec.Struct, frozen=True):
         characters, _, earlier = self.vocabularies
         return (
             not is_empty(features.bags)
-            and float((limits.centres @ features.vector).max(initial=-1)) >= limits.least_cosine
+            and self.projection.distances(features.vector[None], limits.centres)[0] <= limits.farthest
             and known_share(characters, features.bags.characters) >= limits.least_known_characters
             and known_share(earlier, features.bags.earlier) >= limits.least_known_earlier
         )

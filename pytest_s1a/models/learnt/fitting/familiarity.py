@@ -6,16 +6,18 @@ import warnings
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.cluster import KMeans
 
-from pytest_s1a.models.learnt.features import Floats, unit
+from pytest_s1a.models.learnt.features import Floats
 from pytest_s1a.models.learnt.fitting.examples import Example
+from pytest_s1a.models.learnt.fitting.projection import fit_projection
 from pytest_s1a.models.learnt.fitting.vocabulary import LEAST_GROUPS, fit_vocabulary
 from pytest_s1a.models.learnt.ngrams import Bag
 from pytest_s1a.models.learnt.text_model import Familiarity, known_share
 
 # The shares of the site's own traffic that are given up.
-_FAR_SHARE = 0.03
+_FAR_SHARE = 0.025
 _UNKNOWN_SHARE = 0.005
 _LONG_SHARE = 0.01  # and only those of them that are `_LENGTH_ROOM` times longer than the rest
 _LENGTH_ROOM = 2
@@ -37,35 +39,34 @@ def fit_familiarity(examples: Sequence[Example]) -> Familiarity:
     latest, earlier = np.quantile([one.lengths for one in features], 1 - _LONG_SHARE, axis=0, method="lower")
     return Familiarity(
         _centres(vectors, numbers),
-        _least(_held_out_cosines(vectors, numbers), _FAR_SHARE),
+        -_least(-_held_out_distances(vectors, numbers), _FAR_SHARE),
         _least(_held_out_known([one.bags.characters for one in features], groups), _UNKNOWN_SHARE),
         _least(_held_out_known([one.bags.earlier for one in features], groups), _UNKNOWN_SHARE),
         (max(_LENGTH_ROOM * int(latest), _ALWAYS_SHORT), _LENGTH_ROOM * int(earlier)),
     )
 
 
-def _least(values: Sequence[float], share: float) -> float:
-    return float(np.quantile(values, share, method="weibull")) - _ROUNDING
+def _least(values: ArrayLike, share: float) -> float:
+    return float(np.quantile(np.asarray(values), share, method="weibull")) - _ROUNDING
 
 
 def _centres(vectors: Floats, groups: np.ndarray) -> Floats:
     count = min(-(-len(vectors) // _TEXTS_A_CLUSTER), _MOST_CLUSTERS)
-    if not count:
-        return vectors
     with warnings.catch_warnings(action="ignore"):  # of fewer distinct vectors than clusters
         found = KMeans(count, init="random", n_init=1, max_iter=_ITERATIONS, random_state=0).fit_predict(vectors)
     members = (found == cluster for cluster in range(count))
     means = [vectors[rows].mean(axis=0) for rows in members if len(set(groups[rows])) >= _LEAST_GROUPS_A_CLUSTER]
-    return unit(np.array(means, np.float32).reshape(-1, vectors.shape[1]))
+    return np.array(means, np.float32).reshape(-1, vectors.shape[1])
 
 
-def _held_out_cosines(vectors: Floats, groups: np.ndarray) -> list[float]:
-    cosines = []
+def _held_out_distances(vectors: Floats, groups: np.ndarray) -> Floats:
+    distances = np.zeros(len(vectors), np.float32)
     for part in range(_PARTS):
         is_held_out = groups % _PARTS == part
-        centres = _centres(vectors[~is_held_out], groups[~is_held_out])
-        cosines += (vectors[is_held_out] @ centres.T).max(axis=1, initial=0).tolist()
-    return cosines
+        if len(others := vectors[~is_held_out]):
+            centres = _centres(others, groups[~is_held_out])
+            distances[is_held_out] = fit_projection(others).distances(vectors[is_held_out], centres)
+    return distances
 
 
 def _held_out_known(bags: Sequence[Bag], groups: Sequence[str]) -> list[float]:

@@ -18,12 +18,12 @@ from pytest_s1a.models.learnt.fitting import ridge
 from pytest_s1a.models.learnt.fitting.blend import fit_blend
 from pytest_s1a.models.learnt.fitting.examples import Example
 from pytest_s1a.models.learnt.fitting.familiarity import fit_familiarity
+from pytest_s1a.models.learnt.fitting.projection import fit_projection
 from pytest_s1a.models.learnt.fitting.vocabulary import fit_vocabulary, tf_idf_rows
 from pytest_s1a.models.learnt.ngrams import Vocabulary
 from pytest_s1a.models.learnt.text_model import Head, Projection, TextModel
 
 MIN_EXAMPLES = 10  # different texts, for one question such as a rare tool's argument
-_MAIN_AXES = 64  # on Banking77, their pairs do as well as a Gaussian kernel on all axes
 _VECTOR_PENALTY = 0.4
 _NGRAM_PENALTY = 0.5
 
@@ -41,7 +41,7 @@ def fit_text_model(examples: Sequence[Example], option_vector: OptionVector, sha
         return None
     groups = [example.group for example in examples]
     with threadpool_limits(1):  # one thread gives the same digits on any number of cores
-        projection = _fit_projection(np.array([example.features.vector for example in examples]))
+        projection = fit_projection(np.array([example.features.vector for example in examples]))
         bags = zip(*(example.features.bags for example in examples), strict=True)
         characters, words, earlier = (fit_vocabulary(found, groups) for found in bags)
         model = TextModel(projection, (characters, words, earlier), fit_familiarity(examples), {})
@@ -62,13 +62,6 @@ def _distinct(examples: Sequence[Example]) -> list[Example]:
         best = min(range(len(alike)), key=lambda at: (-counts[answers[at]], answers[at]))
         kept.append(alike[best])
     return kept
-
-
-def _fit_projection(vectors: Floats) -> Projection:
-    mean = vectors.mean(axis=0)
-    centred = vectors - mean
-    _, axes = np.linalg.eigh(centred.T @ centred)
-    return Projection(mean, np.ascontiguousarray(axes[:, -_MAIN_AXES:]))
 
 
 def _asked_together(examples: Sequence[Example]) -> Mapping[tuple[int, ...], list[str]]:
