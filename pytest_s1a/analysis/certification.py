@@ -11,6 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_s1a.analysis.thresholds import Z_ONE_SIDED, Search, find_threshold, loss_curve, plainest
+from pytest_s1a.core.cutoffs import Cutoffs, Label
 
 if TYPE_CHECKING:
     from pytest_s1a.analysis.thresholds import Array
@@ -19,13 +20,11 @@ LEAST_CALLS = 10  # of a label, to tell whether it is harmed
 NEVER_KEPT = -1.0  # as a certainty
 _ONE_IN = 5  # of a label's calls may get another answer
 
-Label = tuple[str, str]  # a question's name, and one of its options
-
 
 class Decision(NamedTuple):
     """One call. `labels` are those of its logged answer, and `lost` those of them that the model didn't give.
 
-    `chances` are the model's probabilities for the options that it didn't take.
+    `rivals` are as `Cutoffs.keep` takes them.
     """
 
     certainty: float
@@ -33,24 +32,12 @@ class Decision(NamedTuple):
     group: str
     labels: Collection[Label]
     lost: Collection[Label]
-    chances: Mapping[Label, float]
-
-
-class Rule(NamedTuple):
-    """A decision is kept unless it is less certain than `escalate_below`, or a label of `escalate_from` is as likely
-    as it says."""
-
-    escalate_below: float
-    escalate_from: Mapping[Label, float]
-
-    def keeps(self, certainty: float, chances: Mapping[Label, float]) -> bool:
-        may_be_lost = any(chances.get(label, 0.0) >= cut for label, cut in self.escalate_from.items())
-        return certainty >= self.escalate_below and not may_be_lost
+    rivals: Mapping[Label, float]
 
 
 class Certified(NamedTuple):
     search: Search  # for the margin alone
-    rule: Rule | None  # None also if it would keep nothing, or be wrong on most of what it keeps
+    cutoffs: Cutoffs | None  # None also if they would keep nothing, or mostly wrong decisions
     harmed: Sequence[Label] = ()  # by the threshold alone
 
 
@@ -73,7 +60,7 @@ def certify(decisions: Sequence[Decision], margin: float) -> Certified:
         if len(rows) < LEAST_CALLS or (excess := len(lost) - _allowed(len(rows))) <= 0:
             continue
         harmed.append(label)
-        chance = np.array([one.chances.get(label, 0.0) for one in decisions])
+        chance = np.array([one.rivals.get(label, 0.0) for one in decisions])
         cut = _cut(chance, np.sort(chance[lost])[-excess])
         higher = _threshold_over(certainty, np.sort(certainty[lost])[excess - 1])
         if (kept & (chance < cut)).sum() >= (kept & (certainty >= higher)).sum():
@@ -86,7 +73,7 @@ def certify(decisions: Sequence[Decision], margin: float) -> Certified:
     # A loss below zero is a gain, and passing such calls on can take the rest over the margin.
     holds = loss_curve(np.zeros(len(loss)), loss * kept, groups).bounds(Z_ONE_SIDED)[1][0] <= margin
     is_mostly_right = 2 * (loss[kept] > 0).sum() < kept.sum()
-    return Certified(search, Rule(below, cuts) if holds and is_mostly_right else None, harmed)
+    return Certified(search, Cutoffs(below, cuts) if holds and is_mostly_right else None, harmed)
 
 
 def calls_by_label(decisions: Sequence[Decision]) -> dict[Label, list[int]]:

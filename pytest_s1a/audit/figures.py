@@ -9,14 +9,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from pytest_s1a.analysis.certification import LEAST_CALLS, NEVER_KEPT, Certified, Decision, calls_by_label, certify
 from pytest_s1a.analysis.statistics import MIN_SAMPLES, Interval, ratio
-from pytest_s1a.analysis.thresholds import Z_TWO_SIDED, Search, find_threshold, loss_curve
+from pytest_s1a.analysis.thresholds import Z_TWO_SIDED, Search, loss_curve
+from pytest_s1a.core.cutoffs import Cutoffs, Label
 from pytest_s1a.core.episode import total
+from pytest_s1a.core.questions import Abstained
 
 # answered: decided, if the threshold lets it be. passed: the chat model's after asking, whatever the threshold.
-Handling = Literal["answered", "passed", "unasked", "failed"]
+Handling = Literal["answered", "passed", "unasked", "failed", Abstained]
 
-_NEVER_KEPT = -1.0  # as a certainty
 _CURVE_POINTS = 100
 
 
@@ -40,6 +42,9 @@ class JudgedCall:
     chat_agrees: bool | None = None
     place: str = ""
     text: str = ""  # the end of the conversation
+    labels: Sequence[Label] = ()  # these three as in `Decision`
+    lost: Sequence[Label] = ()
+    rivals: Mapping[Label, float] = field(default_factory=dict)
 
     @property
     def is_decided(self) -> bool:
@@ -85,8 +90,10 @@ class SiteAudit:
     is_table: bool = False
     judged: Sequence[JudgedCall] = ()
     is_learned: bool = False
+    is_untrained: bool = False  # its model knows no limits until it has learnt, and there was too little to learn from
     is_held: bool = False
     held_at: float | None = None
+    held_from: Mapping[Label, float] = field(default_factory=dict)
     template: Sequence[str] = ()
     needs_header: bool = False  # it has no fixed text, and no name from the app
     obstacles: Mapping[str, int] = field(default_factory=dict)  # the requests with each part that can't be decided
@@ -97,7 +104,7 @@ class SiteAudit:
 
     @property
     def failures(self) -> int:
-        return sum(call.handling == "failed" for call in self.judged)
+        return self.count("failed")
 
     @property
     def conversations(self) -> int:
@@ -132,25 +139,44 @@ class SiteAudit:
     @property
     def _columns(self) -> tuple[list[float], list[int], list[str]]:
         calls = self._tested
-        certainties = [call.certainty if call.is_decided else _NEVER_KEPT for call in calls]
+        certainties = [call.certainty if call.is_decided else NEVER_KEPT for call in calls]
         return certainties, [call.loss for call in calls], [call.conversation for call in calls]
 
     @cached_property
-    def search(self) -> Search:
-        return find_threshold(*self._columns, margin=self.margin) if self.asked else Search(None, None)
+    def _decisions(self) -> list[Decision]:
+        return [
+            Decision(certainty, loss, group, call.labels, call.lost, call.rivals)
+            for call, certainty, loss, group in zip(self._tested, *self._columns, strict=True)
+        ]
 
     @cached_property
-    def escalate_below(self) -> float | None:
-        """None also for one that holds and saves no chat call: such a site is better left alone."""
+    def certified(self) -> Certified:
+        return certify(self._decisions if self.asked else [], self.margin)
+
+    @property
+    def search(self) -> Search:
+        return self.certified.search
+
+    @cached_property
+    def cutoffs(self) -> Cutoffs | None:
         if self.is_held:
-            return self.held_at
-        if (found := self.search.threshold) is None:
-            return None
-        saves = any(call.is_decided and call.certainty >= found.escalate_below for call in self.judged)
-        return found.escalate_below if saves else None
+            return None if self.held_at is None else Cutoffs(self.held_at, self.held_from)
+        return None if self.is_untrained else self.certified.cutoffs
+
+    @property
+    def escalate_below(self) -> float | None:
+        return self.cutoffs.escalate_below if self.cutoffs else None
+
+    @cached_property
+    def rare_labels(self) -> list[Label]:
+        """Those with too few calls to tell whether they are kept."""
+        return [label for label, rows in calls_by_label(self._decisions).items() if len(rows) < LEAST_CALLS]
+
+    def count(self, handling: Handling) -> int:
+        return sum(call.handling == handling for call in self.judged)
 
     def replaces(self, call: JudgedCall) -> bool:
-        return call.is_decided and self.escalate_below is not None and call.certainty >= self.escalate_below
+        return call.is_decided and self.cutoffs is not None and self.cutoffs.keep(call.certainty, call.rivals)
 
     def changes(self, call: JudgedCall) -> bool:
         return not call.agrees and self.replaces(call)
@@ -191,7 +217,7 @@ class SiteAudit:
         lows, highs = found.bounds(Z_TWO_SIDED)
         least = -1.0 if self.chat_accuracy is not None else 0.0
         answered = np.sort([call.certainty for call in self.judged if call.is_decided])
-        last = int((found.confidence > _NEVER_KEPT).sum()) - 1
+        last = int((found.confidence > NEVER_KEPT).sum()) - 1
         return [
             CurvePoint(
                 float(found.confidence[at]),

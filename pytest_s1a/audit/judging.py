@@ -12,7 +12,7 @@ from pytest_s1a.audit.sample import SampledCall
 from pytest_s1a.audit.sites.found import Site
 from pytest_s1a.core.episode import Call, total
 from pytest_s1a.core.errors import ModelError, WrongAnswer
-from pytest_s1a.core.questions import Question
+from pytest_s1a.core.questions import ABSTENTIONS, Question
 from pytest_s1a.decide.asking import ask_chat
 from pytest_s1a.decide.menu import Menu, option_of
 from pytest_s1a.decide.policy import AgentPolicy
@@ -46,20 +46,32 @@ async def judge(client: ModelClient, call: SampledCall, site: Site, settings: Si
     logged = read_message(call.message)
     said = menu.compared(logged)
     is_stray = said == ANSWER and site.kind != "tools"  # none of the labels, and so no constant answer either
+    labels = [(one.name, one.key) for one in menu.examples(logged)]
     judged = replace(
-        unasked(call).call, logged=None if is_stray else said, place=call.place, text=_end_of(menu.turn, site)
+        unasked(call).call,
+        logged=None if is_stray else said,
+        labels=labels,
+        place=call.place,
+        text=_end_of(menu.turn, site),
     )
+    unlimited = replace(settings, escalate_below=0.0, escalate_from={})
     try:
-        plan = await AgentPolicy(client, sites=lambda _: replace(settings, escalate_below=0.0), copy=copy)(menu.turn)
+        plan = await AgentPolicy(client, sites=lambda _: unlimited, copy=copy)(menu.turn)
     except ModelError as error:
         return Judgement(_paid(replace(judged, handling="failed"), error.calls), error.calls, error)
+    if not isinstance(plan, Move) and plan.purpose in ABSTENTIONS:
+        return Judgement(_paid(replace(judged, handling=plan.purpose), plan.calls), plan.calls)
     if plan.certainty is None or plan.choice is None:
         return unasked(call)
     judged = _paid(replace(judged, certainty=plan.certainty, handling="passed"), plan.calls)
     if isinstance(plan, Move):
         given = menu.compared(plan.message)
-        judged = replace(judged, handling="answered", given=given, agrees=given == judged.logged)
-    elif plan.purpose != "escalation" and plan.choice.key == option_of(logged) and not menu.can_give(logged):
+        judged = replace(judged, handling="answered", given=given, agrees=given == judged.logged, rivals=plan.rivals)
+        if not judged.agrees:
+            taken = {(one.name, one.key) for one in menu.examples(plan.message)}
+            # Where only a copied value differs, that counts against all of the answer.
+            judged = replace(judged, lost=[label for label in labels if label not in taken] or labels)
+    elif plan.choice.key == option_of(logged) and not menu.can_give(logged):
         # It has rightly left this tool or the answer to the chat model, whose text is no part of the decision.
         judged = replace(judged, logged=plan.choice.key, given=plan.choice.key, agrees=True)
     return Judgement(judged, plan.calls)

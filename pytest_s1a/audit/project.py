@@ -7,8 +7,8 @@ import math
 import os
 import shlex
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +20,15 @@ from pytest_s1a.audit.runner import Audited
 from pytest_s1a.audit.sample import SampledCall
 from pytest_s1a.audit.standalone import SCENARIO, play_audit
 from pytest_s1a.audit.survey import Survey, take_survey
+from pytest_s1a.core.cutoffs import as_table
 from pytest_s1a.core.episode import RowKey
 from pytest_s1a.core.errors import SetupError
-from pytest_s1a.core.files import expand_home, write_atomically
+from pytest_s1a.core.files import append_line, expand_home, write_atomically
 from pytest_s1a.core.model_settings import SITES_FORMAT, ModelSettings
 from pytest_s1a.core.text import printable
 from pytest_s1a.decide.prompts import HEADER, Prompt
 from pytest_s1a.models.client import Models
-from pytest_s1a.models.local.heads import Heads
+from pytest_s1a.models.learnt import file
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.recording.cassettes.selector import CassetteSelector
 from pytest_s1a.recording.cassettes.store import CassetteStore
@@ -36,11 +37,12 @@ from pytest_s1a.recording.client import RecordedClient
 MODEL = "audited"
 _SETTINGS, _HEADS, _CALLS, _TEST = "pyproject.toml", "heads.json", "calls.jsonl", "test_audit.py"
 _WORKFLOW, _CASSETTE = ".github/workflows/audit.yml", f"cassettes/{SCENARIO}/{MODEL}/seed-0.json"
+_IGNORE = ".gitignore"
 _HOLDS = {
     _CALLS: "whole calls",
     _CASSETTE: "whole calls",
     _SETTINGS: "labels and prompts",
-    _HEADS: "labels, weights fitted on the calls, and a digest of each text",
+    _HEADS: "labels, and weights from which recurring phrases and topics can be recovered",
 }
 _NOT_CARRIED_OVER = ("name", "notes", "stand_in", "escalate_below", "chat", "heads")
 # Room for another processor's last digits, and for a hosted model that is recorded anew.
@@ -77,15 +79,26 @@ def test_audit(audit, slot_model):
 class Written:
     folder: Path
     names: Sequence[str]
+    ignored: Sequence[str]  # by git
 
     def as_json(self) -> dict[str, Any]:
         holding = [name for name in self.names if name in _HOLDS]
-        return {"directory": str(self.folder), "model": MODEL, "files": list(self.names), "hold_your_text": holding}
+        return {
+            "directory": str(self.folder),
+            "model": MODEL,
+            "files": list(self.names),
+            "hold_your_text": holding,
+            "ignored_by_git": list(self.ignored),
+        }
 
     def sentences(self) -> list[str]:
-        holding = ", ".join(f"{name} ({_HOLDS[name]})" for name in self.names if name in _HOLDS)
+        holding = ", ".join(
+            f"{name} ({_HOLDS[name]})" for name in self.names if name in _HOLDS and name not in self.ignored
+        )
+        advice = f"Git ignores {', '.join(self.ignored)}. For a gate in CI, with your calls in git, add --commit-calls."
         return [
             f"Wrote {', '.join(self.names)} to {self.folder}.",
+            *([advice] if self.ignored else []),
             f"Before you commit them, know that these hold text from your log: {holding}.",
             f'The gate is `pytest {shlex.quote(str(self.folder))}`, and the model with these settings is "{MODEL}".',
         ]
@@ -104,22 +117,29 @@ def check_free(folder: Path) -> None:
 
 
 def write(
-    folder: Path, client: RecordedClient, survey: Survey, audited: Audited, recorded: CassetteSelector
+    folder: Path,
+    client: RecordedClient,
+    survey: Survey,
+    audited: Audited,
+    recorded: CassetteSelector,
+    *,
+    commit_calls: bool,
 ) -> Written:
-    """The gate is played once from the files, and its limits are what it measured then."""
+    """Write the folder. The gate is played once from the files, and its limits are what it measured then.
+
+    Git ignores the gate and its calls, unless `commit_calls`. Only then can a workflow run it.
+    """
     keys = {site.key for site in audited.audit.switched_on}
     calls = [call for call in audited.held_out if call.site in keys and call.is_whole]
     if not calls:
         raise SetupError("no site has a threshold, so there is nothing to write. Try more calls, or another --model.")
-    heads = audited.heads and replace(
-        audited.heads, by_site={key: site for key, site in audited.heads.by_site.items() if key in keys}
-    )
-    heads = heads if heads and heads.by_site else None
+    heads = {key: model for key, model in audited.heads.items() if key in keys}
+    learnt, digests = file.dump(heads, client.backend.identity) if heads else (b"", {})
     headers = {site.key: site.name for site in audited.audit.sites if site.needs_header}
     lines = (_line(call, headers.get(call.site, call.named)) for call in calls)
-    files = {_SETTINGS: _settings(client, survey, audited.audit, heads), _CALLS: b"".join(lines)}
+    files = {_SETTINGS: _settings(client, survey, audited.audit, digests), _CALLS: b"".join(lines)}
     if heads:
-        files[_HEADS] = heads.dump()
+        files[_HEADS] = learnt
     if any(call.role == "decision" and call.source != "local" for call in client.log.calls):
         files[_CASSETTE] = recorded.store.read(recorded.name) or b""
     with tempfile.TemporaryDirectory(prefix="s1a-") as scratch:
@@ -128,9 +148,15 @@ def write(
         files[_TEST] = _test(_play_gate(Path(scratch), audited.audit.margin))
         if _CASSETTE in files:
             files[_CASSETTE] = Path(scratch, _CASSETTE).read_bytes()
-    files[_WORKFLOW] = Path(__file__).with_name("workflow.yml").read_bytes()
+    if commit_calls:
+        files[_WORKFLOW] = Path(__file__).with_name("workflow.yml").read_bytes()
+    ignored = [] if commit_calls else [name for name in (_CALLS, _CASSETTE, _TEST) if name in files]
+    if ignored:  # before the calls are there, and after what the folder may ignore already
+        append_line(
+            folder / _IGNORE, "\n".join(["", "# The audit's gate holds logged calls.", *(f"/{n}" for n in ignored)])
+        )
     _create(folder, files)
-    return Written(folder, list(files))
+    return Written(folder, [*files, *([_IGNORE] if ignored else [])], ignored)
 
 
 def _play_gate(folder: Path, margin: float) -> Audit:
@@ -146,15 +172,15 @@ def _play_gate(folder: Path, margin: float) -> Audit:
     return audited.audit
 
 
-def _settings(client: RecordedClient, survey: Survey, audit: Audit, heads: Heads | None) -> bytes:
+def _settings(client: RecordedClient, survey: Survey, audit: Audit, digests: Mapping[str, str]) -> bytes:
     table = _table(survey.settings)
     if revision := getattr(client.backend, "identity", {}).get("revision"):
         table["revision"] = revision
     models = {MODEL: table}
     if (chat := _table(client.chat_settings)) != {"kind": client.chat_settings.kind}:
         table["chat"], models[f"{MODEL}-chat"] = f"{MODEL}-chat", chat
-    table |= {"heads": _HEADS} if heads else {}
-    table |= {"sites_format": SITES_FORMAT, "sites": _sites(survey, audit)}
+    table |= {"heads": _HEADS} if digests else {}
+    table |= {"sites_format": SITES_FORMAT, "sites": _sites(survey, audit, digests)}
     remarks = [
         f"Thresholds for a margin of {audit.margin:g}, from {audit.sampled_calls:,} calls.",
         "A request of any other site is the chat model's.",
@@ -168,17 +194,22 @@ def _settings(client: RecordedClient, survey: Survey, audit: Audit, heads: Heads
     return ("".join(f"# {printable(remark)}\n" for remark in remarks) + "\n" + tomli_w.dumps({"tool": tool})).encode()
 
 
-def _sites(survey: Survey, audit: Audit) -> dict[str, dict[str, Any]]:
+def _sites(survey: Survey, audit: Audit, digests: Mapping[str, str]) -> dict[str, dict[str, Any]]:
     """Return the sites that have a threshold, and without one, those whose requests would be taken for theirs."""
     served = [survey.sites[site.key].template for site in audit.switched_on if not site.needs_header]
     tables = {}
     for site in audit.sites:
         header = [f"{HEADER}: {site.name}"] if site.needs_header else []
         table: dict[str, Any] = {"key": site.key, "prompt": [*header, *site.template]}
-        if site.escalate_below is not None:
+        if site.cutoffs is not None:
             labels = {"labels": list(site.labels)} if site.labels else {}
-            tables[site.name] = {"escalate_below": site.escalate_below, **labels, **table}
-            tables[site.name] |= survey.sites[site.key].form.table
+            table = {"escalate_below": site.escalate_below, "margin": site.margin, **labels, **table}
+            table |= survey.sites[site.key].form.table
+            if site.key in digests:
+                table["checksum"] = file.checksum(table, digests[site.key])
+            if site.cutoffs.escalate_from:
+                table["escalate_from"] = as_table(site.cutoffs.escalate_from)
+            tables[site.name] = table
         elif site.template and any(one.match(Prompt(survey.sites[site.key].first)) for one in served):
             tables[site.name] = table
     return tables
@@ -216,9 +247,9 @@ def _create(folder: Path, files: dict[str, bytes]) -> None:
     try:
         for name, content in files.items():
             (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
-            with path.open("xb") as file:
+            with path.open("xb") as created:
                 made.append(path)
-                file.write(content)
+                created.write(content)
     except BaseException:
         for path in made:
             path.unlink()

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from pytest_s1a.analysis.certification import LEAST_CALLS
 from pytest_s1a.audit.figures import Audit, SiteAudit
+from pytest_s1a.core.cutoffs import Label, as_table
+from pytest_s1a.core.questions import ABSTENTIONS
 from pytest_s1a.core.text import printable
+from pytest_s1a.decide.menu import NEXT
 from pytest_s1a.decide.prompts import HEADER
 from pytest_s1a.report import layout
 from pytest_s1a.report.notes import plural
@@ -16,6 +20,7 @@ from pytest_s1a.report.notes import plural
 FORMAT = 1
 _SITES_SHOWN = 8
 _NAMES_SHOWN = 3
+_LABELS_SHOWN = 8
 # So many times the margin, within a part of a site's calls, is more than "at most the margin" lets one expect.
 _TIMES_THE_MARGIN = 5
 
@@ -86,6 +91,14 @@ def reason(site: SiteAudit, audit: Audit) -> str | None:
         return "the router asks about none of its calls" if site.judged else "none of its calls is in the sample"
     if site.failures == len(site.asked):
         return "every request failed"
+    if site.is_untrained and site.search.threshold:
+        return "a model that has learnt nothing can't tell which texts are unfamiliar"
+    if site.certified.harmed:
+        return f"over a fifth of the calls of {_labels(site.certified.harmed)} would get another answer"
+    if site.search.threshold and any(
+        c.is_decided and c.certainty >= site.search.threshold.confidence for c in site.asked
+    ):
+        return "within the margin, most of the calls that it takes would get another answer"
     few = plural(site.conversations, "conversation")
     if not site.search.threshold and not site.search.needed:
         if site.conversations * site.margin < 1:  # one changed answer would be over the margin
@@ -102,6 +115,7 @@ def caveats(audit: Audit) -> list[str]:
     failed = f"{plural(audit.failures, 'call')} failed, and count as not replaced" if audit.failures else "It stopped"
     errors = [f"{failed}: {audit.error.rstrip('.')}."] if audit.error else []
     warnings = [text for site in audit.switched_on for text in _warnings(site)]
+    warnings += [text for site in audit.sites if (text := _abstentions(site))]
     for site in (site for site in audit.sites if site.obstacles and not site.obstacle):
         commonest = max(sorted(site.obstacles), key=site.obstacles.__getitem__)
         count = plural(sum(site.obstacles.values()), "call")
@@ -117,11 +131,31 @@ def _warnings(site: SiteAudit) -> Iterator[str]:
         yield f'{site.name} has no fixed text, so it is served only to calls with the header "{HEADER}: {site.name}".'
     if site.chat_accuracy is not None:
         yield f"{site.name}: the chat model alone has {percent(site.chat_accuracy)} of the labels right."
+    if site.cutoffs and site.cutoffs.escalate_from:
+        yield (
+            f"{site.name}: calls that may be {_labels(list(site.cutoffs.escalate_from))} go to the chat model, or over "
+            "a fifth of those that are would get another answer."
+        )
+    if site.rare_labels and not site.is_held:
+        yield f"{site.name}: with under {LEAST_CALLS} calls, {_labels(site.rare_labels)} may be lost unnoticed."
     if (share := site.changed_among_rarer or 0.0) > much:
         commonest = printable(site.commonest or "", 40)
         yield f'{site.name}: {share:.0%} of the answers other than "{commonest}" would change.'
     elif (share := site.changed_among_replaced or 0.0) > much:
         yield f"{site.name}: {share:.0%} of the calls that it takes would get another answer."
+
+
+def _abstentions(site: SiteAudit) -> str | None:
+    counts = {"unfamiliar": site.count("unfamiliar"), "too long": site.count("too_long")}
+    found = " and ".join(f"{count:,} as {why}" for why, count in counts.items() if count)
+    return f"{site.name}: of {plural(len(site.asked), 'call')}, the model passed on {found}." if found else None
+
+
+def _labels(labels: Sequence[Label]) -> str:
+    """The name of a site's only question would say nothing."""
+    names = [f'"{option}"' if question in ("label", NEXT) else f'{question}="{option}"' for question, option in labels]
+    more = f" and {len(names) - _LABELS_SHOWN} more" if names[_LABELS_SHOWN:] else ""
+    return ", ".join(printable(name, 60) for name in names[:_LABELS_SHOWN]) + more
 
 
 def _method(audit: Audit) -> Iterator[str]:
@@ -224,6 +258,9 @@ def _site_json(site: SiteAudit, audit: Audit) -> dict[str, Any]:
         "learned": site.is_learned,
         **{name: getattr(site, name) for name in ("failures", "agreement", "agreement_ci95", "constant_agreement")},
         **{name: getattr(site, name) for name in ("chat_accuracy", "escalate_below", "changed")},
+        **{name: site.count(name) for name in ABSTENTIONS},
+        "escalate_from": as_table(site.cutoffs.escalate_from if site.cutoffs else {}),
+        "rare_labels": [{"question": question, "label": option} for question, option in site.rare_labels],
         "replaceable": site.replaceable._asdict() if site.judged else None,
         "reason": reason(site, audit),
     }

@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 
 from pytest_s1a.audit import learning
 from pytest_s1a.audit.episode import fill_episode
-from pytest_s1a.audit.figures import Audit, JudgedCall
+from pytest_s1a.audit.figures import Audit, JudgedCall, SiteAudit
 from pytest_s1a.audit.judging import Judgement, add_chat, judge, menu_of, unasked
 from pytest_s1a.audit.prices import LogPrices
 from pytest_s1a.audit.sample import SampledCall
@@ -19,11 +19,11 @@ from pytest_s1a.audit.survey import Files, Survey, watched_survey
 from pytest_s1a.core.episode import Role, total
 from pytest_s1a.core.errors import ModelError, NotApplicable, SetupError
 from pytest_s1a.core.text import printable
-from pytest_s1a.decide.policy import varying_state
 from pytest_s1a.decide.sites import ConfiguredSites
 from pytest_s1a.decide.turn import SiteSettings
+from pytest_s1a.models.learnt import folds
+from pytest_s1a.models.learnt.file import SiteModel
 from pytest_s1a.models.local.embed import Embed
-from pytest_s1a.models.local.heads import Heads, SiteHeads
 from pytest_s1a.recording import runtime, skipping
 from pytest_s1a.recording.attribution import Attribution, answerers
 from pytest_s1a.recording.client import RecordedClient
@@ -31,7 +31,6 @@ from pytest_s1a.report.notes import plural
 from pytest_s1a.runners.concurrency import advice_after, advice_on, in_flight, note_congestion, number_steps, run_each
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.progress import progress
-from pytest_s1a.wires.message import read_message
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Audited:
     """`heads` have seen none of the `held_out` calls."""
 
     audit: Audit
-    heads: Heads | None
+    heads: Mapping[str, SiteModel]
     held_out: Sequence[SampledCall]
 
 
@@ -90,12 +89,6 @@ def _check_model(client: RecordedClient) -> None:
         raise NotApplicable(f'An audit needs a decision model, and "{client.settings.name}" is none. Try embed.')
 
 
-def _state(call: SampledCall) -> dict[str, Any]:
-    slots = call.slots
-    assert slots is not None
-    return varying_state(call.turn, slots)
-
-
 class _Run:
     """Calls go by their place in the survey."""
 
@@ -105,9 +98,8 @@ class _Run:
         self._client = builder.client
         self._survey = survey
         self._calls = dict(enumerate(survey.calls))
-        self._folds = learning.folds_of(survey.calls)
         self._configured = ConfiguredSites(survey.settings, self._client.heads)
-        self._heads: dict[str, list[SiteHeads]] = {}
+        self._models: dict[str, learning.SiteModels] = {}
         self._encoder_seconds: dict[int, float] = {}
         self._judgements: dict[int, Judgement] = {}
         self._notes: list[str] = []
@@ -119,55 +111,70 @@ class _Run:
         return progress(self._builder.terminal, title, steps)
 
     async def learn(self, embed: Embed) -> None:
-        by_site: dict[str, dict[int, SampledCall]] = defaultdict(dict)
-        for at, call in self._to_ask.items():
-            by_site[call.site][at] = call
-        for key, calls in by_site.items():
+        for key, calls in self._by_site.items():
             if len({call.conversation for call in calls.values()}) >= learning.MIN_CONVERSATIONS:
                 await self._learn_site(embed, key, calls)
 
     async def _learn_site(self, embed: Embed, key: str, calls: Mapping[int, SampledCall]) -> None:
         site = self._survey.sites[key]
-        read = {}
+        lessons = {}
         with self._progress(f"reading {site.name}", len(calls)) as advance:
             for at, call in calls.items():
                 menu = menu_of(call, site, copy=self._copy)
                 if not menu.turn.obstacle and menu.is_worth_asking:
-                    examples = menu.examples(read_message(call.message))
-                    read[at] = learning.read(embed, _state(call), examples, self._folds[call.conversation])
+                    lessons[at] = learning.lesson_of(call, menu, self._groups[at])
                 advance()
                 await asyncio.sleep(0)  # for Ctrl-C
-        if 0 < (texts := len({one.wording for one in read.values()})) < learning.MIN_WORDINGS:
+        if not any(lesson.answers for lesson in lessons.values()):
+            return
+        texts = {at: lesson.text for at, lesson in lessons.items()}
+        with self._progress(f"encoding {site.name}", len(set(texts.values()))) as advance:
+            await runtime.call(embed.remember, texts.values(), advance)
+        readings = {at: embed.remembered[text] for at, text in texts.items() if text in embed.remembered}
+        with self._progress(f"learning {site.name}", folds.FITS) as advance:
+            models = await runtime.call(learning.fit, embed, list(lessons.values()), advance)
+        if models is not None:
+            self._models[key] = models
+            self._encoder_seconds |= {at: reading.saved_seconds for at, reading in readings.items()}
+        elif count := len({reading.features.wording for reading in readings.values()}):
             self._notes.append(
-                f"{printable(site.name, 80)}: apart from numbers, dates and ids, it has {plural(texts, 'text')}, "
+                f"{printable(site.name, 80)}: apart from numbers, dates and ids, it has {plural(count, 'text')}, "
                 "too few to learn from some and be judged on others. The option nearest to the text was taken."
             )
-            return
-        with self._progress(f"encoding {site.name}", len({one.tokens for one in read.values()})) as advance:
-            encoded = await runtime.call(learning.encode, embed, list(read.values()), advance)
-        self._encoder_seconds |= {at: one.seconds for at, one in zip(read, encoded, strict=True)}
-        if any(call.answers for call in encoded):
-            with self._progress(f"learning {site.name}", learning.FOLDS) as advance:
-                self._heads[key] = await runtime.call(learning.fit_folds, encoded, advance)
 
     async def leave_out_seen(self) -> None:
-        by_site = self._client.heads.by_site if self._client.heads else {}
-        seen = {key: set(heads.seen) for key, heads in by_site.items()}
+        heads = self._client.heads
         for at, call in list(self._to_ask.items()):
-            if call.site in seen and learning.wording_of(_state(call)) in seen[call.site]:
+            if call.site in heads and learning.text_of(call).wording() in heads[call.site].text.seen:
                 del self._calls[at], self._to_ask[at]
         if left_out := len(self._survey.calls) - len(self._calls):
             self._notes.append(f"{left_out:,} calls aren't judged, since the heads were fitted on their text.")
 
-    def _settings(self, call: SampledCall) -> SiteSettings:
-        heads = self._heads[call.site][self._folds[call.conversation]] if call.site in self._heads else None
+    @cached_property
+    def _by_site(self) -> dict[str, dict[int, SampledCall]]:
+        found: dict[str, dict[int, SampledCall]] = defaultdict(dict)
+        for at, call in self._to_ask.items():
+            found[call.site][at] = call
+        return found
+
+    @cached_property
+    def _groups(self) -> dict[int, str]:
+        sites = self._by_site.values()
+        return {
+            at: name for calls in sites for at, name in zip(calls, learning.groups_of([*calls.values()]), strict=True)
+        }
+
+    def _settings(self, at: int) -> SiteSettings:
+        call = self._calls[at]
+        models = self._models.get(call.site)
+        heads = models.by_fold[folds.fold_of(self._groups[at])] if models else None
         found = replace(self._survey.sites[call.site].settings, heads=heads)
         return replace(self._configured.by_key.get(call.site, found), slots=call.slots)
 
     async def ask(self) -> None:
         async def ask_one(at: int) -> Judgement:
             call = self._calls[at]
-            return await judge(self._client, call, self._survey.sites[call.site], self._settings(call), copy=self._copy)
+            return await judge(self._client, call, self._survey.sites[call.site], self._settings(at), copy=self._copy)
 
         await self._each("decision", list(self._to_ask), ask_one)
         await skipping.sleep(sum(map(self._saved_seconds, self._judgements)))
@@ -209,11 +216,10 @@ class _Run:
         by_site = defaultdict(list)
         for at, call in self._calls.items():
             by_site[call.site].append(judged[at])
-        learned = self._heads.keys() | (client.heads.by_site.keys() if client.heads else set())
         who = Attribution(client)
         result = replace(
             survey.audit,
-            sites=[replace(one, judged=by_site[one.key], is_learned=one.key in learned) for one in survey.audit.sites],
+            sites=[self._site(one, by_site[one.key]) for one in survey.audit.sites],
             model=client.settings.name,
             answered_by=who.answered_by,
             mark="stand-in" if who.source == "stand-in" else "custom endpoint" if who.custom_endpoint else "",
@@ -225,9 +231,28 @@ class _Run:
         asked = [at for at, call in judged.items() if call.handling != "unasked"]
         self._correct_ledger(asked)
         fill_episode(builder, result, [(self._calls[at], judged[at]) for at in asked])
-        saved = {key: folds[learning.GATE_FOLD] for key, folds in self._heads.items()}
-        held_out = [call for call in self._calls.values() if self._folds[call.conversation] == learning.GATE_FOLD]
-        return Audited(result, Heads(client.backend.identity, saved) if saved else None, held_out)
+        served = {key: models.served for key, models in self._models.items()}
+        return Audited(result, served, [] if survey.settings.sites else self._held_out())
+
+    def _site(self, site: SiteAudit, judged: Sequence[JudgedCall]) -> SiteAudit:
+        is_learned = site.key in self._models or site.key in self._client.heads
+        asks_model = any(call.seconds for call in judged)
+        return replace(
+            site,
+            judged=judged,
+            is_learned=is_learned,
+            is_untrained=isinstance(self._client.backend, Embed) and asks_model and not is_learned,
+            held_from=self._configured.by_key.get(site.key, SiteSettings(None)).escalate_from,
+        )
+
+    def _held_out(self) -> list[SampledCall]:
+        """Return the calls for a gate: those that the served model hasn't learnt, or without one, a fifth."""
+        found = []
+        for key, calls in self._by_site.items():
+            names = sorted({self._groups[at] for at in calls})
+            chosen = self._models[key].kept_back if key in self._models else set(names[::5])
+            found += [call for at, call in calls.items() if self._groups[at] in chosen]
+        return found
 
     def _judged(self, at: int, call: SampledCall) -> JudgedCall:
         if (judgement := self._judgements.get(at)) is None:  # an error in the harness has ended the run

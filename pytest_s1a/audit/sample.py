@@ -36,6 +36,7 @@ class SampledCall:
     is_label: bool
     named: str | None  # in the app's header
     template: Template | None = None
+    task: str | None = None  # that several conversations may have tried
 
     @property
     def slots(self) -> Slots | None:

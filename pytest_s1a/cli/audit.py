@@ -19,7 +19,7 @@ from pytest_s1a.cli.arguments import UsageError, add_max_cost, print_json
 from pytest_s1a.cli.benchmarks import check_model
 from pytest_s1a.core.episode import RowKey
 from pytest_s1a.core.errors import ModelError, SetupError
-from pytest_s1a.core.files import expand_home
+from pytest_s1a.core.files import as_private_as, expand_home
 from pytest_s1a.core.model_names import CHAT, EMBED, RULE
 from pytest_s1a.core.settings import read_project
 from pytest_s1a.core.text import digest, printable
@@ -48,7 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dry-run", action="store_true", help="find the sites and what is decidable, and ask no model")
     add("--html", type=expand_home, metavar="FILE", help="write the curves and the disagreements as one HTML file")
     add("--format", choices=("text", "json"), default="text")
-    add("--write", type=expand_home, metavar="DIR", help="write the settings, the heads and a CI gate there")
+    add("--write", type=expand_home, metavar="DIR", help="write the settings, the heads and a gate there")
+    add("--commit-calls", action="store_true", help="with --write: let git take the gate's calls, and add a workflow")
     add_max_cost(parser, "stop once the calls cost this")
 
 
@@ -74,10 +75,12 @@ def run(args: argparse.Namespace) -> int:
         if client is not None:
             from pytest_s1a.audit.standalone import play_audit
 
-            audited, _ = play_audit(client, survey, with_chat=bool(args.chat), concurrency=args.concurrency)
+            client.load()  # a download is no secret
+            with as_private_as(args.files):
+                audited, _ = play_audit(client, survey, with_chat=bool(args.chat), concurrency=args.concurrency)
             audit = _with_costs(audited.audit, client)
     try:
-        with contextlib.redirect_stdout(sys.stderr):
+        with contextlib.redirect_stdout(sys.stderr), as_private_as(args.files):
             if args.html:
                 from pytest_s1a.audit.page import write_audit_page
 
@@ -85,7 +88,10 @@ def run(args: argparse.Namespace) -> int:
             if client is not None and args.write and not audit.error:
                 from pytest_s1a.audit import project as audit_project
 
-                written = audit_project.write(args.write, client, survey, audited, _selector(args, settings.name))
+                recorded = _selector(args, settings.name)
+                written = audit_project.write(
+                    args.write, client, survey, audited, recorded, commit_calls=args.commit_calls
+                )
     finally:  # the answer may have been paid for
         _show(args, audit, written)
     if audit.error:
@@ -114,6 +120,8 @@ def _check(args: argparse.Namespace, kind: str, *, has_sites: bool) -> None:
         raise UsageError(f"--html {printable(str(args.html))} is a folder or one of the logs. Name another file.")
     if args.html and args.html.exists() and args.html.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"--html would overwrite {printable(str(args.html))}. Name an .html file.")
+    if args.commit_calls and not args.write:
+        raise UsageError("--commit-calls is about the folder of --write. Add --write DIR, or leave it out.")
     if args.write and args.dry_run:
         raise UsageError("--write needs thresholds, and --dry-run finds none. Leave one of them out.")
     if (args.write or args.fill) and has_sites:
@@ -187,5 +195,5 @@ def _show(args: argparse.Namespace, audit: Audit, written: Written | None) -> No
     if written:
         lines += ["", *(line for text in written.sentences() for line in layout.wrap(printable(text), width))]
     elif audit.switched_on and not (args.write or audit.error or audit.sites[0].is_held):
-        lines.append("Add --write DIR for the settings and a CI gate, and --html FILE to read the disagreements.")
+        lines.append("Add --write DIR for the settings and a gate, and --html FILE to read the disagreements.")
     print("\n".join(lines))

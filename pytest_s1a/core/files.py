@@ -5,13 +5,29 @@ from __future__ import annotations
 import contextlib
 import io
 import os
-from collections.abc import Iterable
+import stat
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 
 def expand_home(path: str | os.PathLike[str]) -> Path:
     """As a shell does: a name such as ~state.json stays as it is, where Path.expanduser would raise."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+@contextlib.contextmanager
+def as_private_as(sources: Iterable[Path]) -> Iterator[None]:
+    """Keep what the process creates in the block from the group and from others, if any source is kept from them."""
+    modes = [source.stat().st_mode for source in sources]
+    mask = before = os.umask(0o077)
+    for may_read, all_rights in ((stat.S_IRGRP, stat.S_IRWXG), (stat.S_IROTH, stat.S_IRWXO)):
+        if not all(mode & may_read for mode in modes):
+            mask |= all_rights
+    os.umask(mask)
+    try:
+        yield
+    finally:
+        os.umask(before)
 
 
 def write_atomically(path: Path, content: str | bytes, *, durable: bool = False) -> None:

@@ -49,6 +49,12 @@ def _is_json_object(text: str) -> bool:
         return False
 
 
+def _are_cuts(value: object) -> bool:
+    return isinstance(value, dict) and all(
+        isinstance(options, dict) and all(map(_PROBABILITY[0], options.values())) for options in value.values()
+    )
+
+
 def is_plain_url(value: object) -> bool:
     """HTTP or HTTPS, with a host, and with no credentials that would end up in cassettes and messages."""
     if not isinstance(value, str) or not value.isprintable() or " " in value:
@@ -117,6 +123,9 @@ _SITE_CHECKS: dict[str, _Check] = {
         "a table of lists",
     ),
     "fill": (_are_texts, "a list of fields' names"),
+    "escalate_from": (_are_cuts, "a table like { label = { Yes = 0.01 } }"),
+    "margin": _PROBABILITY,
+    "checksum": _TEXT,
     "labels": (_are_labels, f"a list of 2 to {MAX_OPTIONS} texts, or a table from each to its description"),
 }
 

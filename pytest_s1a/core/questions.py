@@ -10,6 +10,8 @@ from pytest_s1a.core.episode import Call
 
 QuestionType = Literal["choice", "noul", "score"]
 QUESTION_TYPES: tuple[QuestionType, ...] = ("choice", "noul", "score")
+Abstained = Literal["unfamiliar", "too_long"]  # why a model gives no answer
+ABSTENTIONS: tuple[Abstained, ...] = ("unfamiliar", "too_long")
 MAX_OPTIONS = 255  # Jev's limits
 MAX_LEVELS = 10
 
@@ -81,6 +83,7 @@ class Answer:
 class Reply:
     answers: Mapping[str, Answer]
     calls: tuple[Call, ...]  # its entries in the ledger: the tries that failed, and then the one that was answered
+    abstained: Abstained | None = None  # then it has no answers
 
 
 class Backend(Protocol):

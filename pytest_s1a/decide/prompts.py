@@ -75,7 +75,7 @@ class Prompt:
 
     def conversation(self, opening: int | None = None) -> list[Part]:
         """List the messages, unmasked: all of them, or the `opening` ones and the user's last."""
-        parts = [Part(one.role, _written(one)) for one in self.said[:opening]]
+        parts = [Part(one.role, written(one)) for one in self.said[:opening]]
         if opening is None:
             return parts
         return [*parts, Part(LAST_USER, next((one.text for one in reversed(self.said) if one.role == "user"), ""))]
@@ -114,7 +114,7 @@ def _settings(turn: Turn) -> dict[str, str | None]:
     return parts
 
 
-def _written(message: Message) -> str:
+def written(message: Message) -> str:
     calls = [f"{call.name} {_as_text(call.arguments)}" for call in message.calls]
     return "\n".join([message.text, *calls]) if calls else message.text
 

@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import msgspec
 
 from pytest_s1a.core.episode import Call, Role, count, total
 from pytest_s1a.core.fallbacks import FALLBACK, Cause, cause_of, error_class
+from pytest_s1a.core.questions import ABSTENTIONS, Abstained
 from pytest_s1a.decide.turn import Move, Plan
 
-Reason = Literal["decided", "escalated", "fallback", "breaker_open", "not_decidable", "shadow"]
+Reason = Literal["decided", "escalated", "fallback", "breaker_open", "not_decidable", "shadow", Abstained]
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +83,6 @@ def _who_and_why(plan: Plan) -> tuple[Role, Reason]:
         return "decision", "decided"
     if plan.purpose == FALLBACK:
         return "chat", "breaker_open" if plan.cause == "breaker_open" else "fallback"
-    if plan.purpose == "shadow":
-        return "chat", "shadow"
+    if plan.purpose in ("shadow", *ABSTENTIONS):
+        return "chat", cast(Reason, plan.purpose)
     return "chat", "escalated" if plan.purpose == "escalation" else "not_decidable"

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from pytest_s1a.core.episode import Call
 from pytest_s1a.core.fallbacks import FALLBACK
+from pytest_s1a.core.questions import ABSTENTIONS
 from pytest_s1a.decide.policy import AgentPolicy
 from pytest_s1a.decide.record import ModelUse, TurnRecord
 from pytest_s1a.decide.requests import read_turn
@@ -19,6 +20,7 @@ from pytest_s1a.models.fallback import DecisionTurn, FellBack
 from pytest_s1a.wires.wire import ChatRequest
 
 ID_LENGTH = 9  # the one length of a call's id that every provider takes
+_UNANSWERED = (FALLBACK, *ABSTENTIONS)
 
 
 class Taken(NamedTuple):
@@ -103,7 +105,7 @@ class Router:
             except (Exception, asyncio.CancelledError) as error:
                 plan = self._after_error(error, asked, now() - start)
         certainty = plan.certainty
-        if certainty is None and asked.calls and (isinstance(plan, Move) or plan.cause is None):
+        if certainty is None and asked.calls and (isinstance(plan, Move) or plan.purpose not in _UNANSWERED):
             certainty = asked.certainty  # a runner's own policy doesn't say
         return replace(plan, certainty=certainty, calls=asked.calls, seconds=now() - start)
 

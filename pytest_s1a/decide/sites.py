@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from pytest_s1a.core.cutoffs import from_table
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.decide.answer_form import AnswerForm
 from pytest_s1a.decide.prompts import Prompt
@@ -13,16 +14,15 @@ from pytest_s1a.decide.templates import Template, Templates
 from pytest_s1a.decide.turn import SiteSettings, Turn
 
 if TYPE_CHECKING:
-    from pytest_s1a.models.local.heads import Heads, SiteHeads
+    from pytest_s1a.models.learnt.file import SiteModel
 
 
 class ConfiguredSites:
     """A request of any other site, as after a change of its prompt, is the chat model's."""
 
-    def __init__(self, settings: ModelSettings, heads: Heads | None) -> None:
-        learnt = heads.by_site if heads else {}
+    def __init__(self, settings: ModelSettings, heads: Mapping[str, SiteModel]) -> None:
         self._everywhere = None if settings.sites else SiteSettings(settings.escalate_below or 0.0)
-        self.by_key = {table["key"]: _read(table, learnt.get(table["key"])) for table in settings.sites.values()}
+        self.by_key = {table["key"]: _read(table, heads.get(table["key"])) for table in settings.sites.values()}
         self._templates = Templates((template, key) for key, template in templates_of(settings).items())
 
     def __call__(self, turn: Turn) -> SiteSettings | None:
@@ -38,5 +38,11 @@ def templates_of(settings: ModelSettings) -> dict[str, Template]:
     return {table["key"]: Template.read(table["prompt"]) for table in tables}
 
 
-def _read(table: Mapping[str, Any], heads: SiteHeads | None) -> SiteSettings:
-    return SiteSettings(table.get("escalate_below"), table.get("labels", ()), heads, form=AnswerForm.read(table))
+def _read(table: Mapping[str, Any], heads: SiteModel | None) -> SiteSettings:
+    return SiteSettings(
+        table.get("escalate_below"),
+        table.get("labels", ()),
+        heads,
+        form=AnswerForm.read(table),
+        escalate_from=from_table(table.get("escalate_from", {})),
+    )

@@ -53,6 +53,7 @@ class Slots:
     texts: list[str] = field(default_factory=list)  # of {text} and {one of ...}
     names: list[str] = field(default_factory=list)  # of {2 words} and the like
     has_history: bool = False
+    said: list[str] = field(default_factory=list)  # with it, the texts of each message that the template lists
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,15 @@ class Template:
         if not _fill(slots, self.instructions, given):
             return None
         said = prompt.conversation(len(self.conversation) - 1 if self.has_history else None)
-        return slots if _fill(Slots() if self.has_history else slots, self.conversation, said) else None
+        if not self.has_history:
+            return slots if _fill(slots, self.conversation, said) else None
+        if len(said) != len(self.conversation):
+            return None
+        for pattern, part in zip(self.conversation, said, strict=True):
+            if not _fill(own := Slots(), [pattern], [part]):
+                return None
+            slots.said.append("\n".join(own.texts or own.names))
+        return slots
 
 
 class Templates(Generic[T]):

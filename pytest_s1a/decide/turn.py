@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from pytest_s1a.core.cutoffs import Label
 from pytest_s1a.core.episode import Call
 from pytest_s1a.core.fallbacks import Cause
 from pytest_s1a.decide.answer_form import AnswerForm
@@ -13,7 +14,7 @@ from pytest_s1a.wires.message import Message, ToolCall
 
 if TYPE_CHECKING:
     from pytest_s1a.decide.templates import Slots
-    from pytest_s1a.models.local.heads import SiteHeads
+    from pytest_s1a.models.learnt.file import SiteModel
 
 ANSWER = "answer now"  # no provider allows a space in a tool's name
 _ANSWER_DESCRIPTION = "Call no more tools, and reply to the user."
@@ -54,9 +55,10 @@ class SiteSettings:
 
     escalate_below: float | None  # in place of the model's own; None leaves the site to the chat model
     labels: Sequence[str] | Mapping[str, str | None] = ()
-    heads: SiteHeads | None = None
+    heads: SiteModel | None = None
     slots: Slots | None = None  # of the request at hand
     form: AnswerForm = field(default_factory=AnswerForm)
+    escalate_from: Mapping[Label, float] = field(default_factory=dict)  # as in `Cutoffs`
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,7 @@ class _Planned:
 
     choice: Choice | None = None
     certainty: float | None = None
+    rivals: Mapping[Label, float] = field(default_factory=dict, compare=False)  # as `Cutoffs.keep` takes them
     calls: tuple[Call, ...] = ()
     seconds: float = field(default=0.0, compare=False)  # that the planning took
 

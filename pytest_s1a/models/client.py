@@ -37,7 +37,7 @@ from pytest_s1a.models.validation import read_answers
 from pytest_s1a.wires.wire import ChatRequest
 
 if TYPE_CHECKING:
-    from pytest_s1a.models.local.heads import Heads, SiteHeads
+    from pytest_s1a.models.learnt.file import SiteModel
 
 _DECISION_APIS = {JEV: jev, OPENAI_DECISIONS: openai_decisions}
 RECENT_CALLS = 1000  # what the ledger of an application keeps; each turn has its own in its record
@@ -116,13 +116,16 @@ class ModelClient:
         return self.registry.backend(self.settings, self._seed) if in_process else None
 
     @cached_property
-    def heads(self) -> Heads | None:
-        if self.settings.heads is None or self.settings.kind != EMBED:
-            return None
-        from pytest_s1a.models.local.heads import read_heads
+    def heads(self) -> Mapping[str, SiteModel]:
+        """What was learnt for each site, by its key."""
+        settings = self.settings
+        if not (settings.heads or any("checksum" in site for site in settings.sites.values())):
+            return {}
+        from pytest_s1a.models.learnt import file
 
-        path = self.registry.path_of(self.settings.heads)
-        return read_heads(path, self.backend.identity, self.backend.encoder.dimensions)
+        if settings.heads and settings.kind == EMBED:
+            return file.load(settings, self.registry.path_of(settings.heads), self.backend.identity)
+        return file.load(settings, None, {})
 
     @property
     def has_chat(self) -> bool:
@@ -162,7 +165,7 @@ class ModelClient:
         purpose: str = "decision",
         rule: RuleCallback | None = None,
         retries: bool = True,
-        heads: SiteHeads | None = None,
+        heads: SiteModel | None = None,
     ) -> Reply:
         """Put `questions` to the decision model in one request. `rule` gives the keys if that model is the rule."""
         if not self.decides:
@@ -243,7 +246,7 @@ class ModelClient:
         questions: Mapping[str, Question],
         purpose: str,
         rule: RuleCallback | None,
-        heads: SiteHeads | None,
+        heads: SiteModel | None,
         log: CallLog,
     ) -> Reply:
         name = self.settings.name
@@ -270,6 +273,8 @@ class ModelClient:
                 reply = backend.decide(state, wire)
             else:
                 reply = await forward.decide(backend, state, wire)
+            if heads and reply and "abstained" in reply:
+                return Reply({}, entry(), reply["abstained"])
             return Reply(read_answers(questions, reply), entry())
         except ModelError as error:
             failure = ModelError(f"{name}: {error}")

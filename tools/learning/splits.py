@@ -16,7 +16,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import binom
 
-from pytest_s1a.analysis.certification import NEVER_KEPT, Decision, Rule, certify
+from pytest_s1a.analysis.certification import NEVER_KEPT, Decision, certify
+from pytest_s1a.core.cutoffs import Cutoffs
 from pytest_s1a.models.learnt.abstention import Abstention
 from pytest_s1a.models.learnt.fitting.cross_validation import cross_validate
 from pytest_s1a.models.learnt.fitting.examples import Example
@@ -47,8 +48,8 @@ def decide(model: TextModel, example: Example) -> Decision:
     return Decision(certainty, len(lost), example.group, [label], lost, chances)
 
 
-def shares(rule: Rule, decisions: Sequence[Decision]) -> Shares:
-    kept = [one for one in decisions if rule.keeps(one.certainty, one.chances)]
+def shares(cutoffs: Cutoffs, decisions: Sequence[Decision]) -> Shares:
+    kept = [one for one in decisions if cutoffs.keep(one.certainty, one.rivals)]
     return Shares(len(kept) / len(decisions), sum(one.loss for one in kept) / len(decisions))
 
 
@@ -58,9 +59,9 @@ def trial(audited: Sequence[Example], fresh: Sequence[Example], names: OptionVec
     audited = [one._replace(group=group) for one, group in zip(audited, groups, strict=True)]
     models = cross_validate(audited, names)
     decisions = [decide(models.by_fold[fold_of(one.group)], one) for one in audited] if models else []
-    if not models or (rule := certify(decisions, margin).rule) is None:
+    if not models or (cutoffs := certify(decisions, margin).cutoffs) is None:
         return [Shares(0, 0)] * 2
-    return [shares(rule, decisions), shares(rule, [decide(models.served, one) for one in fresh])]
+    return [shares(cutoffs, decisions), shares(cutoffs, [decide(models.served, one) for one in fresh])]
 
 
 def main() -> None:

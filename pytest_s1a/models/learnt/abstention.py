@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
-Reason = Literal["unfamiliar", "too_long"]
+from pytest_s1a.core.questions import Abstained
 
 
 class Abstention(Exception):
     """The input is outside what the model was measured on. This is no failure of the model."""
 
-    def __init__(self, reason: Reason) -> None:
+    def __init__(self, reason: Abstained) -> None:
         super().__init__(reason)
-        self.reason: Reason = reason
+        self.reason: Abstained = reason

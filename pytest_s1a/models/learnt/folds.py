@@ -6,6 +6,7 @@ its group nor its wording.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
@@ -13,6 +14,7 @@ from pytest_s1a.core.text import digest
 
 # The model that is served learns from a little more than those that were measured. With ten it hardly differs.
 FOLDS = 10
+FITS = FOLDS + 1
 _MOST_KEPT_BACK = 100  # groups
 
 
@@ -31,7 +33,8 @@ def fold_of(name: str) -> int:
 
 def kept_back(names: Iterable[str]) -> set[str]:
     """Return the few groups that the served model doesn't learn from, so that a gate has calls to test it on."""
-    return set(sorted({name for name in names if fold_of(name) == 0})[:_MOST_KEPT_BACK])
+    groups = sorted(set(names))
+    return set(groups[: min(math.ceil(len(groups) / FOLDS), _MOST_KEPT_BACK)])
 
 
 def rows_apart_from(held_out: Collection[str], names: Sequence[str], wordings: Sequence[str]) -> list[int]:

@@ -39,7 +39,7 @@ class Text(NamedTuple):
 
     def wording(self) -> str:
         """Return a digest that ignores case, punctuation, numbers, dates and ids: they don't make a text a new one."""
-        text = normalized(" ".join([*self.earlier, self.latest]))
+        text = normalized(" ".join([*self.earlier, self.latest])[-MAX_LATEST_CHARACTERS - MAX_EARLIER_CHARACTERS :])
         text = _ASCII_RUN.sub(lambda run: " " if _VARYING.search(run[0]) else run[0], text)
         return digest(" ".join(words(text)))[:12]
 

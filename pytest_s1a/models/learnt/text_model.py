@@ -6,11 +6,14 @@ ridge regression with its sums worked out, so the model holds no vector or n-gra
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
 
 import msgspec
 import numpy as np
 
+from pytest_s1a.core.questions import Question
+from pytest_s1a.core.text import digest
 from pytest_s1a.models.learnt.abstention import Abstention
 from pytest_s1a.models.learnt.features import Bags, Features, Floats, unit
 from pytest_s1a.models.learnt.ngrams import Bag, Vocabulary
@@ -75,6 +78,9 @@ class TextModel(msgspec.Struct, frozen=True):
     heads: dict[str, Head]
     seen: dict[str, float] = {}
 
+    def knows(self, questions: Mapping[str, Question]) -> bool:
+        return all(question_key(name, question) in self.heads for name, question in questions.items())
+
     def check_length(self, lengths: tuple[int, int]) -> None:
         """Abstain on a text that is far longer than the examples, such as one with an older mail quoted below."""
         if any(length > longest for length, longest in zip(lengths, self.familiarity.longest, strict=True)):
@@ -108,6 +114,10 @@ class TextModel(msgspec.Struct, frozen=True):
             and known_share(characters, features.bags.characters) >= limits.least_known_characters
             and known_share(earlier, features.bags.earlier) >= limits.least_known_earlier
         )
+
+
+def question_key(name: str, question: Question) -> str:
+    return digest(json.dumps([name, question.instructions, sorted(question.options)]))[:16]
 
 
 def is_empty(bags: Bags) -> bool:

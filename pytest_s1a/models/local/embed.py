@@ -1,10 +1,10 @@
-"""A sentence encoder as a decision model: it takes the option that is nearest to the state, or asks a head."""
+"""A sentence encoder as a decision model: it takes the option nearest to the state, or asks what was learnt."""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -14,11 +14,15 @@ from numpy.typing import NDArray
 from pytest_s1a.core.errors import ModelError
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.questions import Question
+from pytest_s1a.models.learnt.abstention import Abstention
+from pytest_s1a.models.learnt.features import Features, features_of, windows_of
+from pytest_s1a.models.learnt.file import SiteModel
+from pytest_s1a.models.learnt.text import Text
+from pytest_s1a.models.learnt.text_model import question_key
 from pytest_s1a.models.local import checkpoints
 from pytest_s1a.models.local.batching import encode_all
 from pytest_s1a.models.local.cuts import share, total_cut
-from pytest_s1a.models.local.encoder import DEFAULT_MODEL, Encoder
-from pytest_s1a.models.local.heads import SiteHeads
+from pytest_s1a.models.local.encoder import DEFAULT_MODEL, MOST_CHARACTERS, Encoder
 from pytest_s1a.models.local.prose import option_text, passages
 from pytest_s1a.models.local.wire_answer import wire_answer
 
@@ -33,6 +37,12 @@ class _Option(NamedTuple):
     dropped: int
 
 
+class Reading(NamedTuple):
+    features: Features
+    tokens: int
+    saved_seconds: float = 0.0  # that it takes to read, if it was remembered
+
+
 class Embed:
     # What a yes or a level means stands in the instructions, so an answer to those would be noise.
     types = ("choice",)
@@ -43,68 +53,77 @@ class Embed:
         english = ", and this one is for English" * (self.identity["id"] == DEFAULT_MODEL)
         self.notes = [f"an encoder reads no instructions or system prompt{english}"]
         self._option = lru_cache(_CACHED_OPTIONS)(self._encode_option)
-        self._heads: SiteHeads | None = None
-        self._remembered: dict[bytes, tuple[NDArray[np.float32], float]] = {}
+        self.remembered: dict[Text, Reading] = {}
 
-    def with_heads(self, heads: SiteHeads) -> Embed:
-        """The same weights, for one site's questions."""
-        twin = copy.copy(self)
-        twin._heads = heads
-        return twin
-
-    def tokens_of(self, state: Any) -> bytes:
-        """What the encoder reads of a state, packed."""
-        return _key_of(self._fit(state)[0])
-
-    def remember(self, texts: Sequence[bytes], advance: Callable[[], None]) -> list[tuple[NDArray[np.float32], float]]:
-        """For each of `tokens_of`, its vector and the seconds that `decide` now saves. Call it while `remembering`."""
-        new = [text for text in dict.fromkeys(texts) if text not in self._remembered]
-        vectors, seconds = encode_all(self.encoder, [np.frombuffer(text, np.int32) for text in new], advance)
-        self._remembered.update(zip(new, zip(vectors, seconds, strict=True), strict=True))
-        return [self._remembered[text] for text in texts]
-
-    @contextmanager
-    def remembering(self) -> Iterator[None]:
-        try:
-            yield
-        finally:  # or a later episode would look faster than the model is
-            self._remembered.clear()
+    def with_heads(self, heads: SiteModel) -> LearntEmbed:
+        """Return the same encoder, for one site's questions."""
+        return LearntEmbed(self, heads)
 
     def decide(self, state: Any, questions: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
         asked = checkpoints.read_questions(questions)
         if other := next((question.type for question in asked.values() if question.type not in self.types), None):
             raise ModelError(f"an encoder answers choices only, and was asked a {other} question")
         tokens, dropped = self._fit(state)
-        vector = (
-            known[0] if (known := self._remembered.get(_key_of(tokens))) else self.encoder.encode_tokens([tokens])[0]
-        )
-        answers, cuts = {}, [{"state_tokens": dropped, "unknown_tokens": self._unknown(tokens)}]
+        [vector] = self.encoder.encode_tokens([tokens])
+        answers = {}
+        cuts = [{"state_tokens": dropped, "unknown_tokens": self._unknown(tokens)}]
         for name, question in asked.items():
-            if self._heads and (head := self._heads.get(name, question)):
-                answers[name] = wire_answer(question, head.probabilities(vector, question))
-                continue
             answers[name], cut = self._choose(vector, question)
             cuts.append(cut)
-        return {
-            "model": self.identity["id"],
-            "answers": answers,
-            "usage": {"input_tokens": len(tokens), "output_tokens": 0},
-            "cut": total_cut(cuts),
-        }
+        return {**_reply(self, len(tokens)), "answers": answers, "cut": total_cut(cuts)}
 
-    def encode_states(self, states: Sequence[Any]) -> NDArray[np.float32]:
-        """The vectors that `decide` compares with the options, a row for each state."""
-        return self.encoder.encode_tokens([self._fit(state)[0] for state in states])
+    def option_vector(self, key: str) -> NDArray[np.float32]:
+        return self._option(option_text(key, None)).vector
+
+    def read(self, text: Text) -> Reading:
+        """Read the whole of a text, for a learnt model. Abstain if it is too long."""
+        if known := self.remembered.get(text):
+            return known
+        windows = windows_of(text, self.encoder)
+        vectors = self.encoder.encode_tokens([window.tolist() for window in windows])
+        return Reading(features_of(text, vectors), sum(map(len, windows)))
+
+    def remember(self, texts: Iterable[Text], advance: Callable[[], None]) -> None:
+        """Read many texts at once, but for those that are too long. Call it while `remembering`."""
+        windows: dict[Text, list[NDArray[np.int32]]] = {}
+        seconds: dict[Text, float] = {}
+        for text in dict.fromkeys(texts):
+            start = time.perf_counter()
+            with suppress(Abstention):
+                windows[text] = windows_of(text, self.encoder)
+            seconds[text] = time.perf_counter() - start
+        every = [window for found in windows.values() for window in found]
+        is_last = iter([window is found[-1] for found in windows.values() for window in found])
+        vectors, taken = encode_all(self.encoder, every, lambda: advance() if next(is_last, False) else None)
+        end = 0
+        for text, found in windows.items():
+            rows = slice(end, end := end + len(found))
+            start = time.perf_counter()
+            features = features_of(text, vectors[rows])
+            saved = seconds[text] + sum(taken[rows]) + time.perf_counter() - start
+            self.remembered[text] = Reading(features, sum(map(len, found)), saved)
+
+    @contextmanager
+    def remembering(self) -> Iterator[None]:
+        try:
+            yield
+        finally:  # or a later episode would look faster than the model is
+            self.remembered.clear()
 
     def _fit(self, state: Any) -> tuple[list[int], int]:
-        """The state's tokens that fit the window, and how many don't."""
+        """Return the state's tokens that fit the window, and how many don't."""
         parts = passages(state)
-        whole = [self.encoder.tokenize(f" {part.text}" if n else part.text) for n, part in enumerate(parts)]
-        sizes = share([len(tokens) for tokens in whole], self.encoder.room, _LEAST_TOKENS)
+        room = self.encoder.room
+        most = MOST_CHARACTERS // min(max(len(parts), 1), room)
+        read = [
+            self.encoder.tokenize_part(f" {text}" if n else text, most if n < room else 0, from_end=is_conversation)
+            for n, (text, is_conversation) in enumerate(parts)
+        ]
+        sizes = share([len(tokens) for tokens, _ in read], room, _LEAST_TOKENS)
         kept: list[int] = []
-        for part, tokens, size in zip(parts, whole, sizes, strict=True):
+        for part, (tokens, _), size in zip(parts, read, sizes, strict=True):
             kept += tokens[len(tokens) - size :] if part.is_conversation else tokens[:size]
-        return kept, sum(map(len, whole)) - len(kept)
+        return kept, sum(len(tokens) + unread for tokens, unread in read) - len(kept)
 
     def _choose(self, state: NDArray[np.float32], question: Question) -> tuple[dict[str, Any], dict[str, int]]:
         options = [self._option(option_text(key, description)) for key, description in question.options.items()]
@@ -119,13 +138,35 @@ class Embed:
         return wire_answer(question, (weights / weights.sum()).tolist()), cut
 
     def _encode_option(self, text: str) -> _Option:
-        whole = self.encoder.tokenize(text)
+        whole, unread = self.encoder.tokenize_part(text)
         kept = tuple(whole[: self.encoder.room])
-        return _Option(self.encoder.encode_tokens([kept])[0], kept, len(whole) - len(kept))
+        return _Option(self.encoder.encode_tokens([kept])[0], kept, len(whole) + unread - len(kept))
 
     def _unknown(self, tokens: Sequence[int]) -> int:
         return tokens.count(self.encoder.unknown_token)
 
 
-def _key_of(tokens: Sequence[int]) -> bytes:
-    return np.array(tokens, np.int32).tobytes()
+class LearntEmbed(NamedTuple):
+    embed: Embed
+    heads: SiteModel
+
+    def decide(self, state: Text, questions: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+        asked = checkpoints.read_questions(questions)
+        keys = {name: question_key(name, question) for name, question in asked.items()}
+        model = self.heads.text
+        tokens = 0
+        try:
+            model.check_length(state.lengths)  # before the encoder's time is spent
+            features, tokens, _ = self.embed.read(state)
+            learnt = model.predict(features, keys.values())
+        except Abstention as abstention:
+            return {**_reply(self.embed, tokens), "abstained": abstention.reason}
+        answers = {
+            name: wire_answer(question, [learnt[keys[name]].get(option, 0.0) for option in question.options])
+            for name, question in asked.items()
+        }
+        return {**_reply(self.embed, tokens), "answers": answers}
+
+
+def _reply(embed: Embed, tokens: int) -> dict[str, Any]:
+    return {"model": embed.identity["id"], "usage": {"input_tokens": tokens, "output_tokens": 0}}

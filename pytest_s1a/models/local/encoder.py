@@ -20,7 +20,8 @@ from pytest_s1a.models.local import checkpoints, encoder_files
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 _INSTALL = "Run pip install onnxruntime tokenizers huggingface-hub."
-_MOST_CHARACTERS = 50_000  # of a text that is cut to the window anyway
+MOST_CHARACTERS = 200_000  # that are tokenized of a text which is cut to the window anyway
+_CHARACTERS_A_TOKEN = 4
 _OUTPUTS = ("sentence_embedding", "last_hidden_state", "token_embeddings")  # the first is pooled already
 
 
@@ -65,11 +66,10 @@ class Encoder:
         text = text.lower() if self._lowers_case else text
         return list(self._tokenizer.encode(text.encode(errors="replace").decode(), add_special_tokens=False).ids)
 
-    def tokenize_part(self, text: str, *, from_end: bool = False) -> tuple[list[int], int]:
-        """Return the tokens of a text, or of a huge one's start or end, and an estimate of how many more it has."""
-        part = text[-_MOST_CHARACTERS:] if from_end else text[:_MOST_CHARACTERS]
-        tokens = self.tokenize(part)
-        return tokens, math.ceil(max(len(tokens), 1) * (len(text) - len(part)) / _MOST_CHARACTERS)
+    def tokenize_part(self, text: str, most: int = MOST_CHARACTERS, *, from_end: bool = False) -> tuple[list[int], int]:
+        """Return the tokens of the text's first or last `most` characters, and an estimate of how many more it has."""
+        part = text[max(len(text) - most, 0) :] if from_end else text[:most]
+        return self.tokenize(part) if part else [], math.ceil((len(text) - len(part)) / _CHARACTERS_A_TOKEN)
 
     def encode_tokens(self, texts: Sequence[Sequence[int]]) -> NDArray[np.float32]:
         # One pass a text: padding moves the last digits, and a quantised graph scales by its whole batch.

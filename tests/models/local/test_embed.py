@@ -245,7 +245,6 @@ def test_a_vector_is_the_same_in_any_batch_and_an_answer_in_any_order(minilm):
     texts = ["Hi", "I was charged twice for one order, and want my money back.", "Where is my parcel?"]
     together = minilm.encoder.encode(texts)
     assert np.array_equal(together, [minilm.encoder.encode([text])[0] for text in texts])
-    assert np.array_equal(together, minilm.encode_states([{"text": text} for text in texts]))
     assert np.linalg.norm(together, axis=1) == pytest.approx(1, abs=1e-6)
     backwards = Question("choice", None, dict(reversed(TOPIC.options.items())))
     assert choose(minilm, texts[1]) == choose(minilm, texts[1], backwards)

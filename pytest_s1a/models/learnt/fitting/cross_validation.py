@@ -14,7 +14,6 @@ from pytest_s1a.models.learnt.fitting.text_model import OptionVector, fit_text_m
 from pytest_s1a.models.learnt.folds import FOLDS, fold_of, kept_back, rows_apart_from
 from pytest_s1a.models.learnt.text_model import TextModel
 
-FITS = FOLDS + 1
 _LARGEST_SHARD = 3_500  # examples; a fit takes the cube of them in time, and their square in memory
 _DECIMALS = 6  # as an answer's probabilities
 
