@@ -145,7 +145,7 @@ class SiteAudit:
     @cached_property
     def _decisions(self) -> list[Decision]:
         return [
-            Decision(certainty, loss, group, call.labels, call.lost, call.rivals)
+            Decision(certainty, loss, group, call.labels, call.lost if loss > 0 else (), call.rivals)
             for call, certainty, loss, group in zip(self._tested, *self._columns, strict=True)
         ]
 

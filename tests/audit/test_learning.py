@@ -1,10 +1,11 @@
 """`embed` learns each site, on a real encoder that is tiny."""
 
 import random
+import re
 
 import pytest
 
-from pytest_s1a.models.local.embed import Embed
+from pytest_s1a.models.local.batching import encode_all
 from tests.audit.traffic import QUEUES, TOOLS, call, routing, tickets, write_log, write_table
 from tests.models.local import tiny_encoder
 
@@ -28,7 +29,7 @@ def only_site(s1a, path):
 def test_a_table_is_learnt_with_no_key_and_nothing_sent(project, s1a, chat_server):
     project.use_chat(chat_server)
     text = s1a("audit", write_table(project, tickets(200))).out
-    assert text.startswith("100% of your 200 rows") and "learnt from your data" in text
+    assert re.match(r"9\d% of your 200 rows", text) and "learnt from your data" in text
     assert chat_server.requests == [] and not (project.path / "results").exists()
 
 
@@ -37,8 +38,8 @@ def test_tools_and_their_enums_are_learnt(project, s1a):
         (text, "Try a reset." if queue == "account" else ("assign", {"queue": queue})) for text, queue in tickets(200)
     ]
     site = only_site(s1a, write_log(project, [call(*pair, tools=TOOLS) for pair in answers]))
-    assert site["learned"] and site["agreement"] == 1
-    assert site["replaceable"]["calls"] == site["decidable"]["calls"] < 0.8
+    assert site["learned"] and site["agreement"] == 1 - site["unfamiliar"] / 200 > 0.9
+    assert 0.9 * site["decidable"]["calls"] < site["replaceable"]["calls"] <= site["decidable"]["calls"] < 0.8
 
 
 def test_tools_that_the_requests_lack_are_named(project, s1a):
@@ -98,13 +99,14 @@ def test_the_order_and_the_ids_of_the_calls_dont_count(project, s1a):
 
 
 def test_the_encoders_time_counts_although_it_ran_while_learning(project, s1a, monkeypatch):
-    remember = Embed.remember
-    monkeypatch.setattr(Embed, "remember", lambda *given: [(vector, 50.0) for vector, _ in remember(*given)])
+    monkeypatch.setattr(
+        "pytest_s1a.models.local.embed.encode_all", lambda *given: (encode_all(*given)[0], [50.0] * 200)
+    )
     found = s1a("audit", write_log(project, routing(200, seconds=100)), "--format", "json").json
-    assert found["replaceable"]["seconds"] == pytest.approx(0.5, abs=0.01)
+    assert found["replaceable"]["seconds"] == pytest.approx(found["replaceable"]["calls"] - 0.5, abs=0.01)
     project.write("test_it.py", BENCHMARK)
     [episode] = project.run("--model=embed").episodes
-    assert episode.score == episode.metrics["replaceable.route-ticket"] == 1
+    assert episode.score == episode.metrics["replaceable.route-ticket"] > 0.9
     assert episode.seconds >= sum(one.seconds for one in episode.calls) >= 200 * 50
 
 

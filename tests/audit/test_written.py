@@ -72,7 +72,7 @@ def gate(project, s1a, encoder):
 
 def test_the_gate_passes_and_fails_for_a_worse_model(project, gate, jev_server):
     names = sorted(path.relative_to(gate).as_posix() for path in gate.rglob("*") if path.is_file())
-    assert names == [".github/workflows/audit.yml", "calls.jsonl", "heads.json", "pyproject.toml", "test_audit.py"]
+    assert names == [".gitignore", "calls.jsonl", "heads.json", "pyproject.toml", "test_audit.py"]
     assert "Summarise" not in (gate / "calls.jsonl").read_text(encoding="utf-8")
     project.use_jev(jev_server)
     jev_server.respond = picking(
@@ -80,14 +80,10 @@ def test_the_gate_passes_and_fails_for_a_worse_model(project, gate, jev_server):
     )
     run = project.run("gate", "--model=random,jev", "--s1a-html=report.html")
     assert run.outcomes == {"passed": 2, "failed": 1} and "AssertionError" in run.text, run.text
-    assert run.row("audited")["score"] == 1 > run.row("random")["score"]
+    assert run.row("audited")["score"] > 0.9 > run.row("random")["score"]
     assert "fitted on their text" not in run.text
 
-    heads = json.loads((gate / "heads.json").read_text(encoding="utf-8"))
-    for site in heads["sites"].values():
-        for head in site["by_question"].values():
-            head["options"].reverse()
-    (gate / "heads.json").write_text(json.dumps(heads), encoding="utf-8")
+    edit(gate / "pyproject.toml", "escalate_below = 0.0", "escalate_below = 1.0")
     assert project.run("gate").outcomes == {"failed": 1}
 
 
@@ -122,14 +118,14 @@ def test_run_app_and_slot_model_take_the_settings(project, gate, chat_server):
 
     from openjiuwen.core.foundation.tool import ToolInfo
 
-    messages = call("money money", "", system="Help.")["request"]["messages"]
+    messages = call("money money money money money filler track status", "", system="Help.")["request"]["messages"]
     answer = asyncio.run(SlotModel("audited", project=gate).invoke(messages, tools=[ToolInfo(**TOOLS[0]["function"])]))
     assert json.loads(answer.tool_calls[0].arguments) == {"queue": "billing"} and len(chat_server.requests) == 1
 
 
 def test_a_question_that_is_new_since_the_audit_is_passed_on(project, gate, chat_server):
     project.use_chat(chat_server)
-    request = call("money money", "", system="Help.", tools=TOOLS)["request"]
+    request = call("money money money money money filler track status", "", system="Help.", tools=TOOLS)["request"]
     assert isinstance(plan(gate, request), Move)
     assert plan(gate, json.loads(json.dumps(request).replace('"account"', '"legal"'))).purpose == "site"
 
@@ -139,10 +135,15 @@ def test_a_question_that_is_new_since_the_audit_is_passed_on(project, gate, chat
     [
         ("pyproject.toml", 'heads = "heads.json"', 'heads = "heads.json"\nwindow = 64', "whose window is 256"),
         ("pyproject.toml", '"heads.json"', '"gone.json"', "Check the setting heads"),
-        ("pyproject.toml", "escalate_below", "escalate", 'Did you mean "escalate_below"'),
+        ("pyproject.toml", "escalate_below", "escalate_bellow", 'Did you mean "escalate_below"'),
         ("pyproject.toml", 'key = "', 'key = "x', "twelve digits"),
-        ("heads.json", '"biases":[', '"biases":[1,', "wrong size"),
-        ("heads.json", '"format":1', '"format":2', "damaged"),
+        ("pyproject.toml", 'heads = "heads.json"', "", "the setting heads is missing"),
+        ("pyproject.toml", '"account"', '"legal"', "prompt, labels or checksum were changed"),
+        ("pyproject.toml", "Give the", "Guess the", "prompt, labels or checksum were changed"),
+        ("pyproject.toml", "checksum =", "# checksum =", "prompt, labels or checksum were changed"),
+        ("heads.json", '"account","billing"', '"billing","account"', "is from another audit"),
+        ("heads.json", '"format":2', '"format":3', "Upgrade"),
+        ("heads.json", '"shape":[', '"shape":[2,', "damaged"),
     ],
 )
 def test_damaged_settings_or_heads_get_a_message(project, s1a, encoder, name, old, new, said):

@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 
 from pytest_s1a.models.learnt.features import Floats
 
-_PENALTY = 0.01  # keeps the weights finite where no example is missed
+_PENALTY = 0.3  # or a small log with few mistakes would make the model too sure
 
 
 def fit_blend(scores: Floats, answers: NDArray[np.intp]) -> Floats:
