@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     archive = starter.TUTORIAL if args.tutorial else starter.STARTER
     files = starter.files(archive)
     _check_folders({parent for name in files for parent in (root / name).parents})
-    lacking = _lacking_settings(root, files[starter.SETTINGS])
+    lacking = _lacking_settings(root, files[starter.SETTINGS]) if starter.SETTINGS in files else None
     written = {name for name, content in files.items() if _create(root / name, content)}
     kept = [name for name, content in files.items() if name not in written and not _holds(root / name, content)]
     print_json(
