@@ -58,6 +58,8 @@ async def evaluate(
     requests = plan(listed, full=full, warm_up=not builder.client.is_rule)
     run = _Run(builder, screen, listed, retries=not full)
     builder.identities = _identities(listed, cases.numbered if isinstance(cases, CaseFile) else ())
+    questions = {id(case.question): case.question for case in listed}.values()  # cases often share one
+    builder.transcript.note_view(sorted({json.dumps(question.to_wire()) for question in questions}), {})
     if builder.client.connection.traffic.holds_answers:
         builder.client.connection.allow_new_samples(holds_some=any(map(run.is_recorded, listed)))
 

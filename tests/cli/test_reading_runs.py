@@ -142,3 +142,18 @@ def test_history_has_a_line_for_each_run_and_row(lights, s1a):
     page = (lights.project.path / "history.html").read_text(encoding="utf-8")
     assert all(f'aria-label="{what} against run"' in page for what in ("score", "cost per episode", "time per episode"))
     assert s1a("history", "--html", "baseline.json").is_refusal(2, ".html")
+
+
+def test_runs_whose_question_was_edited_are_not_one_result(project, s1a):
+    cases = """
+import pytest
+from pytest_s1a import Case, Question, Scenario
+
+@pytest.mark.s1a(Scenario("size", episodes=1))
+def test_size(evaluate, slot_model):
+    evaluate(slot_model, [Case(n, str(n), Question("noul", "Is it {}?"), True) for n in range(3)])
+"""
+    for model, asked in (("first", "big"), ("random", "small")):
+        project.write(f"test_{asked}.py", cases.format(asked))
+        project.run(f"test_{asked}.py", f"--model={model}", f"--s1a-results={asked}")
+    assert [row["versus"] for row in s1a("table", "big", "small", "--format=json").json["rows"]] == [None, None]
