@@ -153,7 +153,8 @@ from pytest_s1a import Case, Question, Scenario
 def test_size(evaluate, slot_model):
     evaluate(slot_model, [Case(n, str(n), Question("noul", "Is it {}?"), True) for n in range(3)])
 """
-    for model, asked in (("first", "big"), ("random", "small")):
-        project.write(f"test_{asked}.py", cases.format(asked))
-        project.run(f"test_{asked}.py", f"--model={model}", f"--s1a-results={asked}")
-    assert [row["versus"] for row in s1a("table", "big", "small", "--format=json").json["rows"]] == [None, None]
+    for run, model, asked in (("one", "first", "big"), ("same", "random", "big"), ("edited", "random", "small")):
+        project.write("test_size.py", cases.format(asked))
+        assert project.run(f"--model={model}", f"--s1a-results={run}").ret == 0
+    tables = [s1a("table", "one", other, "--format=json").json for other in ("same", "edited")]
+    assert [any(row["versus"] for row in table["rows"]) for table in tables] == [True, False]
