@@ -42,7 +42,7 @@ PROVIDERS = {
     "https://openrouter.ai": "openrouter",
 }
 _DECISION_PROVIDERS = {"openai": OPENAI_DECISIONS}  # the same model has another price on /v1/decisions
-_STANDARD_TIERS = (None, "default", "auto", "standard", "on_demand")
+_STANDARD = (None, "default", "auto", "standard", "on_demand", "global", "not_available")  # a tier, speed or region
 _SNAPSHOT = re.compile(r"-(\d{8}|\d{4}-\d\d-\d\d|latest)$")
 _SATURDAY = 5
 
@@ -81,6 +81,7 @@ class ListPrice:
             input_tokens=usage.input_tokens,
             cache_read_tokens=read,
             cache_write_tokens=written,
+            cache_write_1h_tokens=usage.written_for_an_hour,
             output_tokens=usage.output_tokens or 0,
         )
         try:
@@ -122,18 +123,26 @@ class ListPrice:
         when = usage.created or datetime.now(UTC)
         if _goes_by_the_hour(model) and (usage.created is None or _is_weekend_peak(model, when)):
             return None
-        context = {} if usage.service_tier in _STANDARD_TIERS else {"service_tier": str(usage.service_tier)}
+        context = _context(usage)
         variants = (variant for variant in model.price_variants or () if variant.when == context)
         if context and not any(not variant.constraint or variant.constraint.active(when) for variant in variants):
             return None
         rates = copy(model.get_prices(when, context))
         for name, price in self.overrides.items():
             setattr(rates, name, Decimal(str(price)))
-        return rates if self._is_whole(rates) else None
+        lacks_rate = usage.written_for_an_hour and rates.cache_write_1h_mtok is None
+        return rates if self._is_whole(rates) and not lacks_rate else None
 
     def _is_whole(self, rates: ModelPrice) -> bool:
         """Tell whether both prices are there: the list leaves out an unknown one just as one that is zero."""
         return rates.input_mtok is not None and (self.decides or rates.output_mtok is not None)
+
+
+def _context(usage: Usage) -> dict[str, str]:
+    """Return what sets a call apart from a standard one, under the names of the list's variants."""
+    tier = "processing" if usage.service_tier == "batch" else "service_tier"
+    given = {tier: usage.service_tier, "speed": usage.speed, "inference_geo": usage.region}
+    return {name: str(value) for name, value in given.items() if value not in _STANDARD}
 
 
 def _plain(name: str) -> str:

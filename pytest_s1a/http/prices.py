@@ -10,8 +10,10 @@ from pytest_s1a.http.price_list import ListPrice
 from pytest_s1a.wires.usage import Usage
 
 _CACHE_WRITE_FACTOR = 1.25  # OpenAI's, and Anthropic's for its default cache
+_HOUR_WRITE_FACTOR = 2  # Anthropic's
 _CACHED_AS_FRESH = "cached input is priced as fresh input; set usd_per_million_cached_input"
 _CACHE_WRITES = f"input written to a cache is priced at {_CACHE_WRITE_FACTOR} times fresh input"
+_HOUR_WRITES = f"input written to a cache for an hour is priced at {_HOUR_WRITE_FACTOR} times fresh input"
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,9 @@ class Price:
             _, read, written = usage.input_parts
             if self.listed:
                 notes.append(self.listed.describe(usage))
-            elif written and self.input:
-                notes.append(_CACHE_WRITES)
+            elif self.input:
+                for_an_hour = usage.written_for_an_hour
+                notes += [_CACHE_WRITES] * (written > for_an_hour) + [_HOUR_WRITES] * (for_an_hour > 0)
             if read and not (self.listed.has_cached_price(usage) if self.listed else self.cached_input is not None):
                 notes.append(_CACHED_AS_FRESH)
         return list(dict.fromkeys(notes))
@@ -68,5 +71,7 @@ class Price:
             return None
         fresh, read, written = usage.input_parts
         per_cached = self.input if self.cached_input is None else self.cached_input
-        for_input = (fresh + written * _CACHE_WRITE_FACTOR) * self.input + read * per_cached
+        for_an_hour = usage.written_for_an_hour
+        as_fresh = fresh + (written - for_an_hour) * _CACHE_WRITE_FACTOR + for_an_hour * _HOUR_WRITE_FACTOR
+        for_input = as_fresh * self.input + read * per_cached
         return (for_input + (usage.output_tokens or 0) * self.output) / 1e6

@@ -8,12 +8,13 @@ from __future__ import annotations
 from typing import Any
 from urllib.parse import urlsplit
 
-from pytest_s1a.wires import chat, responses
+from pytest_s1a.wires import anthropic, chat, responses
 from pytest_s1a.wires.wire import Wire
 
 CHAT_COMPLETIONS: Wire = chat
 RESPONSES: Wire = responses
-WIRES = (RESPONSES, CHAT_COMPLETIONS)  # the one whose bodies have the fewest marks of their own comes last
+MESSAGES: Wire = anthropic
+WIRES = (RESPONSES, MESSAGES, CHAT_COMPLETIONS)  # the one whose bodies have the fewest marks of their own comes last
 
 
 def wire_at(url: str) -> Wire | None:

@@ -24,8 +24,11 @@ class Usage:
     # What a list price depends on besides the tokens:
     model: str | None = None
     created: datetime | None = None
-    service_tier: str | None = None
+    service_tier: str | None = None  # "batch" for a call that was made in one
     only_text: bool = True  # no audio, and no tool that the provider runs for a fee
+    hour_write_tokens: int | None = None  # those of `cache_write_tokens` that are kept for an hour
+    speed: str | None = None
+    region: str | None = None
 
     @classmethod
     def of(cls, body: Any) -> Usage:
@@ -61,8 +64,15 @@ class Usage:
             fee,
             model=_text(body, "model"),
             created=datetime.fromtimestamp(created, UTC) if _EARLIEST <= created <= _LATEST else None,
-            service_tier=_text(body, "service_tier"),
+            service_tier=_text(body, "service_tier") or _text(usage, "service_tier"),
             only_text=_is_only_text(body),
+            hour_write_tokens=_count(
+                usage,
+                "cache_creation.ephemeral_1h_input_tokens",
+                "prompt_tokens_details.cache_creation_token_details.ephemeral_1h_input_tokens",  # LiteLLM
+            ),
+            speed=_text(usage, "speed"),
+            region=_text(usage, "inference_geo"),
         )
 
     @property
@@ -72,6 +82,10 @@ class Usage:
         read = min(self.cached_tokens or 0, whole)
         written = min(self.cache_write_tokens or 0, whole - read)
         return whole - read - written, read, written
+
+    @property
+    def written_for_an_hour(self) -> int:
+        return min(self.hour_write_tokens or 0, self.input_parts[2])
 
 
 def _totals(usage: Any, in_cache: int) -> tuple[int | None, int | None]:
@@ -114,7 +128,16 @@ def _is_only_text(body: Any) -> bool:
     output = _at(body, "output")
     if isinstance(output, list) and any(_at(item, "type") in _TOOLS_WITH_FEES for item in output):
         return False
-    return not any(_count(body, f"usage.{side}_tokens_details.audio_tokens") for side in ("prompt", "completion"))
+    # Anthropic's counts leave out the steps that aren't the model's own answer, such as a compaction.
+    steps = _at(body, "usage.iterations")
+    if isinstance(steps, list) and any(_at(step, "type") != "message" for step in steps):
+        return False
+    return not _count(
+        _at(body, "usage"),
+        "prompt_tokens_details.audio_tokens",
+        "completion_tokens_details.audio_tokens",
+        "server_tool_use.web_search_requests",
+    )
 
 
 def _at(value: Any, path: str) -> Any:

@@ -195,6 +195,45 @@ def test_a_service_tier_or_an_extra_is_priced_or_unknown(body, usd):
     assert price(OPENAI, "gpt-6-luna").cost(used(**body)) == dollars(usd)
 
 
+CLAUDES = {
+    "input_tokens": 200,
+    "cache_read_input_tokens": 600,
+    "cache_creation_input_tokens": 200,
+    "cache_creation": {"ephemeral_5m_input_tokens": 50, "ephemeral_1h_input_tokens": 150},
+    "output_tokens": 10,
+    "service_tier": "standard",
+    "inference_geo": "global",
+    "server_tool_use": {"web_search_requests": 0, "web_fetch_requests": 1},
+}
+CLAUDES_USD = (200 * 4 + 600 * 0.2 + 50 * 5 + 150 * 8 + 10 * 20) / 1e6
+
+
+@pytest.mark.parametrize(
+    ("more", "usd"),
+    [
+        ({}, CLAUDES_USD),
+        ({"service_tier": "batch"}, CLAUDES_USD / 2),
+        ({"speed": "fast"}, CLAUDES_USD * 2),
+        ({"service_tier": "priority"}, None),
+        ({"inference_geo": "us"}, None),
+        ({"server_tool_use": {"web_search_requests": 1}}, None),
+        ({"iterations": [{"type": "message"}]}, CLAUDES_USD),
+        ({"iterations": [{"type": "compaction"}, {"type": "message"}]}, None),
+    ],
+)
+def test_what_anthropics_usage_says_of_a_call_is_priced_or_unknown(more, usd):
+    assert price(ANTHROPIC, "claude-opus-5-5").cost(used(CLAUDES | more)) == dollars(usd)
+
+
+def test_a_cache_write_for_an_hour_costs_twice_the_input():
+    theirs = genai_prices.extract_usage({"model": "claude-opus-5-5", "usage": CLAUDES}, provider_id="anthropic")
+    assert float(theirs.calc_price(genai_request_timestamp=used().created).total_price) == dollars(CLAUDES_USD)
+    given = price(input=4, cached_input=0.2, output=20)
+    assert given.cost(used(CLAUDES)) == dollars(CLAUDES_USD)
+    assert "for an hour is priced at 2 times" in given.notes([used(CLAUDES)])[1]
+    assert price(OPENROUTER, "anthropic/claude-sonnet-4.5").cost(used(CLAUDES)) is None, "its list has no such rate"
+
+
 def test_the_settings_come_before_the_list():
     assert price(OPENAI, "gpt-4o", input=1, output=10).cost(used()) == dollars(0.0011)
     assert price(OPENAI, "gpt-4o", input=1, output=10).notes([used()]) == []
