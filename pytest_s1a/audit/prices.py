@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from pytest_s1a.audit.logs.call import LoggedCall
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.http.prices import Price
+from pytest_s1a.wires.usage import Usage
 
 # A log names no provider. These sell their own models, so a name belongs to one of them at most.
 _MAKERS = (
@@ -17,10 +19,11 @@ _MAKERS = (
     "https://api.mistral.ai",
 )
 _MAX_MODELS = 1000
+_BATCH_FACTOR = 0.5  # OpenAI's and Anthropic's
 
 
 class LogPrices:
-    """At the prices of the chat model in `settings` that has the logged model's id, or else at its maker's list."""
+    """Prices calls as the chat model in `settings` that has the logged model's id, or else by its maker's list."""
 
     def __init__(self, settings: Iterable[ModelSettings] = ()) -> None:
         given = ((one.model, Price.of(one, decides=False)) for one in settings if one.model)
@@ -28,15 +31,54 @@ class LogPrices:
         self.listed: set[str] = set()  # the models that were priced from a list
 
     def __call__(self, call: LoggedCall) -> float | None:
-        if call.usage is None or call.model is None:
+        if call.usage is None or (price := self._price(call.model)) is None:
             return None
-        if call.model not in self._prices and len(self._prices) < _MAX_MODELS:
-            self._prices[call.model] = self._list_price(call.model)
-        price = self._prices.get(call.model)
-        return price.cost(call.usage) if price else None
+        if price.listed and call.model:
+            self.listed.add(call.model)
+        return _cost(price, call.usage)
 
-    def _list_price(self, model: str) -> Price | None:
-        prices = (Price.of(ModelSettings("", ""), decides=False, origin=origin, model=model) for origin in _MAKERS)
-        if (price := next((price for price in prices if price.known), None)) is not None:
-            self.listed.add(model)
-        return price
+    def extra_for_uncached(self, call: LoggedCall, tokens: int) -> float | None:
+        """Return what `call` would cost more if it had to send `tokens` that it read from the cache, or None.
+
+        A call that writes to the cache, as Anthropic's do, would write those too, at the price of a write.
+        """
+        if call.usage is None or (price := self._price(call.model)) is None:
+            return None
+        size = max(call.usage.input_tokens or 0, tokens)  # a long prompt may have higher prices
+        usage = replace(call.usage, input_tokens=size, reported_usd=None)
+        if not (price.listed.has_cached_price(_standard(usage)) if price.listed else price.cached_input is not None):
+            return None
+        cached = replace(usage, cached_tokens=tokens, cache_write_tokens=0, hour_write_tokens=0)
+        uncached = replace(
+            usage,
+            cached_tokens=0,
+            cache_write_tokens=tokens if usage.cache_write_tokens else 0,
+            hour_write_tokens=tokens if usage.hour_write_tokens else 0,
+        )
+        with_cache = _cost(price, cached)
+        without = _cost(price, uncached)
+        return None if with_cache is None or without is None else without - with_cache
+
+    def _price(self, model: str | None) -> Price | None:
+        if model is not None and model not in self._prices and len(self._prices) < _MAX_MODELS:
+            self._prices[model] = _list_price(model)
+        return self._prices.get(model or "")
+
+
+def _list_price(model: str) -> Price | None:
+    prices = (Price.of(ModelSettings("", ""), decides=False, origin=origin, model=model) for origin in _MAKERS)
+    return next((price for price in prices if price.known), None)
+
+
+def _cost(price: Price, usage: Usage) -> float | None:
+    """Price a call. One in a batch costs half, unless the list has its own rates for that model on that day."""
+    if usage.service_tier != "batch" or usage.reported_usd is not None:
+        return price.cost(usage)
+    if price.listed and (listed := price.cost(usage)) is not None:
+        return listed
+    whole = price.cost(_standard(usage))
+    return None if whole is None else whole * _BATCH_FACTOR
+
+
+def _standard(usage: Usage) -> Usage:
+    return replace(usage, service_tier=None) if usage.service_tier == "batch" else usage

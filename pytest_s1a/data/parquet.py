@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import io
 import json
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from pytest_s1a.core.errors import DataError
 from pytest_s1a.core.text import printable
@@ -14,33 +15,45 @@ from pytest_s1a.data.decoding import MAX_BYTES, MAX_RECORDS, MAX_VALUES, place, 
 SIGNATURE = b"PAR1\x15"
 # A text that repeats is stored once, so its size shows only as the rows are unpacked.
 _ROWS_AT_ONCE = 128
+_BUFFER_BYTES = 2**20  # without a buffer, a whole column of a group of rows is read at once
 
 
 def as_json_lines(path: Path, data: bytes) -> str:
+    """Return all rows of a data file, within the limits of what is held in memory."""
+    lines = []
+    size = 0
+    for line in json_lines(path, io.BytesIO(data), _check_size):
+        lines.append(line)
+        if (size := size + len(line)) > MAX_BYTES:
+            raise too_large_unpacked(path)
+    return "\n".join(lines)
+
+
+def json_lines(path: Path, source: BinaryIO, check: Callable[[Path, Any], None] | None = None) -> Iterator[str]:
+    """Yield each row as JSON. `check` gets the file's metadata first."""
     try:
         import pyarrow
         from pyarrow.parquet import ParquetFile
     except ImportError:
         raise DataError(f'{place(path)}: Parquet needs pyarrow. Run: pip install "pytest-s1a[parquet]"') from None
 
-    lines, size = [], 0
     encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_text)
     try:
-        file = ParquetFile(io.BytesIO(data), pre_buffer=False)
-        _check_size(path, file.metadata)
+        file = ParquetFile(source, pre_buffer=False, buffer_size=_BUFFER_BYTES)
+        if check:
+            check(path, file.metadata)
         classes = _class_names(file.schema_arrow)
+        maps = [field.name for field in file.schema_arrow if pyarrow.types.is_map(field.type)]
         for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
             for row in batch.to_pylist():
                 row |= {f"{column}_text": names.get(row[column]) for column, names in classes.items()}
-                lines.append(encoder.encode(row))
-                if (size := size + len(lines[-1])) > MAX_BYTES:
-                    raise too_large_unpacked(path)
+                row |= {column: dict(row[column] or ()) for column in maps}
+                yield encoder.encode(row)
     except MemoryError:
         raise
     except (pyarrow.ArrowException, OSError, ValueError, TypeError, KeyError, OverflowError) as error:
         cause = printable(str(error), 200).rstrip(".")
         raise DataError(f"{place(path)}: this Parquet file can't be read ({cause}). Export it again.") from None
-    return "\n".join(lines)
 
 
 def _check_size(path: Path, metadata: Any) -> None:

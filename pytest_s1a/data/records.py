@@ -90,6 +90,12 @@ def load(path: Path, wanted: Columns, present: Sequence[str], encoding: str, she
     return records
 
 
+def read_cells(path: Path, wanted: Columns) -> Rows:
+    """Return the header and the rows of a CSV or TSV file. `wanted` tells the header from the lines above it."""
+    text, _ = decode(path, read_bytes(path), "")
+    return read_table(path, text, wanted, [])
+
+
 def check(records: Sequence[Record], wanted: Columns, unique: str | None) -> None:
     for column in wanted.required:
         if empty := [record for record in records if is_blank(record.get(column))]:

@@ -17,6 +17,7 @@ PARTS = (
     "start_up",
     "cases",
     "logs",
+    "agent_log",
     "embed",
     "proxy",
 )

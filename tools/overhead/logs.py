@@ -10,7 +10,7 @@ from tools.overhead.contest import Row
 
 CALLS = 2000  # ten times as many are all that an audit asks about
 QUEUES = ("account", "billing", "delivery", "returns", "technical")
-_WORDS = (
+WORDS = (
     "my the a order card parcel refund password login invoice charge address account payment delivery return screen "
     "app error week yesterday twice still never again please help why how when can you I have not is was and but "
     "arrived missing broken late wrong change cancel update send receive open close need want tried cannot"
@@ -19,7 +19,7 @@ _WORDS = (
 
 def tickets(count):
     """Pairs of a text and its queue. No two are alike, and most have 5 to 25 words, as questions to a bank do."""
-    rng, words, found = random.Random(0), _WORDS.split(), {}
+    rng, words, found = random.Random(0), WORDS.split(), {}
     while len(found) < count:
         queue = rng.choice(QUEUES)
         found[" ".join([queue, *rng.choices(words, k=2 + int(rng.lognormvariate(2.2, 0.6)))])] = queue

@@ -1,8 +1,10 @@
-"""Logs of chat calls in, plain records out. docs/formats.md has the formats.
+"""Reading logs of chat calls. docs/formats.md lists the formats.
 
-log = read_logs(["calls.jsonl.gz"])               # reader.py; log.calls and log.left_out are known at once
-sites = find_sites(log, is_decidable=...)         # sites.py
-for call in log:                                  # call.py; each loop reads the files again
-    site = sites.of(call.request)
-    label = site.label_of(call.message)           # at a site of kind "labels"
+entries.py    a file's JSON values, or its rows
+envelopes/    where each logger keeps a call's request, its reply and its figures
+forms/        the ways to write a request and a reply, each brought to Chat Completions; any may be in any envelope
+parsing.py    an envelope's contents as one call
+store.py      the calls that were read, so that a later loop over them parses nothing
+index.py      which calls repeat or continue one another
+reader.py     `read_logs`, which puts these together and gives `LoggedCall`s
 """

@@ -40,8 +40,9 @@ class LeftOut(Exception):
 
 @dataclass(frozen=True)
 class LoggedCall:
-    """`request` and `message` are Chat Completions dicts, which share parts with other calls': don't change them.
+    """A request and the chat model's answer to it.
 
+    `request` and `message` are Chat Completions dicts, which share parts with other calls': don't change them.
     `request` has "messages", and whichever of "tools", "tool_choice", "response_format", "parallel_tool_calls" and
     the limit of tokens the log gives, unless they are the defaults. It has no model, key or sampling setting.
     A message has "role" and "content" (text; None beside tool calls; a list only with images or files), and may have
@@ -49,8 +50,8 @@ class LoggedCall:
 
     Calls with the same `conversation` are one sample. `usage`, `dollars` and `seconds` are None unless logged.
 
-    `lost` names what the real request had and `request` lacks, such as a hosted tool or `logprobs`. Such a call
-    counts among the calls, and can't be decided.
+    `lost` names what keeps the proxy from deciding the real request, and doesn't show in `request`: a hosted tool,
+    `logprobs`, a part that the logger drops. Such a call counts among the calls, and can't be decided.
 
     With `is_label`, the call is a row of a table, and `message` holds its label, not a model's answer. Its request is
     a system prompt that names the label's column and the labels, and the row's text as the user's message.
@@ -68,6 +69,7 @@ class LoggedCall:
     lost: tuple[str, ...] = ()
     is_label: bool = False
     site: str | None = None  # as the app named it
+    task: str | None = None  # the benchmark's task, which several conversations may have tried
 
     @cached_property
     def turn(self) -> Turn:

@@ -1,36 +1,41 @@
-"""The JSON values of a log file, one at a time, with their lines. No more than one entry is held in memory."""
+"""The entries of a log file, one at a time, with their lines.
+
+Of JSON and Parquet, no more than a few entries are held in memory. A CSV file is held whole, as any table is.
+"""
 
 from __future__ import annotations
 
 import gzip
 import io
 import json
-import math
 import re
 import zlib
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, TextIO
 
+from pytest_s1a.audit.logs.values import BROKEN, LENIENT_JSON, mended, parse
 from pytest_s1a.core.errors import DataError
+from pytest_s1a.data import parquet
+from pytest_s1a.data.columns import Columns
 from pytest_s1a.data.decoding import place
+from pytest_s1a.data.records import read_cells
 
 # A request that fills a window of a million tokens is about 4 MB, and a photo in base64 about 7.
 MAX_ENTRY = 32 * 2**20
 # Half an hour of reading. Statistics gain nothing from more.
 MAX_BYTES = 16 * 2**30
 
-BROKEN = object()  # in the place of a value that can't be parsed
-
 _CHUNK = 2**18
 _MAX_WRAPPERS = 8
 # OTLP's lists of further wrappers, and the lists that are known to be wrappers even when they are empty.
 _OUTER = ("resourceSpans", "scopeSpans", "resourceLogs", "scopeLogs")
-_INNER = ("spans", "logRecords", "data", "interactions")
+_INNER = ("spans", "logRecords", "data", "interactions", "observations")
+# One of these stands in the header of each log that is a table.
+_LOG_COLUMNS = Columns({name: name for name in ("trace_id", "span_kind", "call_type", "request", "messages")}, (), "")
 _FILLER = re.compile(r"[\s\ufeff\x1a,:]*")
-_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _CUT_TOKEN = re.compile(r"[\w.+\\-]*\s*")
 
 
@@ -39,19 +44,16 @@ class _Cut(Exception):
 
 
 def read_entries(path: Path, is_entry: Callable[[Any], bool]) -> Generator[tuple[int, Any], None, None]:
-    """JSONL's lines or a list's items. An object that wraps a list of what `is_entry` knows gives that list's items.
+    """Yield JSONL's lines, a list's items or a table's rows.
 
-    A damaged line, or the end of a file that was cut off, is `BROKEN`. A file that isn't JSON gives nothing.
+    An object that wraps a list of what `is_entry` knows gives that list's items. A damaged line, or the end of a file
+    that was cut off, is `BROKEN`.
     """
     line = 1
     try:
-        with _opened(path) as text:
-            layout = _layout(text)
-        with _opened(path) as text:
-            values = _lines(path, text) if layout == "lines" else _Document(path, text, is_entry).values()
-            for line, value in values if layout else ():
-                for entry in _unwrapped(value, is_entry, 0):
-                    yield line, entry
+        for line, value in _values(path, is_entry):
+            for entry in _unwrapped(value, is_entry, 0):
+                yield line, entry
     except (_Cut, EOFError):
         yield line, BROKEN
     except (gzip.BadGzipFile, zlib.error):
@@ -62,31 +64,33 @@ def read_entries(path: Path, is_entry: Callable[[Any], bool]) -> Generator[tuple
         raise DataError(f"{place(path)}: {error.strerror}. Check the path and its permissions.") from None
 
 
-def parse(text: str) -> Any:
-    """One JSON value, or `BROKEN`."""
+def _values(path: Path, is_entry: Callable[[Any], bool]) -> Iterator[tuple[int, Any]]:
+    with path.open("rb") as file:
+        if file.peek().startswith(parquet.SIGNATURE):
+            yield from _lines(path, parquet.json_lines(path, file))
+            return
+    with _opened(path) as text:
+        layout = _layout(text)
+    if layout is None:
+        yield from _rows(path)
+        return
+    with _opened(path) as text:
+        lines = iter(lambda: text.readline(MAX_ENTRY + 1), "")
+        yield from _lines(path, lines) if layout == "lines" else _Document(path, text, is_entry).values()
+
+
+def _rows(path: Path) -> Iterator[tuple[int, Any]]:
+    """Yield the rows of a table that has a log's columns, and nothing for any other file."""
     try:
-        return _mended(_DECODER.decode(text), text)
-    except (ValueError, RecursionError):
-        return BROKEN
-
-
-def _finite(text: str) -> float | None:
-    return number if math.isfinite(number := float(text)) else None
-
-
-# Python's own logs have NaN and Infinity.
-_DECODER = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
-
-
-def _mended(value: Any, source: str) -> Any:
-    """A logger that clips a text can leave half of an emoji's escapes, which can't be sent or saved."""
-    try:
-        source.encode()
-    except UnicodeEncodeError:  # bytes that aren't UTF-8
-        return BROKEN
-    if not _ESCAPED_SURROGATE.search(source):
-        return value
-    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+        rows = read_cells(path, _LOG_COLUMNS)
+        _, header = next(rows)
+    except DataError:  # the reader of labelled tables knows more columns, and says what is wrong
+        return
+    names = [name.strip() for name in header]
+    if _LOG_COLUMNS.fit(names).matches:
+        for line, cells in rows:
+            values = [None if cell in ("", "\\N") else cell for cell in cells]  # ClickHouse writes \N for null
+            yield line, dict(zip_longest(names, values[: len(names)]))
 
 
 @contextmanager
@@ -99,7 +103,10 @@ def _opened(path: Path) -> Iterator[TextIO]:
 
 
 def _layout(text: TextIO) -> str | None:
-    """A file is in lines also where its first is only the end of an entry, as `tail -c` leaves it."""
+    """Tell whether a text is JSON in "lines" or one "document", and return None if it is neither.
+
+    It is in lines also where its first is only the end of an entry, as `tail -c` leaves it.
+    """
     head: list[str] = []
     try:
         for line in islice(iter(lambda: text.readline(MAX_ENTRY), ""), 1000):
@@ -131,9 +138,9 @@ def _check_total(path: Path, characters: int) -> None:
         raise DataError(f"{place(path)}: unpacked, it is over the limit of {MAX_BYTES // 2**30} GB. Give a part of it.")
 
 
-def _lines(path: Path, text: TextIO) -> Iterator[tuple[int, Any]]:
+def _lines(path: Path, lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
     total = 0
-    for number, line in enumerate(iter(lambda: text.readline(MAX_ENTRY + 1), ""), 1):
+    for number, line in enumerate(lines, 1):
         if len(line) > MAX_ENTRY:
             raise _too_long(path, number)
         _check_total(path, total := total + len(line))
@@ -163,8 +170,12 @@ class _Document:
     """Walks lists and wrappers through a window of the text, and leaves each entry to the JSON decoder."""
 
     def __init__(self, path: Path, text: TextIO, is_entry: Callable[[Any], bool]) -> None:
-        self._path, self._text, self._is_entry = path, text, is_entry
-        self._window, self._at, self._dropped = "", 0, 0
+        self._path = path
+        self._text = text
+        self._is_entry = is_entry
+        self._window = ""
+        self._at = 0  # in the window
+        self._dropped = 0  # characters before the window
         self._line = 1
 
     def values(self) -> Iterator[tuple[int, Any]]:
@@ -183,11 +194,14 @@ class _Document:
         if self._next() != "{" or depth > _MAX_WRAPPERS:
             yield from self._entry(depth)
             return
-        line, held, is_wrapper = self._line, 0, False
+        line = self._line
+        held = 0
+        is_wrapper = False
         members: dict[str, Any] = {}
         self._at += 1
         while self._is_before("}"):
-            start, key = self._dropped + self._at, str(self._value())
+            start = self._dropped + self._at
+            key = str(self._value())
             if self._next() != "[" or self._is_entry(members):
                 members[key] = self._value()
             else:
@@ -209,14 +223,14 @@ class _Document:
             yield line, members
 
     def _is_before(self, closing: str) -> bool:
-        """Whether the list or object goes on. If not, its end is passed."""
+        """Tell whether the list or object goes on, and if not, pass its end."""
         if not (found := self._next()):
             raise _Cut
         self._at += found == closing
         return found != closing
 
     def _next(self) -> str:
-        """The first character of the next token, or nothing at the end of the file."""
+        """Return the first character of the next token, or nothing at the end of the file."""
         while True:
             match = _FILLER.match(self._window, self._at)
             self._advance(match.end() if match else self._at)
@@ -226,7 +240,7 @@ class _Document:
     def _value(self) -> Any:
         while True:
             try:
-                value, end = _DECODER.raw_decode(self._window, self._at)
+                value, end = LENIENT_JSON.raw_decode(self._window, self._at)
                 # A number may go on in the next chunk.
                 if self._window[end - 1] in '"]}' or not self._is_last_token(end) or not self._read_on():
                     break
@@ -242,7 +256,7 @@ class _Document:
                     f"{place(self._path, self._line)}: this entry nests too deeply, or has a number with thousands "
                     "of digits. Remove it."
                 ) from None
-        value = _mended(value, self._window[self._at : end])
+        value = mended(value, self._window[self._at : end])
         self._advance(end)
         return value
 
@@ -254,13 +268,14 @@ class _Document:
         self._at = position
 
     def _read_on(self) -> bool:
-        """Doubles what is held, so that a long entry is parsed only a few times. At the end, nothing moves."""
+        """Read as much again as is held, so that a long entry is parsed only a few times. Return False at the end."""
         held = len(self._window) - self._at
         if held > MAX_ENTRY:
             raise _too_long(self._path, self._line)
         if not (more := self._text.read(min(max(held, _CHUNK), MAX_ENTRY + 1 - held))):
             return False
         self._dropped += self._at
-        self._window, self._at = self._window[self._at :] + more, 0
+        self._window = self._window[self._at :] + more
+        self._at = 0
         _check_total(self._path, self._dropped)
         return True

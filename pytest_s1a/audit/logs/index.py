@@ -2,32 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from hashlib import blake2b
-from itertools import pairwise
 from typing import Any
 
 import msgspec
 
-from pytest_s1a.audit.logs.exchange import Exchange
 from pytest_s1a.audit.logs.joins import scratch_database
-from pytest_s1a.decide.prompts import masked
+from pytest_s1a.audit.logs.parsing import ParsedCall
 from pytest_s1a.wires.message import SYSTEM_ROLES, text_of
+from pytest_s1a.wires.wire import Json
 
 # A turn that is retried or edited goes on in a few ways. One that goes on in more is an opening that strangers
 # share, such as "Hi" and its answer, or a prompt's worked example.
 MAX_BRANCHES = 4
 
+# A turn is a polynomial of its messages' digests, which is far quicker than hashing each step again.
+_BASE = 0x0DE0_B6B3_A764_0003
+_MODULUS = 2**61 - 1
+# Numbers, ids, days and months, which change in a prompt from one call to the next.
+_VARYING = re.compile(
+    r"\b(?:\w*\d\w*|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day|(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*)"
+)
 _SCHEMA = """
     CREATE TABLE seen (mark INTEGER PRIMARY KEY);
-    CREATE TABLE calls (turn INTEGER PRIMARY KEY);
-    CREATE TABLE follows (before, turn, PRIMARY KEY (before, turn)) WITHOUT ROWID;
+    CREATE TABLE turns (turn INTEGER PRIMARY KEY, before, is_call);
     CREATE TABLE transcripts (turn, file, line, start, stop);
+"""
+# Each turn's conversation is named for its earliest logged call after any shared opening.
+_CONVERSATIONS = f"""
+    CREATE INDEX turns_after ON turns (before);
+    CREATE TABLE branches (turn INTEGER PRIMARY KEY, count);
+    INSERT INTO branches SELECT before, count(*) FROM turns WHERE before NOT NULL GROUP BY before;
+    CREATE TABLE conversations (turn INTEGER PRIMARY KEY, first);
+    INSERT INTO conversations WITH RECURSIVE walk (turn, first) AS (
+        SELECT turn, CASE WHEN is_call THEN turn END FROM turns WHERE before IS NULL
+        UNION ALL
+        SELECT turns.turn, coalesce(
+            CASE WHEN count <= {MAX_BRANCHES} THEN walk.first END, CASE WHEN is_call THEN turns.turn END
+        )
+        FROM walk JOIN branches USING (turn) JOIN turns ON before = walk.turn
+    ) SELECT * FROM walk;
 """
 
 
 class CallIndex:
-    """`add` every call, and then ask for each one's `conversation`.
+    """The relations between a log's calls. `add` every call, `finish`, and then ask.
 
     A turn is a digest of the messages up to one of the assistant's. System prompts are left out of it, because they
     change within a conversation, with the time or with a hand-off.
@@ -35,75 +57,91 @@ class CallIndex:
 
     def __init__(self) -> None:
         self._database = scratch_database(self, _SCHEMA)
-        self._messages: list[dict[str, Any]] = []
-        self._digests: list[int] = []
 
-    def add(self, call: Exchange, file: int, line: int, position: int) -> bool:
-        """False for a call that was added before: one with the same messages, and an id in common or the same span.
+    def add(self, call: ParsedCall, digests: Sequence[int], file: int, line: int, position: int) -> int | None:
+        """Add a call, and return its turn. Return None if it repeats one, with an id in common or in the same span.
 
-        `position` counts what the file gave before this call, left out or not.
+        `digests` are those of its messages and its answer. `position` counts what the file gave before it.
         """
-        turns, parent = self._turns(call), call.facts.parent
+        turns = _turns([*call.request["messages"], call.message], digests)
+        turn = turns[-1]
         if call.closes:
-            row = (turns[-1], file, line, position + 1 - call.closes, position + 1)
+            row = (turn, file, line, position + 1 - call.closes, position + 1)
             self._database.execute("INSERT INTO transcripts VALUES (?, ?, ?, ?, ?)", row)
-        ids = [id for id in call.facts.ids if id]
-        marks = ids + ([f"inside {parent}"] if parent else [])
-        signs = ids + [f"inside {id}" for id in ids] + ([parent] if parent else [])
-        content = marks and _digest(turns[-1], call.request["messages"][0])
-        is_new = not any(self._count("seen WHERE mark", _digest(content, sign)) for sign in signs)
-        self._database.executemany("INSERT OR IGNORE INTO seen VALUES (?)", [(_digest(content, m),) for m in marks])
-        self._database.execute("INSERT OR IGNORE INTO calls VALUES (?)", turns[-1:])
-        # Back to the first link that is known, since the calls in between may be missing from the log.
-        for link in reversed(list(pairwise(turns))):
-            if not self._database.execute("INSERT OR IGNORE INTO follows VALUES (?, ?)", link).rowcount:
+        # Back to the first turn that is known, since the calls in between may be missing from the log.
+        for at in reversed(range(len(turns))):
+            link = (turns[at], turns[at - 1] if at else None)
+            if not self._database.execute("INSERT OR IGNORE INTO turns VALUES (?, ?, 0)", link).rowcount:
                 break
-        return is_new
+        self._database.execute("UPDATE turns SET is_call = 1 WHERE turn = ?", (turn,))
+        return None if self._is_repeated(call, _digest(turn, digests[0])) else turn
+
+    def note(self, *fact: object) -> None:
+        """Remember something that one call shows, and that holds for others."""
+        self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (_digest(*fact),))
+
+    def has_noted(self, *fact: object) -> bool:
+        return self._has("SELECT 1 FROM seen WHERE mark = ?", _digest(*fact))
+
+    def finish(self) -> None:
+        self._database.executescript(_CONVERSATIONS)
 
     def snapshots(self) -> Iterator[tuple[int, int, int, int]]:
-        """The file, line and range of positions of each whole conversation that is only the start of another.
+        """Yield the file, line and range of positions of each whole conversation that is only the start of another.
 
         Some programs log all of a conversation after each turn.
         """
-        query = "SELECT file, line, start, stop FROM transcripts WHERE turn IN (SELECT before FROM follows)"
+        query = "SELECT file, line, start, stop FROM transcripts WHERE turn IN (SELECT turn FROM branches)"
         return iter(self._database.execute(query))
 
     def has_stock_opening(self) -> bool:
-        """Whether most of the conversations that are logged whole go on from one and the same call."""
+        """Tell whether most of the conversations that are logged whole go on from one and the same call."""
         [(lines,)] = self._database.execute("SELECT count(*) FROM transcripts")
-        query = "SELECT 1 FROM follows WHERE before IN calls GROUP BY before HAVING count(*) > ? LIMIT 1"
-        return bool(lines and self._database.execute(query, (max(MAX_BRANCHES, lines / 2),)).fetchall())
+        query = "SELECT 1 FROM branches JOIN turns USING (turn) WHERE is_call AND count > ?"
+        return bool(lines) and self._has(query, max(MAX_BRANCHES, lines / 2))
 
-    def conversation(self, call: Exchange) -> str:
-        """Named for its earliest logged call after any shared opening."""
-        turns = self._turns(call)
-        first = turns[-1]
-        for turn in reversed(turns[:-1]):
-            if self._count("follows WHERE before", turn) > MAX_BRANCHES:
-                break
-            if self._count("calls WHERE turn", turn):
-                first = turn
-        if first == turns[-1] and not self._count("follows WHERE before", first):
-            # A call on its own may have its whole question in the system prompt.
-            first = _digest(
-                first, [masked(text_of(one)) for one in call.request["messages"] if one["role"] in SYSTEM_ROLES]
-            )
-        return f"{first % 2**64:016x}"
+    def conversation(self, request: Json, turn: int) -> str:
+        """Return the id of the conversation that a call belongs to."""
+        query = "SELECT first, count FROM conversations LEFT JOIN branches USING (turn) WHERE turn = ?"
+        first, branches = self._database.execute(query, (turn,)).fetchone()
+        if first == turn and not branches:  # a call on its own may have its whole question in the system prompt
+            first = _digest(first, prompt_digest(request))
+        return f"{first:016x}"
 
-    def _count(self, rows: str, key: int) -> int:
-        return len(self._database.execute(f"SELECT 1 FROM {rows} = ? LIMIT {MAX_BRANCHES + 1}", (key,)).fetchall())
+    def _is_repeated(self, call: ParsedCall, content: int) -> bool:
+        parent = call.facts.parent
+        ids = [id for id in call.facts.ids if id]
+        marks = ids + ([f"inside {parent}"] if parent else [])
+        signs = ids + [f"inside {id}" for id in ids] + ([parent] if parent else [])
+        is_repeated = any(self.has_noted(content, sign) for sign in signs)
+        for mark in marks:
+            self.note(content, mark)
+        return is_repeated
 
-    def _turns(self, call: Exchange) -> list[int]:
-        history = [one for one in (*call.request["messages"], call.message) if one["role"] not in SYSTEM_ROLES]
-        # The calls of a conversation that is logged whole come in a row, and share their messages.
-        known = len(self._messages)
-        if not (0 < known <= len(history) and history[known - 1] is self._messages[-1]):
-            self._digests = []
-        for message in history[len(self._digests) :]:
-            self._digests.append(_digest(self._digests[-1:], message))
-        self._messages = history
-        return [digest for digest, one in zip(self._digests, history, strict=True) if one["role"] == "assistant"]
+    def _has(self, query: str, value: float) -> bool:
+        return self._database.execute(query, (value,)).fetchone() is not None
+
+
+def _turns(messages: list[Json], digests: Sequence[int]) -> list[int]:
+    turns = []
+    turn = 0
+    for message, digest in zip(messages, digests, strict=True):
+        if message["role"] not in SYSTEM_ROLES:
+            turn = (turn * _BASE + digest) % _MODULUS
+            if message["role"] == "assistant":
+                turns.append(turn)
+    return turns
+
+
+def prompt_digest(request: Json) -> int:
+    """Return a digest of a request's system prompt, without what varies in it."""
+    return _digest([_masked_digest(text_of(one)) for one in request["messages"] if one["role"] in SYSTEM_ROLES])
+
+
+@lru_cache(maxsize=16)
+def _masked_digest(text: str) -> int:
+    return _digest(_VARYING.sub("#", text))
 
 
 def _digest(*parts: Any) -> int:
-    return int.from_bytes(blake2b(msgspec.json.encode(parts), digest_size=8).digest(), signed=True)
+    return int.from_bytes(blake2b(msgspec.json.encode(parts), digest_size=8).digest()) >> 1

@@ -22,18 +22,19 @@ class NotGathered(Exception):
 
 
 def scratch_database(owner: object, schema: str) -> sqlite3.Connection:
-    """64 MB in memory and the rest in a nameless temporary file, for as long as `owner` lives."""
+    """Open a database that lasts as long as `owner`: 32 MB of it in memory, the rest in a nameless temporary file."""
     database = sqlite3.connect("", check_same_thread=False)
-    database.executescript(f"PRAGMA cache_size = -64000; PRAGMA journal_mode = OFF; {schema}")
+    database.executescript(f"PRAGMA cache_size = -32000; PRAGMA journal_mode = OFF; {schema}")
     weakref.finalize(owner, database.close)
     return database
 
 
 class Joins:
-    """While `is_gathering`, the methods take note of their entries. Once `is_gathered`, they answer."""
+    """The entries that others refer to. The methods note them while `is_gathering`, and answer once `is_gathered`."""
 
     def __init__(self) -> None:
-        self.is_gathering = self.is_gathered = False
+        self.is_gathering = False
+        self.is_gathered = False
         self._database = scratch_database(self, "CREATE TABLE parts (kind, id, value, PRIMARY KEY (kind, id));")
 
     def whole(self, request: dict[str, Any], reply: dict[str, Any]) -> dict[str, Any]:
@@ -52,7 +53,7 @@ class Joins:
         return request | {"previous_response_id": None, "input": [item for items in reversed(turns) for item in items]}
 
     def result_of(self, custom_id: str, request: Any) -> Any:
-        """The result of a Batch request: a successful one if there is one."""
+        """Return the result of a Batch request: a successful one if there is one."""
         if self.is_gathering:
             self._put_once("request", custom_id, digest(msgspec.json.encode(request, order="sorted")))
         if result := self._get("success", custom_id):
@@ -60,7 +61,7 @@ class Joins:
         raise LeftOut("failed" if self._get("failure", custom_id) else "unpaired")
 
     def add_result(self, custom_id: str, body: Any) -> None:
-        """`body` is None for a failure. A result is counted with its request, or else here."""
+        """Note a result, which is None for a failure. It is counted with its request, or else here."""
         if self.is_gathering:
             self._put_once("success" if body else "failure", custom_id, body or True)
         elif not self._get("request", custom_id):

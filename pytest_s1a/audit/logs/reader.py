@@ -3,31 +3,38 @@
 from __future__ import annotations
 
 import os
+import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pytest_s1a.audit.logs import messages, tables
+from pytest_s1a.audit.logs import tables
 from pytest_s1a.audit.logs.call import LeftOut, LoggedCall, Reason
 from pytest_s1a.audit.logs.entries import MAX_BYTES, read_entries
-from pytest_s1a.audit.logs.exchange import Exchange
-from pytest_s1a.audit.logs.formats import Context, is_entry, read_entry
-from pytest_s1a.audit.logs.index import CallIndex
-from pytest_s1a.audit.logs.joins import NotGathered
+from pytest_s1a.audit.logs.envelopes import is_entry, read_entry
+from pytest_s1a.audit.logs.envelopes.pairs import WHOLE_FILE
+from pytest_s1a.audit.logs.forms.requests import read_settings
+from pytest_s1a.audit.logs.forms.settings import is_tool
+from pytest_s1a.audit.logs.index import CallIndex, prompt_digest
+from pytest_s1a.audit.logs.joins import Joins, NotGathered
+from pytest_s1a.audit.logs.parsing import UNLOGGED_CHOICE, ParsedCall
+from pytest_s1a.audit.logs.store import CallStore, StoredCall
 from pytest_s1a.core.errors import DataError
 from pytest_s1a.data.columns import listing
 from pytest_s1a.data.decoding import place, within_memory
 from pytest_s1a.data.record import Record
+from pytest_s1a.wires.message import functions
 
 # An application's log may open with many lines of another kind.
 _ENTRIES_TO_TELL = 1000
 _MAX_TOOLS = _ENTRIES_TO_TELL - 1
 _ADVICE = {
-    "redacted": "Export the log with the messages' content.",
+    "redacted": "Export the log with the messages' whole content. docs/formats.md says how each logger keeps it.",
+    "unsupported": "Its messages are in no form that is known. s1a proxy --log writes a log from any framework.",
     "unpaired": "A call needs its request and its reply: give both files of a batch.",
     "not_chat": "Give a log of chat calls.",
     "unsampled": "Let s1a proxy run longer, or raise its --check.",
@@ -46,19 +53,18 @@ _NOTES = {
 class _File:
     path: Path
     rows: list[Record] | None = None  # of a table
-    kept: bytearray = field(default_factory=bytearray)  # of a log: whether each thing that it gave is a call to keep
 
 
 def read_logs(paths: Iterable[str | os.PathLike[str]] | str | os.PathLike[str]) -> Log:
-    """Reads the files through once, or raises a `DataError`, as it does when they hold no call at all.
+    """Read the files, or raise a `DataError`, as when they hold no call at all.
 
-    Each file is a log, a table with a text and a label, or a list of tools for the conversations that have none.
+    Each file is a log, a table with a text and a label, or a list of tools for the calls that were logged without.
     """
     return Log([Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)])
 
 
 class Log:
-    """Each loop over it reads the files again and gives the same calls in the same order, even if a file has grown.
+    """The calls of some files. Each loop over it gives the same ones in the same order, and opens no file again.
 
     calls           how many it gives
     left_out        how many entries give none, by `Reason`, the most frequent first
@@ -71,20 +77,26 @@ class Log:
         self.left_out: dict[str, int] = {}
         self.first_left_out: dict[str, str] = {}
         self.notes: list[str] = []
-        self._context = Context()
+        self._joins = Joins()
+        self._store = CallStore()
         self._index = CallIndex()
+        self._tools: list[Any] = []
         self._tools_path: Path | None = None
+        self._needs_tools = False
         self._files = [file for path in _checked(paths) if (file := self._identify(path))]
         self._prompts = tables.prompts_for(row for file in self._files for row in file.rows or ())
         try:
-            self._count()
-        except NotGathered:
-            self._gather()
-            self._count()
+            self._load()
+        except sqlite3.OperationalError as error:
+            raise DataError(
+                f"the calls can't be kept in a temporary file ({error}). Make room, or set TMPDIR."
+            ) from None
         if not self.calls:
             raise self._no_calls(paths)
-        if self._tools_path and not self._context.used_tools:
-            self.notes.append(f"{place(self._tools_path)} wasn't used: only conversations without tools take them.")
+        if self._tools_path and not self._needs_tools:
+            self.notes.append(
+                f"{place(self._tools_path)} wasn't used: no call was logged with a tool call but no tools."
+            )
         self.notes += [note for reason, note in _NOTES.items() if reason in self.left_out]
         if self._index.has_stock_opening():
             self.notes.append(
@@ -93,38 +105,50 @@ class Log:
             )
 
     def __iter__(self) -> Iterator[LoggedCall]:
-        for file in self._files:
+        for number, file in enumerate(self._files):
             yield from filter(None, (tables.row_call(row, self._prompts) for row in file.rows or ()))
-            given = 0
-            for is_kept, (line, found) in zip(file.kept, self._read(file.path), strict=False):
-                if is_kept and isinstance(found, Exchange):
-                    given += 1
-                    yield self._call(found, file.path, line)
-            if given != file.kept.count(1):
-                raise DataError(f"{place(file.path)}: the file changed while it was read. Give a copy of it.")
+            yield from (self._call(stored, file.path) for stored in self._store.calls(number))
 
-    def _call(self, found: Exchange, path: Path, line: int) -> LoggedCall:
-        facts = found.facts
-        conversation = facts.conversation or self._index.conversation(found)
-        # Loggers write 0 for a price or a time that they don't know.
-        figures = (facts.usage, facts.dollars or None, facts.seconds or None)
+    def _call(self, stored: StoredCall, path: Path) -> LoggedCall:
+        request = stored.call.request
+        facts = stored.call.facts
+        # An app's other prompts, such as a classifier's, are sent without its agent's tools.
+        if self._needs_tools and "tools" not in request and self._index.has_noted("calls", prompt_digest(request)):
+            request = request | {"tools": self._tools}
+        lost = stored.call.lost
+        # Only an answer in text shows that the tools were optional.
+        if stored.call.may_be_forced and "tools" in request:
+            is_optional = self._index.has_noted("answers", _offer(stored.call.request))
+            lost += () if is_optional else (UNLOGGED_CHOICE,)
+        conversation = str(path) if facts.conversation == WHOLE_FILE else facts.conversation
         return LoggedCall(
-            found.request, found.message, conversation, path, line, facts.model, *figures, found.lost, site=facts.site
+            request,
+            stored.call.message,
+            conversation or self._index.conversation(request, stored.turn),
+            path,
+            stored.line,
+            model=facts.model,
+            usage=facts.usage,
+            dollars=facts.dollars or None,  # loggers write 0 for a price or a time that they don't know
+            seconds=facts.seconds or None,
+            lost=lost,
+            site=facts.site,
+            task=facts.task,
         )
 
     def _identify(self, path: Path) -> _File | None:
-        """None for the file of tools."""
+        """Tell a log from a table. The file of tools is taken in, and gives None."""
         head: list[Any] = []
         with within_memory(path), closing(read_entries(path, is_entry)) as entries:
             for _, value in islice(entries, _ENTRIES_TO_TELL):
                 if is_entry(value):
                     return _File(path)
                 # Only a tool is needed whole.
-                head.append(value if _is_tool(value) or not head else None)
+                head.append(value if is_tool(value) or not head else None)
         first = head[0] if head else None
         if isinstance(first, dict) and len(head) == 1 and isinstance(first.get("tools"), list):
             head = first["tools"]
-        if head and all(map(_is_tool, head)):
+        if head and all(map(is_tool, head)):
             self._take_tools(path, head)
             return None
         if isinstance(first, dict) and not _may_be_table(first):
@@ -136,9 +160,10 @@ class Log:
         self.notes += rows.notes
         names = rows[0].headers
         if is_entry(dict.fromkeys(names.values())):
-            raise DataError(f"{place(path)}: this is a log that was saved as a table. Export it as JSON or JSONL.")
+            raise DataError(f"{place(path)}: this is a log in a workbook. Export it as JSON, CSV or Parquet.")
         if any(names.get(column, column).lower() != column for column in ("text", "label")):
-            text, label = (listing([names.get(column, column)]) for column in ("text", "label"))
+            text = listing([names.get("text", "text")])
+            label = listing([names.get("label", "label")])
             self.notes.append(f'{place(path)}: "{text}" is read as the text, and "{label}" as its label.')
         return _File(path, rows=rows)
 
@@ -147,51 +172,73 @@ class Log:
             raise DataError(f"{place(path)}: {place(self._tools_path)} is a list of tools too. Give one such file.")
         if len(tools) > _MAX_TOOLS:
             raise DataError(f"{place(path)}: over the limit of {_MAX_TOOLS} tools. Give those that the calls had.")
+        self._tools_path = path
         try:
-            self._context.tools, self._tools_path = messages.chat_request({"tools": tools}, [])["tools"], path
-        except (LeftOut, KeyError, TypeError, AttributeError):
+            self._tools = read_settings({"tools": tools}).request["tools"]
+        except (LeftOut, KeyError, TypeError, AttributeError, ValueError):
             raise DataError(
                 f'{place(path)}: a tool here can\'t be read. Write each as {{"type": "function", "function": '
                 '{"name": "...", "parameters": {...}}}.'
             ) from None
 
-    def _read(self, path: Path) -> Iterator[tuple[int, Exchange | Reason]]:
+    def _read(self, path: Path) -> Iterator[tuple[int, ParsedCall | Reason]]:
         with within_memory(path):
             for line, value in read_entries(path, is_entry):
-                self._context.file = str(path)
                 try:
-                    for found in read_entry(value, self._context):
+                    for found in read_entry(value, self._joins):
                         yield line, found
                 except DataError as error:
                     raise DataError(f"{place(path, line)}: {error}") from None
 
-    def _gather(self) -> None:
-        joins = self._context.joins
-        joins.is_gathering = True
-        for file in self._files:
-            for _ in self._read(file.path) if file.rows is None else ():
-                pass
-        joins.is_gathering, joins.is_gathered = False, True
+    def _load(self) -> None:
+        try:
+            self._count()
+        except NotGathered:
+            self._joins.is_gathering = True
+            for file in self._files:
+                for _ in self._read(file.path) if file.rows is None else ():
+                    pass
+            self._joins.is_gathering = False
+            self._joins.is_gathered = True
+            self._count()
 
     def _count(self) -> None:
-        self._index, self.calls, self.left_out, self.first_left_out = CallIndex(), 0, {}, {}
+        """Go through the files from their start: keep their calls, and count what is left out."""
+        self._store = CallStore()
+        self._index = CallIndex()
+        self.calls = 0
+        self.left_out = {}
+        self.first_left_out = {}
         for number, file in enumerate(self._files):
-            if file.rows is not None:
-                for row in file.rows:
-                    self._tally(None if row.text("label") else "unlabelled", file.path, row.line)
-                continue
-            file.kept = bytearray()
-            for position, (line, found) in enumerate(self._read(file.path)):
-                is_new = isinstance(found, Exchange) and self._index.add(found, number, line, position)
-                file.kept.append(is_new)
-                self._tally(None if is_new else found if isinstance(found, str) else "duplicate", file.path, line)
+            for row in file.rows or ():
+                self._tally(None if row.text("label") else "unlabelled", file.path, row.line)
+            for position, (line, found) in enumerate(self._read(file.path) if file.rows is None else ()):
+                self._tally(
+                    found if isinstance(found, str) else self._keep(found, number, line, position), file.path, line
+                )
+        self._index.finish()
         for number, line, start, stop in self._index.snapshots():
-            file = self._files[number]
-            for position in range(start, stop):
-                if file.kept[position]:
-                    file.kept[position], self.calls = False, self.calls - 1
-                    self._tally("duplicate", file.path, line)
+            for _ in range(self._store.remove(number, start, stop)):
+                self.calls -= 1
+                self._tally("duplicate", self._files[number].path, line)
         self.left_out = dict(Counter(self.left_out).most_common())
+
+    def _keep(self, call: ParsedCall, file: int, line: int, position: int) -> Reason | None:
+        """Keep a call, or return the reason not to."""
+        try:
+            parts = self._store.parts_of(call)
+        except RecursionError:
+            return "broken"
+        turn = self._index.add(call, [part.digest for part in parts[1:]], file, line, position)
+        if turn is None:
+            return "duplicate"
+        self._store.add(call, parts, turn, file, line, position)
+        if self._tools and "tools" not in call.request and "tool_calls" in call.message:
+            self._index.note("calls", prompt_digest(call.request))
+            self._needs_tools = True
+        if call.may_be_forced and "tool_calls" not in call.message and (self._tools or "tools" in call.request):
+            self._index.note("answers", _offer(call.request))
+        return None
 
     def _tally(self, reason: Reason | None, path: Path, line: int) -> None:
         if reason is None:
@@ -199,12 +246,14 @@ class Log:
         elif reason in self.left_out:
             self.left_out[reason] += 1
         else:
-            self.left_out[reason], self.first_left_out[reason] = 1, place(path, line)
+            self.left_out[reason] = 1
+            self.first_left_out[reason] = place(path, line)
 
     def _no_calls(self, paths: list[Path]) -> DataError:
         if not self.left_out:
             return DataError(f"{listing(map(str, paths))}: there are no calls here. {tables.SMALLEST_LINE}")
-        reason = next(iter(self.left_out))
+        # A trace has more spans of other kinds than chat calls, and what went wrong with those is what helps.
+        reason = min(self.left_out, key=lambda why: why == "not_chat")
         counts = ", ".join(f"{count:,} {why}" for why, count in self.left_out.items())
         return DataError(
             f"{self.first_left_out[reason]}: {reason.replace('_', ' ')}, and no entry gives a call ({counts}). "
@@ -212,8 +261,13 @@ class Log:
         )
 
 
+def _offer(request: dict[str, Any]) -> object:
+    """Return what tells the tools of a request from another's: their names, or its prompt if they weren't logged."""
+    return [tool["name"] for tool in functions(request.get("tools"))] or prompt_digest(request)
+
+
 def _checked(paths: list[Path]) -> list[Path]:
-    """Each file once, however often and by whatever names it is given."""
+    """Return each file once, however often and by whatever names it is given."""
     files: dict[Path, Path] = {}
     total = 0
     for path in paths:
@@ -226,14 +280,11 @@ def _checked(paths: list[Path]) -> list[Path]:
         if not path.is_file():
             raise DataError(f"{place(path)}: a pipe or a device can't be read twice. Save the log to a file.")
         if path.resolve() not in files:
-            files[path.resolve()], total = path, total + size
+            files[path.resolve()] = path
+            total += size
         if total > MAX_BYTES:
             raise DataError(f"{place(path)}: the logs are over the limit of {MAX_BYTES // 2**30} GB. Give a part.")
     return list(files.values())
-
-
-def _is_tool(value: Any) -> bool:
-    return isinstance(value, dict) and (value.get("type") == "function" or {"name", "parameters"} <= value.keys())
 
 
 def _may_be_table(first: dict[str, Any]) -> bool:

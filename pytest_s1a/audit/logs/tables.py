@@ -33,7 +33,7 @@ SMALLEST_LINE = (
 
 
 def is_row(keys: Iterable[str]) -> bool:
-    """Whether a JSON object has a text, so that the table's reader has the more useful thing to say."""
+    """Tell whether a JSON object has a text, so that the table's reader has the more useful thing to say."""
     return Columns(_COLUMNS, ("text",), "").fit(list(keys)).has_required
 
 
