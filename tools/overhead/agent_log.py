@@ -64,7 +64,8 @@ def write_log(path, size):
             request = {"model": "gpt-4o", "messages": call[0], "tools": tools}
             size -= file.write(json.dumps({"request": request, "response": reply}) + "\n")
             if size <= 0:
-                return path
+                break
+    return path
 
 
 def measure():

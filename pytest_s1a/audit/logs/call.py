@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pytest_s1a.decide.requests import read_turn
 from pytest_s1a.decide.turn import Turn
 from pytest_s1a.wires import CHAT_COMPLETIONS
+from pytest_s1a.wires.errors import ReplyFailed
 from pytest_s1a.wires.usage import Usage
 from pytest_s1a.wires.wire import ChatRequest
 
@@ -36,6 +37,17 @@ class LeftOut(Exception):
 
     def __init__(self, reason: Reason) -> None:
         self.reason: Reason = reason
+
+
+# Entries are open-ended, so they are read as they should be, and any misfit ends in one of these.
+UNREADABLE = (LeftOut, LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
+
+
+def reason_for(error: Exception) -> Reason:
+    """Say why a call is left out whose reading ended in one of `UNREADABLE`."""
+    if isinstance(error, LeftOut):
+        return error.reason
+    return "failed" if isinstance(error, ReplyFailed) else "broken"
 
 
 @dataclass(frozen=True)

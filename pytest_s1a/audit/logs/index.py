@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from pytest_s1a.audit.logs.joins import scratch_database
-from pytest_s1a.audit.logs.parsing import ParsedCall
+from pytest_s1a.audit.logs.parsing import Facts, ParsedCall
 from pytest_s1a.wires.message import SYSTEM_ROLES, text_of
 from pytest_s1a.wires.wire import Json
 
@@ -28,15 +28,15 @@ _VARYING = re.compile(
 )
 _SCHEMA = """
     CREATE TABLE seen (mark INTEGER PRIMARY KEY);
-    CREATE TABLE turns (turn INTEGER PRIMARY KEY, before, is_call);
-    CREATE TABLE transcripts (turn, file, line, start, stop);
+    CREATE TABLE turns (turn INTEGER PRIMARY KEY, before INTEGER, is_call);
+    CREATE TABLE transcripts (turn INTEGER, file, line, start, stop);
 """
 # Each turn's conversation is named for its earliest logged call after any shared opening.
 _CONVERSATIONS = f"""
     CREATE INDEX turns_after ON turns (before);
     CREATE TABLE branches (turn INTEGER PRIMARY KEY, count);
     INSERT INTO branches SELECT before, count(*) FROM turns WHERE before NOT NULL GROUP BY before;
-    CREATE TABLE conversations (turn INTEGER PRIMARY KEY, first);
+    CREATE TABLE conversations (turn INTEGER PRIMARY KEY, first INTEGER);
     INSERT INTO conversations WITH RECURSIVE walk (turn, first) AS (
         SELECT turn, CASE WHEN is_call THEN turn END FROM turns WHERE before IS NULL
         UNION ALL
@@ -68,20 +68,21 @@ class CallIndex:
         if call.closes:
             row = (turn, file, line, position + 1 - call.closes, position + 1)
             self._database.execute("INSERT INTO transcripts VALUES (?, ?, ?, ?, ?)", row)
+        link = (turn, turns[-2] if len(turns) > 1 else None)
+        self._database.execute("INSERT OR REPLACE INTO turns VALUES (?, ?, 1)", link)
         # Back to the first turn that is known, since the calls in between may be missing from the log.
-        for at in reversed(range(len(turns))):
+        for at in reversed(range(len(turns) - 1)):
             link = (turns[at], turns[at - 1] if at else None)
             if not self._database.execute("INSERT OR IGNORE INTO turns VALUES (?, ?, 0)", link).rowcount:
                 break
-        self._database.execute("UPDATE turns SET is_call = 1 WHERE turn = ?", (turn,))
-        return None if self._is_repeated(call, _digest(turn, digests[0])) else turn
+        return None if self._is_repeated(call.facts, (turn, digests[0])) else turn
 
-    def note(self, *fact: object) -> None:
-        """Remember something that one call shows, and that holds for others."""
-        self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (_digest(*fact),))
+    def note(self, *fact: Hashable) -> bool:
+        """Remember something that one call shows, and that holds for others. Return whether it is news."""
+        return bool(self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (hash(fact),)).rowcount)
 
-    def has_noted(self, *fact: object) -> bool:
-        return self._has("SELECT 1 FROM seen WHERE mark = ?", _digest(*fact))
+    def has_noted(self, *fact: Hashable) -> bool:
+        return self._has("SELECT 1 FROM seen WHERE mark = ?", hash(fact))
 
     def finish(self) -> None:
         self._database.executescript(_CONVERSATIONS)
@@ -108,15 +109,15 @@ class CallIndex:
             first = _digest(first, prompt_digest(request))
         return f"{first:016x}"
 
-    def _is_repeated(self, call: ParsedCall, content: int) -> bool:
-        parent = call.facts.parent
-        ids = [id for id in call.facts.ids if id]
-        marks = ids + ([f"inside {parent}"] if parent else [])
-        signs = ids + [f"inside {id}" for id in ids] + ([parent] if parent else [])
-        is_repeated = any(self.has_noted(content, sign) for sign in signs)
-        for mark in marks:
-            self.note(content, mark)
-        return is_repeated
+    def _is_repeated(self, facts: Facts, content: Hashable) -> bool:
+        """Tell whether a call with this content had one of these ids, or was logged inside this span or around it."""
+        signs = []
+        for id in set(filter(None, facts.ids)):
+            signs += [not self.note(content, id), self.has_noted(content, "inside", id)]
+        if facts.parent:
+            signs.append(self.has_noted(content, facts.parent))
+            self.note(content, "inside", facts.parent)
+        return any(signs)
 
     def _has(self, query: str, value: float) -> bool:
         return self._database.execute(query, (value,)).fetchone() is not None

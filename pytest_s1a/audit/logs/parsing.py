@@ -58,7 +58,7 @@ class Contents:
 
 @dataclass(frozen=True, slots=True)
 class ParsedCall:
-    """A call in the form of `LoggedCall`, before it is known which conversation it belongs to."""
+    """A call on Chat Completions. The store spells its request, and the index finds its conversation."""
 
     request: Json
     message: Json
@@ -89,7 +89,7 @@ def parse_call(contents: Contents, joins: Joins) -> ParsedCall:
     elif wire is None and reply.wire is not RESPONSES:
         wire = reply.wire
     request, lost = read_request(body, wire, is_exact=is_exact)
-    if not any(message["content"] for message in request["messages"]) and not lost:
+    if not any(message.get("content") for message in request["messages"]) and not lost:
         raise LeftOut("redacted")
     unknown = {key for key in contents.omits if not (has_echo or body.get(key) or key in request)}
     if "response_format" in unknown and isinstance(decoded(reply.message["content"]), dict):

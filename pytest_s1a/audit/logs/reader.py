@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from pytest_s1a.audit.logs import tables
-from pytest_s1a.audit.logs.call import LeftOut, LoggedCall, Reason
+from pytest_s1a.audit.logs.call import UNREADABLE, LoggedCall, Reason, reason_for
 from pytest_s1a.audit.logs.entries import MAX_BYTES, read_entries
 from pytest_s1a.audit.logs.envelopes import is_entry, read_entry
 from pytest_s1a.audit.logs.envelopes.pairs import WHOLE_FILE
+from pytest_s1a.audit.logs.forms.chat import spelled_settings
 from pytest_s1a.audit.logs.forms.requests import read_settings
 from pytest_s1a.audit.logs.forms.settings import is_tool
 from pytest_s1a.audit.logs.index import CallIndex, prompt_digest
@@ -174,8 +175,8 @@ class Log:
             raise DataError(f"{place(path)}: over the limit of {_MAX_TOOLS} tools. Give those that the calls had.")
         self._tools_path = path
         try:
-            self._tools = read_settings({"tools": tools}).request["tools"]
-        except (LeftOut, KeyError, TypeError, AttributeError, ValueError):
+            self._tools = spelled_settings(read_settings({"tools": tools}).request)["tools"]
+        except UNREADABLE:
             raise DataError(
                 f'{place(path)}: a tool here can\'t be read. Write each as {{"type": "function", "function": '
                 '{"name": "...", "parameters": {...}}}.'
@@ -227,8 +228,8 @@ class Log:
         """Keep a call, or return the reason not to."""
         try:
             parts = self._store.parts_of(call)
-        except RecursionError:
-            return "broken"
+        except UNREADABLE as error:
+            return reason_for(error)
         turn = self._index.add(call, [part.digest for part in parts[1:]], file, line, position)
         if turn is None:
             return "duplicate"
@@ -261,9 +262,9 @@ class Log:
         )
 
 
-def _offer(request: dict[str, Any]) -> object:
+def _offer(request: dict[str, Any]) -> Hashable:
     """Return what tells the tools of a request from another's: their names, or its prompt if they weren't logged."""
-    return [tool["name"] for tool in functions(request.get("tools"))] or prompt_digest(request)
+    return tuple(tool["name"] for tool in functions(request.get("tools"))) or prompt_digest(request)
 
 
 def _checked(paths: list[Path]) -> list[Path]:

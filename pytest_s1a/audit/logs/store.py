@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from hashlib import blake2b
 from typing import NamedTuple
 
 import msgspec
 
+from pytest_s1a.audit.logs.call import LeftOut
+from pytest_s1a.audit.logs.forms.chat import spelled_message, spelled_settings
 from pytest_s1a.audit.logs.joins import scratch_database
 from pytest_s1a.audit.logs.parsing import Facts, ParsedCall
-from pytest_s1a.core.values import is_too_deep
+from pytest_s1a.core.values import MAX_DEPTH, is_too_deep
 from pytest_s1a.wires.wire import Json
 
 # Of the messages that are remembered: enough for hundreds of conversations that go on at the same time.
@@ -45,7 +47,11 @@ class StoredCall(NamedTuple):
 
 
 class CallStore:
-    """Each of an agent's calls repeats its tools and its history, so a part that was seen lately is stored once."""
+    """Keeps calls, in one spelling.
+
+    Each of an agent's calls repeats its tools and its history, so a part that was seen lately is neither spelled nor
+    stored again.
+    """
 
     def __init__(self) -> None:
         self._database = scratch_database(self, _SCHEMA)
@@ -55,16 +61,13 @@ class CallStore:
         self._parts: list[Part] = []
 
     def parts_of(self, call: ParsedCall) -> list[Part]:
-        """Store a call's settings, messages and answer, and return them in that order.
-
-        Raises `RecursionError` for one that nests too deeply.
-        """
+        """Store a call's settings, messages and answer, and return them in that order. Raises `UNREADABLE`."""
         messages = [*call.request["messages"], call.message]
         # Often a call goes on from the one before it, and comparing is quicker than encoding.
         known = self._parts if messages[: len(self._messages)] == self._messages else []
-        self._parts = known + [self._part(message) for message in messages[len(known) :]]
+        self._parts = known + [self._part(message, spelled_message) for message in messages[len(known) :]]
         self._messages = messages
-        return [self._part(call.request | {"messages": None}), *self._parts]
+        return [self._part(call.request | {"messages": None}, spelled_settings), *self._parts]
 
     def add(self, call: ParsedCall, parts: list[Part], turn: int, file: int, line: int, position: int) -> None:
         row = _Row(line, turn, [part.row for part in parts], call.facts, call.lost, call.may_be_forced)
@@ -77,7 +80,7 @@ class CallStore:
 
     def calls(self, file: int) -> Iterator[StoredCall]:
         """Yield a file's calls in their order."""
-        self._known.clear()
+        self._known.clear()  # all is stored by now
         loaded = _Loaded(self)
         for (data,) in self._database.execute("SELECT json FROM calls WHERE file = ? ORDER BY position", (file,)):
             row = msgspec.json.decode(data, type=_Row)
@@ -90,17 +93,21 @@ class CallStore:
         [(data,)] = self._database.execute("SELECT json FROM parts WHERE rowid = ?", (row,))
         return bytes(data)
 
-    def _part(self, value: Json) -> Part:
+    def _part(self, given: Json, spelled: Callable[[Json], Json]) -> Part:
+        key = msgspec.json.encode(given)
+        if part := self._known.get(key):
+            return part
+        value = spelled(given)
         data = msgspec.json.encode(value)
-        if (part := self._known.get(data)) is None:
-            if is_too_deep(value):
-                raise RecursionError
-            if self._known_bytes > _CACHE_BYTES:
-                self._known.clear()
-                self._known_bytes = 0
-            row = self._database.execute("INSERT INTO parts VALUES (?)", (data,)).lastrowid or 0
-            part = self._known[data] = Part(row, int.from_bytes(blake2b(data, digest_size=7).digest()))
-            self._known_bytes += len(data) + _BYTES_PER_ENTRY
+        if data.count(b"[") + data.count(b"{") > MAX_DEPTH and is_too_deep(value):
+            raise LeftOut("broken")
+        row = self._database.execute("INSERT INTO parts VALUES (?)", (data,)).lastrowid or 0
+        part = Part(row, int.from_bytes(blake2b(data, digest_size=7).digest()))
+        if self._known_bytes > _CACHE_BYTES:
+            self._known.clear()
+            self._known_bytes = 0
+        self._known[key] = part
+        self._known_bytes += len(key) + _BYTES_PER_ENTRY
         return part
 
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from pytest_s1a.audit.logs.call import LeftOut, Reason
+from pytest_s1a.audit.logs.call import UNREADABLE, Reason, reason_for
 from pytest_s1a.audit.logs.envelopes import batches, conversations, langfuse, litellm, pairs, spans
 from pytest_s1a.audit.logs.joins import Joins
 from pytest_s1a.audit.logs.parsing import Contents, ParsedCall, parse_call
-from pytest_s1a.wires.errors import ReplyFailed
 from pytest_s1a.wires.wire import Json
 
 # Each envelope's test and its reader. The first whose test passes reads an entry.
@@ -40,10 +39,5 @@ def read_entry(value: Any, joins: Joins) -> Iterator[ParsedCall | Reason]:
             yield from conversations.read(value)
         else:
             yield "not_chat"
-    except LeftOut as left_out:
-        yield left_out.reason
-    except ReplyFailed:
-        yield "failed"
-    # Entries are open-ended, so they are read as they should be, and any misfit ends here.
-    except (KeyError, IndexError, TypeError, AttributeError, ValueError, OverflowError, RecursionError):
-        yield "broken"
+    except UNREADABLE as error:
+        yield reason_for(error)

@@ -8,7 +8,7 @@ from typing import Any
 from pytest_s1a.audit.logs.call import LeftOut, Reason
 from pytest_s1a.audit.logs.envelopes.pairs import conversation_of
 from pytest_s1a.audit.logs.forms import messages, unserved
-from pytest_s1a.audit.logs.forms.chat import spelled_answer, spelled_message
+from pytest_s1a.audit.logs.forms.chat import spelled_answer
 from pytest_s1a.audit.logs.forms.requests import is_item, read_settings
 from pytest_s1a.audit.logs.parsing import Facts, ParsedCall
 from pytest_s1a.audit.logs.values import decoded, first, name
@@ -67,5 +67,5 @@ def _extend(history: list[Json], given: list[Any], lost: tuple[str, ...]) -> dic
         for message in translated:
             if message["role"] == "assistant":
                 turns[len(history)] = None if isinstance(one, dict) and one.get("weight") == 0 else lost
-            history.append(spelled_message(message))
+            history.append(message)
     return turns

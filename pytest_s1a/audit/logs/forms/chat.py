@@ -15,12 +15,13 @@ _DEFAULTS = {"tool_choice": "auto", "parallel_tool_calls": True, "response_forma
 _SETTINGS = ("tools", *_DEFAULTS, *LIMITS)
 
 
-def spelled_settings(request: Json) -> Json:
+def settings_of(request: Json) -> Json:
     """Return the fields beside the messages that a decision depends on, unless they have their defaults."""
-    settings = {key: request[key] for key in _SETTINGS if request.get(key) not in (None, [], _DEFAULTS.get(key))}
-    if "tools" in settings:
-        settings["tools"] = [_tool(one) for one in settings["tools"]]
-    return settings
+    return {key: request[key] for key in _SETTINGS if request.get(key) not in (None, [], _DEFAULTS.get(key))}
+
+
+def spelled_settings(settings: Json) -> Json:
+    return settings | {"tools": [_tool(one) for one in settings["tools"]]} if "tools" in settings else settings
 
 
 def spelled_message(given: Json) -> Json:

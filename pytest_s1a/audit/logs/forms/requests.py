@@ -7,7 +7,7 @@ from typing import Any
 
 from pytest_s1a.audit.logs.call import LeftOut
 from pytest_s1a.audit.logs.forms import messages, unserved
-from pytest_s1a.audit.logs.forms.chat import spelled_message, spelled_settings
+from pytest_s1a.audit.logs.forms.chat import settings_of
 from pytest_s1a.audit.logs.forms.settings import is_tool, response_format_of, tool_choice_of, tools_of
 from pytest_s1a.audit.logs.values import amount, decoded, members, unredacted
 from pytest_s1a.decide.requests import LIMITS, foreign_fields
@@ -68,7 +68,7 @@ def read_request(body: Json, wire: Wire | None, *, is_exact: bool) -> Translatio
         chat, lost = _assembled({key: value for key, value in body.items() if key in _FIELDS and value is not None})
         if is_exact:
             lost += tuple(key for key in foreign_fields(body) if key not in _FIELDS)
-    request = {"messages": [spelled_message(one) for one in chat["messages"]], **spelled_settings(chat)}
+    request = {"messages": chat["messages"], **settings_of(chat)}
     return Translation(request, tuple(dict.fromkeys((*api, *lost, *foreign_fields(chat)))))
 
 
