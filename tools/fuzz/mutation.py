@@ -45,7 +45,7 @@ def _change(documents, rng):
     alike = rng.choice(list(kinds.values()))
     owner, key = rng.choice(alike)
     value, way = owner[key], rng.random()
-    if isinstance(value, str) and value.startswith("{") and way < 0.8:  # such as a reply's body in a cassette
+    if isinstance(value, str) and value.startswith(("{", "[{")) and way < 0.8:  # such as a body in a cassette
         owner[key] = (mutated(value, rng) or b"").decode()
     elif way < 0.1:
         del owner[key]

@@ -96,7 +96,7 @@ def _rows(path: Path) -> Iterator[tuple[int, Any]]:
 @contextmanager
 def _opened(path: Path) -> Iterator[TextIO]:
     with ExitStack() as stack:
-        file: Any = stack.enter_context(path.open("rb", buffering=_CHUNK))
+        file: Any = stack.enter_context(path.open("rb"))
         if file.peek(2).startswith(b"\x1f\x8b"):
             file = stack.enter_context(gzip.open(file))
         yield stack.enter_context(io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), "surrogateescape"))

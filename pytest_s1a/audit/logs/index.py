@@ -12,6 +12,7 @@ import msgspec
 
 from pytest_s1a.audit.logs.joins import scratch_database
 from pytest_s1a.audit.logs.parsing import Facts, ParsedCall
+from pytest_s1a.decide.prompts import masked
 from pytest_s1a.wires.message import SYSTEM_ROLES, text_of
 from pytest_s1a.wires.wire import Json
 
@@ -22,10 +23,7 @@ MAX_BRANCHES = 4
 # A turn is a polynomial of its messages' digests, which is far quicker than hashing each step again.
 _BASE = 0x0DE0_B6B3_A764_0003
 _MODULUS = 2**61 - 1
-# Numbers, ids, days and months, which change in a prompt from one call to the next.
-_VARYING = re.compile(
-    r"\b(?:\w*\d\w*|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day|(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*)"
-)
+_NUMBERED_WORD = re.compile(r"\b\w*\d\w*")
 _SCHEMA = """
     CREATE TABLE seen (mark INTEGER PRIMARY KEY);
     CREATE TABLE turns (turn INTEGER PRIMARY KEY, before INTEGER, is_call);
@@ -135,13 +133,13 @@ def _turns(messages: list[Json], digests: Sequence[int]) -> list[int]:
 
 
 def prompt_digest(request: Json) -> int:
-    """Return a digest of a request's system prompt, without what varies in it."""
+    """Return a digest of a request's system prompt, without its dates, numbers and ids."""
     return _digest([_masked_digest(text_of(one)) for one in request["messages"] if one["role"] in SYSTEM_ROLES])
 
 
 @lru_cache(maxsize=16)
 def _masked_digest(text: str) -> int:
-    return _digest(_VARYING.sub("#", text))
+    return _digest(_NUMBERED_WORD.sub("#", masked(text)))
 
 
 def _digest(*parts: Any) -> int:

@@ -161,7 +161,9 @@ class Log:
         self.notes += rows.notes
         names = rows[0].headers
         if is_entry(dict.fromkeys(names.values())):
-            raise DataError(f"{place(path)}: this is a log in a workbook. Export it as JSON, CSV or Parquet.")
+            raise DataError(
+                f"{place(path)}: this is a log in a workbook or an archive. Export it as JSON, CSV or Parquet."
+            )
         if any(names.get(column, column).lower() != column for column in ("text", "label")):
             text = listing([names.get("text", "text")])
             label = listing([names.get("label", "label")])

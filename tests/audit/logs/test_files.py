@@ -1,17 +1,20 @@
 """Log files as they are saved, cut and damaged."""
 
+import csv
 import gzip
 import json
 import subprocess
 import sys
 import tracemalloc
+from datetime import datetime, timedelta
+from decimal import Decimal
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_s1a.audit.logs import entries, reader
-from pytest_s1a.audit.logs.formats import is_entry
+from pytest_s1a.audit.logs import entries, reader, store
+from pytest_s1a.audit.logs.envelopes import is_entry
 from pytest_s1a.audit.logs.reader import read_logs
 from pytest_s1a.audit.sites.found import find_sites
 from pytest_s1a.core.errors import DataError
@@ -96,9 +99,9 @@ def test_nan_and_half_an_emoji_are_mended(tmp_path):
     [
         ('{"foo": 1}\n{"foo": 2}', 'keys found: foo. The smallest line of a log is {"messages"'),
         ("a,b\n1,2\n", "no text; columns found: a, b.*The smallest line"),
-        ("type,traceId,input,output\nGENERATION,t,[],x\n", "saved as a table"),
+        ("type,traceId,input,output\nGENERATION,t,,x\n", "line 2: redacted"),
         (f"[\n{LINES[1]},\n{{oops}},\n{LINES[2]}\n]", "line 3: not valid JSON"),
-        ('[{"type": "function", "name": "f"}]', "there are no calls here"),
+        ('[{"type": "function", "name": "f", "description": "Do."}]', "there are no calls here"),
         (json.dumps(pair("a", "[REDACTED]")), r"line 1: redacted.*\(1 redacted\). Export the log with"),
         ("", "empty"),
     ],
@@ -129,17 +132,90 @@ def test_the_limits_are_refused(tmp_path, monkeypatch):
             read_logs(tmp_path / "log")
 
 
-def test_a_log_may_grow_but_not_shrink(tmp_path):
+def test_a_log_stays_as_it_was_read(tmp_path):
     log = read_logs(write(tmp_path / "log", PAIRS[:2]))
-    write(tmp_path / "log", PAIRS)
-    assert len(list(log)) == 2
-    write(tmp_path / "log", PAIRS[:1])
-    with pytest.raises(DataError, match="changed while it was read"):
-        list(log)
+    write(tmp_path / "log", PAIRS[2:])
+    assert texts(log) == texts(log) == ["café\u2028😀", "b"]
+
+
+def test_a_full_disk_says_what_to_do(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "_SCHEMA", store._SCHEMA + "PRAGMA max_page_count = 8;")
+    with pytest.raises(DataError, match="temporary file .database or disk is full.. Make room, or set TMPDIR"):
+        read_logs(write(tmp_path / "log", [pair("x" * 100_000, "a")]))
+
+
+def test_what_the_store_forgets_makes_no_difference(monkeypatch):
+    expected = list(read_logs(SAMPLES / "pairs-chat.jsonl"))
+    monkeypatch.setattr(store, "_CACHE_BYTES", 0)
+    assert list(read_logs(SAMPLES / "pairs-chat.jsonl")) == expected
+
+
+def observations():
+    """As a table has them: without what is nested, which is JSON text there."""
+    rows = sample("langfuse-langchain_anthropic.json")[0]["data"]
+    return [{k: json.dumps(v) if isinstance(v, dict) else v for k, v in row.items()} for row in rows]
+
+
+def read_alike(path, other):
+    calls = [[(c.turn.messages, c.turn.tools, c.message, c.usage) for c in read_logs(one)] for one in (path, other)]
+    return calls[0] == calls[1]
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "encoding", "cell"),
+    [
+        (",", "utf-8", lambda value: value),
+        (";", "utf-8-sig", lambda value: value or "\\N"),
+        (",", "utf-16", json.dumps),
+    ],
+    ids=["plain", "ClickHouse's nulls", "each cell as JSON"],
+)
+def test_a_log_in_csv(tmp_path, delimiter, encoding, cell):
+    rows = observations()
+    with (tmp_path / "log.csv").open("w", newline="", encoding=encoding) as file:
+        csv.writer(file, delimiter=delimiter).writerows([rows[0], *(map(cell, row.values()) for row in rows)])
+    assert read_alike(tmp_path / "log.csv", SAMPLES / "langfuse-langchain_anthropic.json")
+
+
+def test_a_log_in_parquet_with_maps_and_times(tmp_path):
+    arrow = pytest.importorskip("pyarrow")
+    rows = observations()
+    start = datetime(2027, 5, 3, 9)
+    counts = [list(json.loads(row["usageDetails"]).items()) for row in rows]
+    columns = {
+        **{key: [row[key] for row in rows] for key in ("id", "type", "input", "output")},
+        "trace_id": [row["traceId"] for row in rows],
+        "usage_details": arrow.array(counts, arrow.map_(arrow.string(), arrow.uint64())),
+        "total_cost": [Decimal("0.25")] * len(rows),
+        "start_time": [start] * len(rows),
+        "end_time": [start + timedelta(seconds=1.5)] * len(rows),
+    }
+    pytest.importorskip("pyarrow.parquet").write_table(arrow.table(columns), tmp_path / "log")
+    assert read_alike(tmp_path / "log", SAMPLES / "langfuse-langchain_anthropic.json")
+    assert {(call.dollars, call.seconds) for call in read_logs(tmp_path / "log")} == {(0.25, 1.5)}
+
+
+@pytest.mark.parametrize("way", ["to_csv", "to_parquet", "to_json"])
+def test_phoenixs_dataframe_as_pandas_saves_it(tmp_path, way):
+    pytest.importorskip("pyarrow")
+    frame = pytest.importorskip("pandas").DataFrame(sample("phoenix-langchain.jsonl"))
+    del frame["attributes.metadata"]  # Parquet has no type for it
+    getattr(frame, way)(tmp_path / "log", **({"orient": "records"} if way == "to_json" else {}))
+    assert read_alike(tmp_path / "log", SAMPLES / "phoenix-langchain.jsonl")
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_langfuses_download_of_a_trace(tmp_path, indent):
+    rows = sample("langfuse-langchain.json")[0]["data"]
+    trace = {"id": "t", "name": "shop", "input": "Hi", "observations": [row | {"input": None} for row in rows]}
+    twice = [row | {"input": json.dumps(row["input"])} for row in rows]
+    (tmp_path / "log").write_text(json.dumps({"trace": trace, "scores": [], "observations": twice}, indent=indent))
+    assert read_alike(tmp_path / "log", SAMPLES / "langfuse-langchain.json")
 
 
 def test_memory_does_not_follow_the_file(tmp_path, monkeypatch):
     monkeypatch.setattr(entries, "MAX_ENTRY", 2**18)
+    monkeypatch.setattr(store, "_CACHE_BYTES", 2**18)
     monkeypatch.setattr("pytest_s1a.audit.sites.sample._MAX_CHARACTERS", 2**18)
     path = write(tmp_path / "log", [{"data": [pair(f"{n} " + "x" * 20_000, "a", system="Sort.") for n in range(600)]}])
     tracemalloc.start()

@@ -1,4 +1,4 @@
-"""One traffic in every format. tools/log_samples.py wrote the samples, with the real libraries."""
+"""What each envelope holds, and what is left out."""
 
 import gzip
 import json
@@ -15,15 +15,10 @@ from tests.audit.logs.made import SAMPLES, pair, sample, turns, write
 from tests.wires import openai as wires
 
 PAIRS = sample("pairs-chat.jsonl")
-WITHOUT_SCHEMAS = ("otel-chat.json", "otel-responses.json", "langfuse-responses.json")
 
 
-def essence(paths, *, schemas=True):
-    left_out = () if schemas else ("response_format",)
-    calls = (
-        [call.conversation, {k: v for k, v in call.request.items() if k not in left_out}, call.message, call.lost]
-        for call in read_logs(paths)
-    )
+def essence(paths):
+    calls = ([call.conversation, call.request, call.message, call.lost] for call in read_logs(paths))
     return sorted(json.dumps(call, sort_keys=True) for call in calls)
 
 
@@ -56,27 +51,6 @@ def test_a_call_has_what_was_sent_and_answered():
         ("run-shop", "tools", {}, 4),
         ("urgency", "fields", {}, 1),
     ]
-
-
-@pytest.mark.parametrize("name", sorted(path.name for path in SAMPLES.iterdir()))
-def test_every_library_gives_the_same_calls(name):
-    log = read_logs(SAMPLES / name)
-    assert (log.calls, log.left_out) == (9, {"failed": 1})
-    assert {(call.model, *tokens(call)) for call in log} == {("gpt-4o-mini", 90, 3, 0)}
-    assert all(0 < call.seconds < 60 for call in log if not name.startswith("pairs"))
-    if name in WITHOUT_SCHEMAS:
-        assert essence(SAMPLES / name) == essence(SAMPLES / "pairs-chat.jsonl", schemas=False)
-    else:
-        assert_same_traffic(SAMPLES / name)
-
-
-@pytest.mark.parametrize("wire", ["chat", "responses"])
-def test_openinference_without_the_raw_bodies(tmp_path, wire):
-    spans = sample(f"openinference-{wire}.jsonl")
-    for span in spans:
-        span["attributes"] = {key: value for key, value in span["attributes"].items() if "put.value" not in key}
-    expected = essence(SAMPLES / "pairs-chat.jsonl", schemas=wire == "chat")
-    assert essence(write(tmp_path / "log", spans)) == expected
 
 
 def test_langfuses_blob_export(tmp_path):
@@ -112,6 +86,76 @@ def test_conversations_take_their_tools_from_a_file(tmp_path, wrap):
         "it calls tools that the log doesn't define; add a JSON file with the list of tools"
     ]
     assert "tools.json wasn't used" in read_logs([tmp_path / "whole", tools]).notes[0]
+
+
+def test_any_log_takes_its_tools_from_a_file_where_its_prompt_calls_some(tmp_path):
+    sent = sample("pairs-agents_chat.jsonl")
+    tools = write(tmp_path / "tools.json", [sent[2]["request"]["tools"]])
+    log = read_logs([SAMPLES / "openinference-agents_chat.jsonl", tools])
+    assert [call.request.get("tools") for call in log] == [one["request"].get("tools") for one in sent]
+    assert (log.notes, [call.lost for call in log][2:]) == ([], [(), ()])
+
+
+def test_tools_that_are_only_named_count_as_not_logged(tmp_path):
+    text = (SAMPLES / "openllmetry-chat.jsonl").read_text(encoding="utf-8")
+    (tmp_path / "log").write_text(text.replace("functions.0.description", "a").replace("functions.0.parameters", "b"))
+    assert not any(call.request.get("tools") for call in read_logs(tmp_path / "log"))
+
+
+def test_a_tool_may_have_been_forced_unless_the_log_shows_an_answer_without_one(tmp_path):
+    rows = [row for row in sample("langfuse-langchain.json")[0]["data"] if "find_order" in row["input"]]
+    answer, call = (row for row in rows if row["type"] == "GENERATION")
+    assert [one.lost for one in read_logs(write(tmp_path / "log", [call, answer]))] == [(), ()]
+    [alone] = read_logs(write(tmp_path / "log", [call]))
+    assert alone.lost == ("tool_choice, which this logger leaves out",)
+    assert [one.lost for one in read_logs(write(tmp_path / "log", PAIRS[5:6]))] == [()]
+
+
+def test_spans_without_content_among_others_ask_for_the_content(tmp_path):
+    spans = sample("openinference-agents.jsonl")
+    for span in spans:
+        span["attributes"] = {key: value for key, value in span["attributes"].items() if "put" not in key}
+    with pytest.raises(DataError, match=r"redacted.*\(14 not_chat, 4 redacted\). Export the log with"):
+        read_logs(write(tmp_path / "log", spans))
+
+
+def test_openinferences_messages_may_be_numbered_from_one(tmp_path):
+    attributes = {"openinference.span.kind": "LLM", "llm.output_messages.0.message.role": "assistant"}
+    attributes |= {"llm.output_messages.0.message.content": "b"}
+    for number in range(11, 0, -1):
+        message = {"role": ("assistant", "user")[number % 2], "content": str(number)}
+        attributes |= {f"llm.input_messages.{number}.message.{key}": value for key, value in message.items()}
+    [call] = read_logs(write(tmp_path / "log", [{"attributes": attributes}]))
+    assert call.request["messages"] == turns(*map(str, range(1, 12)))
+
+
+def test_a_spend_logs_made_up_sessions_split_no_conversation(tmp_path):
+    rows = sample("spend-anthropic.jsonl")[2:]
+    assert len({row["session_id"] for row in rows}) == 2
+    assert len({call.conversation for call in read_logs(write(tmp_path / "log", rows))}) == 1
+    for row in rows:
+        row["proxy_server_request"] = json.loads(row["proxy_server_request"]) | {"litellm_session_id": "s"}
+    assert {call.conversation for call in read_logs(write(tmp_path / "log", rows))} == {"s"}
+
+
+def test_a_task_and_a_site_are_taken_where_they_are_logged(tmp_path):
+    observation = sample("langfuse-parse.json")[0]["data"][0] | {"metadata": {"task_id": "c"}}
+    lines = [{"messages": turns("a", "b"), "task_id": 0}, pair("c", "d") | {"task_id": "b", "site": "s"}, observation]
+    calls = read_logs(write(tmp_path / "log", [*lines, pair("e", "f")]))
+    assert [(call.task, call.site) for call in calls] == [("0", None), ("b", "s"), ("c", None), (None, None)]
+
+
+def test_a_conversations_calls_before_an_image_can_be_decided(tmp_path):
+    image = {"type": "image", "source": {"type": "url", "url": "http://127.0.0.1/a.png"}}
+    log = read_logs(write(tmp_path / "log", [{"system": "Look.", "messages": turns("a", "b", [image], "c")}]))
+    assert [(call.turn.messages[0].text, call.lost) for call in log] == [("Look.", ()), ("Look.", ("messages: image",))]
+
+
+def test_a_date_or_an_id_in_the_prompt_makes_no_new_sample_but_a_question_there_does(tmp_path):
+    prompts = ["Monday, 3 May: T17", "Friday, 4 June: T18", "Is it late?"]
+    log = read_logs(write(tmp_path / "log", [pair("a", "b", system=prompt) for prompt in prompts]))
+    first, second, third = (call.conversation for call in log)
+    assert first == second != third
 
 
 def test_greetings_and_unweighted_messages_are_no_calls(tmp_path):
@@ -202,6 +246,7 @@ def test_what_is_left_out_is_counted_by_reason(tmp_path):
     payload, span = sample("litellm-chat.jsonl")[0], sample("openinference-chat.jsonl")[1]
     inner = span | {"parent_id": span["context"]["span_id"], "context": {"span_id": "0x1"}}
     inner["attributes"] = {key: value for key, value in span["attributes"].items() if key != "output.value"}
+    numbered = {key: value for key, value in span["attributes"].items() if "put.value" not in key}
     cases = [
         (payload | {"cache_hit": True}, "cached"),
         (payload | {"messages": turns("redacted-by-litellm")}, "redacted"),
@@ -210,8 +255,20 @@ def test_what_is_left_out_is_counted_by_reason(tmp_path):
         (payload | {"call_type": "aembedding"}, "not_chat"),
         ({"attributes": {"gen_ai.operation.name": "chat"}}, "redacted"),
         (pair("a", "b") | {"status": 500}, "failed"),
-        (pair("a", "b") | {"response": {"detail": "Not found"}}, "broken"),
-        (pair("a", [{"type": "tool_use", "name": "x"}]), "unsupported"),
+        (pair("a", "b", model="m") | {"response": {"detail": "Not found"}}, "broken"),
+        (pair("a", "b") | {"response": ""}, "redacted"),
+        (pair("", "b"), "redacted"),
+        (pair(None, "b"), "redacted"),
+        (pair("a", [{"type": "hologram"}]), "unsupported"),
+        (payload | {"messages": [{"role": "user", "blocks": ["a"]}]}, "unsupported"),
+        (payload | {"messages": [{"role": "user", "parts": [{"type": "hologram"}]}]}, "unsupported"),
+        (payload | {"messages": [{"role": "user", "parts": [{"type": "text"}]}]}, "redacted"),
+        (payload | {"messages": [{"role": "narrator", "content": "a"}]}, "unsupported"),
+        (payload | {"model_parameters": {"tools": [{"type": "function", "function": {}}]}}, "broken"),
+        (payload | {"messages": "{}"}, "redacted"),
+        (span | {"attributes": numbered | {"llm.input_messages.3.message.role": "user"}}, "redacted"),
+        (span | {"attributes": numbered, "droppedAttributesCount": 1}, "redacted"),
+        (span | {"attributes": numbered | {"llm.output_messages.0.message.content": None}}, "redacted"),
         ({"level": "info", "msg": "started"}, "not_chat"),
         (PAIRS[0], "duplicate"),
         (inner, "duplicate"),

@@ -6,19 +6,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_s1a.audit.logs.call import LeftOut, Reason
-from pytest_s1a.audit.logs.envelopes.pairs import conversation_of
+from pytest_s1a.audit.logs.envelopes.pairs import conversation_of, request_fields
 from pytest_s1a.audit.logs.forms import messages, unserved
 from pytest_s1a.audit.logs.forms.chat import spelled_answer
-from pytest_s1a.audit.logs.forms.requests import is_item, read_settings
+from pytest_s1a.audit.logs.forms.requests import read_settings
 from pytest_s1a.audit.logs.parsing import Facts, ParsedCall
 from pytest_s1a.audit.logs.values import decoded, first, name
-from pytest_s1a.wires import RESPONSES
 from pytest_s1a.wires.wire import Json
 
 # Each of a conversation's calls repeats the messages before it, so the work grows with the square of this.
 MAX_MESSAGES = 10_000
-# In a data set's row these hold the row's own data, and are no fields of a request.
-_COLUMNS = ("text", "prompt", "input", "instructions", "conversation")
 
 
 def is_conversation(entry: Json) -> bool:
@@ -31,7 +28,7 @@ def is_conversation(entry: Json) -> bool:
 def read(entry: Json) -> Iterator[ParsedCall | Reason]:
     """Yield the calls, and "excluded" for each of the assistant's messages that is none."""
     fields, api = unserved.request_of(entry)
-    settings, lost = read_settings({key: value for key, value in fields.items() if key not in _COLUMNS})
+    settings, lost = read_settings(request_fields(fields))
     history = settings["messages"]
     turns = _extend(history, decoded(fields["messages"]), (*api, *lost))
     if not turns:
@@ -56,10 +53,8 @@ def _extend(history: list[Json], given: list[Any], lost: tuple[str, ...]) -> dic
     """
     if len(given) > MAX_MESSAGES:
         raise LeftOut("unsupported")
-    if any(map(is_item, given)):
-        chat, lost_items = RESPONSES.to_chat({"input": given})
-        given = chat["messages"]
-        lost += lost_items
+    given, lost_items = messages.without_items(given)
+    lost += lost_items
     turns = {}
     for one in given:
         translated, lost_here = messages.to_chat(one)

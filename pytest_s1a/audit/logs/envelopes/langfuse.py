@@ -49,7 +49,8 @@ def read(entry: Json) -> Contents:
         "tool_choice": metadata.get("tool_choice"),
         "response_format": first(metadata, "response_format", "text_format"),
     }
-    settings = parameters | {key: value for key, value in settings.items() if value}
+    # Among the parameters, "system" is the provider's name.
+    settings = parameters | {"system": None} | {key: value for key, value in settings.items() if value}
     sent = fields.get("input")
     got = fields.get("output")
     if attributes:

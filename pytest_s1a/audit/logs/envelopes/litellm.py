@@ -58,4 +58,6 @@ def read(entry: Json) -> Contents:
     is_listed = isinstance(sent, list) and bool(sent)
     lost = (UNLOGGED_SYSTEM,) if wire is MESSAGES and is_listed and role_of(sent[0]) != "system" else ()
     sent = {"input": sent} if wire is RESPONSES and is_listed else sent
-    return Contents(sent, entry.get("response"), facts, settings, is_exact=True, wire=wire, lost=lost)
+    # Some releases log the tools as they were translated for the provider.
+    is_exact = wire is not CHAT_COMPLETIONS or all("function" in tool for tool in settings.get("tools") or ())
+    return Contents(sent, entry.get("response"), facts, settings, is_exact=is_exact, wire=wire, lost=lost)

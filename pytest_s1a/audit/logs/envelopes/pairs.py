@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from pytest_s1a.audit.logs.call import LeftOut
 from pytest_s1a.audit.logs.parsing import Contents, Facts
 from pytest_s1a.audit.logs.values import amount, decoded, name, usage
@@ -12,7 +10,9 @@ from pytest_s1a.core.text import shown
 from pytest_s1a.wires.wire import Json
 
 WHOLE_FILE = "\0"  # as a conversation's id: all of a file's calls are one conversation
-_CONVERSATION_KEYS = ("conversation_id", "conversationId", "session_id", "sessionId", "thread_id")
+_CONVERSATION_KEYS = ("conversation_id", "conversationId", "session_id", "sessionId", "thread_id", "conversation")
+# Beside "messages", these are a log's or a data set's own columns, and no fields of a request.
+_COLUMNS = ("text", "prompt", "input", "instructions", "conversation", "container", "background")
 
 
 def is_pair(entry: Json) -> bool:
@@ -27,7 +27,7 @@ def is_proxys(entry: Json) -> bool:
 
 def read(entry: Json) -> Contents:
     """Read two bodies, or two objects that each have a "body", as in a cassette."""
-    sent = decoded(entry.get("request", entry))
+    sent = decoded(entry["request"]) if "request" in entry else request_fields(entry)
     got = entry.get("response")
     outer = got if isinstance(got, dict) and "body" in got else {}
     is_cassette = "answered" in outer
@@ -70,10 +70,14 @@ def read_proxys(entry: Json) -> Contents:
     return read(entry)
 
 
+def request_fields(entry: Json) -> Json:
+    return {key: value for key, value in entry.items() if key not in _COLUMNS}
+
+
 def conversation_of(entry: Json) -> str | None:
     return name(entry, *_CONVERSATION_KEYS)
 
 
-def has_failed(holder: dict[str, Any]) -> bool:
+def has_failed(holder: Json) -> bool:
     code = amount(holder, "status_code", "status") or amount(holder.get("status"), "code")
     return bool(code and code >= 300) or holder.get("status") in ("error", "failed", "failure")

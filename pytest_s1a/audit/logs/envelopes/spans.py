@@ -108,14 +108,15 @@ def with_attributes(attributes: Json, sent: Any, got: Any, facts: Facts, setting
     if "llm.request.type" in attributes:
         sent = _without_openllmetrys_quirks(sent)
         got = _without_openllmetrys_quirks(decoded(got))
-    settings = settings | members(attributes.get("llm.invocation_parameters")) | _settings(attributes)
+    parameters = members(attributes.get("llm.invocation_parameters"))
+    settings = settings | parameters | {"system": None} | _settings(attributes)  # that one is among the messages
     form = settings.get("response_format")
     if (isinstance(form, str) and not members(form)) or (attributes.get("gen_ai.output.type") == "json" and not form):
         settings["response_format"] = None  # it may be the name of a class
         lost += (UNLOGGED_SCHEMA,)
     # Where OpenInference has the tools among a request's other fields, it has the choice too.
-    has_choice = "tools" in members(attributes.get("llm.invocation_parameters"))
-    return Contents(sent, got, facts, settings, omits=("response_format",) if has_choice else OFTEN_OMITTED, lost=lost)
+    omits = ("response_format",) if "tools" in parameters else OFTEN_OMITTED
+    return Contents(sent, got, facts, settings, omits=omits, lost=lost)
 
 
 def _attributes(span: Json) -> Json:

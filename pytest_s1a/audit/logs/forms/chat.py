@@ -71,5 +71,7 @@ def _tool_call(call: Json) -> Json:
     kind = "custom" if call.get("type") == "custom" else "function"
     field = "input" if kind == "custom" else "arguments"
     given = unredacted(call[kind].get(field) or "")
-    called = {"name": require_text(call[kind]["name"]), field: as_text(decoded(given) if kind == "function" else given)}
+    if kind == "function" and isinstance(given, str) and given.lstrip().startswith("{"):
+        given = decoded(given)
+    called = {"name": require_text(call[kind]["name"]), field: as_text(given)}
     return {"id": require_text(call.get("id") or ""), "type": kind, kind: called}

@@ -11,7 +11,7 @@ from typing import Any
 
 from pytest_s1a.audit.logs.call import LeftOut
 from pytest_s1a.audit.logs.values import as_text, decoded, first, members, unredacted
-from pytest_s1a.wires import MESSAGES
+from pytest_s1a.wires import MESSAGES, RESPONSES
 from pytest_s1a.wires.message import SYSTEM_ROLES, text_of
 from pytest_s1a.wires.wire import Json
 
@@ -41,6 +41,24 @@ def is_on_a_wire(message: Any) -> bool:
     if isinstance(content, list):
         return all(isinstance(part, dict) and "-" not in str(part.get("type", "-")) for part in content)
     return isinstance(content, str) or bool(calls or message.get("function_call") or message.get("refusal"))
+
+
+def is_item(entry: Any) -> bool:
+    """Tell whether a value is an item of Responses, and no message of any other form."""
+    if not isinstance(entry, dict):
+        return False
+    if "role" not in entry:
+        return "type" in entry and not role_of(entry)
+    parts = entry["content"] if isinstance(entry.get("content"), list) else ()
+    return any(isinstance(part, dict) and part.get("type") in ("input_text", "output_text") for part in parts)
+
+
+def without_items(listed: list[Any]) -> tuple[list[Any], tuple[str, ...]]:
+    """Translate a list if it is the input of Responses, in which several items make one message."""
+    if not any(map(is_item, listed)):
+        return listed, ()
+    chat, lost = RESPONSES.to_chat({"input": listed})
+    return chat["messages"], lost
 
 
 def role_of(given: Any) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pytest_s1a.audit.logs.call import LeftOut
 from pytest_s1a.audit.logs.forms import messages, unserved
 from pytest_s1a.audit.logs.forms.chat import spelled_answer
-from pytest_s1a.audit.logs.forms.requests import CLIPPED_JSON, is_item
+from pytest_s1a.audit.logs.forms.requests import CLIPPED_JSON
 from pytest_s1a.audit.logs.values import as_text, decoded, unredacted
 from pytest_s1a.wires import CHAT_COMPLETIONS, RESPONSES, sse, wire_of
 from pytest_s1a.wires.wire import Json, Wire
@@ -68,7 +68,7 @@ def _listed(items: list[Json]) -> Reply | None:
     head = items[0]
     if "candidates" in head or "choices" in head or head.get("type") in ("message_start", "response.created"):
         return _streamed(items, "".join(map(sse.event, items)))
-    if any(item.get("type") in _ITEM_TYPES and is_item(item) for item in items):
+    if any(item.get("type") in _ITEM_TYPES and messages.is_item(item) for item in items):
         return _on_wire({"output": items}, RESPONSES)._replace(wire=None)
     if all(_is_assistants(item) for item in items):
         return _of_messages(items, {"usage": head.get("usage")})

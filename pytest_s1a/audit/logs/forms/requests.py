@@ -16,11 +16,12 @@ from pytest_s1a.wires.message import text_of
 from pytest_s1a.wires.wire import Json, Translation, Wire
 
 CLIPPED_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
+_LIMITS = (*LIMITS, "max_output_tokens")
 # A tracer writes its own notes among a request's fields, so only those that a provider is known to act on count there.
 _FIELDS = frozenset(
     (
         *("messages", "system", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls"),
-        *("response_format", "text", "output_config", "output_format", "thinking", "max_output_tokens", *LIMITS),
+        *("response_format", "text", "output_config", "output_format", "thinking", *_LIMITS),
         *("functions", "function_call", "web_search_options", "n", "logprobs", "top_logprobs", "modalities", "audio"),
         *("prediction", "logit_bias", "stop", "stop_sequences", "moderation", "guardrails", "data_sources", "plugins"),
         *("previous_response_id", "conversation", "prompt", "background", "context_management"),
@@ -38,23 +39,16 @@ def body_of(sent: Any, settings: Json) -> Json:
             raise LeftOut("broken")
         sent = [{"role": "user", "content": sent}]
     if isinstance(sent, list):
-        is_responses = "instructions" in settings or "previous_response_id" in settings or any(map(is_item, sent))
+        is_responses = any(map(messages.is_item, sent)) or (
+            not settings.keys().isdisjoint(("instructions", "previous_response_id"))
+            and all(map(messages.is_on_a_wire, sent))
+        )
         return settings | {"input" if is_responses else "messages": unredacted(sent or None)}
     if messages.role_of(sent):
         return settings | {"messages": [sent]}
     if sent.keys().isdisjoint(("messages", "input", "instructions", "prompt", "contents")):
         raise LeftOut("unsupported" if sent else "redacted")
     return {**settings, **sent}
-
-
-def is_item(entry: Any) -> bool:
-    """Tell whether a value is an item of Responses, and no message of any other form."""
-    if not isinstance(entry, dict):
-        return False
-    if "role" not in entry:
-        return "type" in entry and not messages.role_of(entry)
-    parts = entry["content"] if isinstance(entry.get("content"), list) else ()
-    return any(isinstance(part, dict) and part.get("type") in ("input_text", "output_text") for part in parts)
 
 
 def read_request(body: Json, wire: Wire | None, *, is_exact: bool) -> Translation:
@@ -80,27 +74,22 @@ def read_settings(fields: Json) -> Translation:
 
 def _assembled(fields: Json) -> Translation:
     """Translate a request whose parts may each be in another form."""
-    system = fields.pop("system", None)
-    form = fields.pop("response_format", None)
-    limits = {key: amount(fields, key) for key in (*LIMITS, "max_output_tokens")}
-    fields |= {key: int(limit) if limit else None for key, limit in limits.items()}  # Langfuse writes "Infinity"
+    instructions = fields.pop("instructions", None)
+    system = fields.pop("system", None) or instructions
+    text_format = members(fields.pop("text", None)).get("format")
+    form = fields.pop("response_format", None) or text_format
+    limit = amount({key: fields.pop(key, None) for key in _LIMITS}, *_LIMITS)  # Langfuse writes "Infinity" for none
     if "messages" in fields:
+        fields.pop("input", None)
         history, listed, lost = _history(fields["messages"])
-        form = form or members(fields.pop("text", None)).get("format")
-        system = system or fields.pop("instructions", None)
-        fields["max_tokens"] = fields["max_tokens"] or fields.pop("max_output_tokens")
-        # Only the settings go through a wire.
-        fields |= {"messages": [_ANY_MESSAGE], "tools": decoded(fields.get("tools")) or listed}
-        is_anthropics = MESSAGES.recognises(fields) and all("input_schema" in one for one in fields["tools"])
-        chat, lost_too = MESSAGES.to_chat(fields) if is_anthropics else (fields, ())
     else:
-        system = system or fields.pop("instructions", None)
-        of_tools = {key: fields.pop(key, None) for key in ("tools", "tool_choice", "parallel_tool_calls")}
-        form = form or members(fields.pop("text", None)).get("format")
-        chat, lost = RESPONSES.to_chat(fields)
-        chat |= of_tools
+        chat, lost = RESPONSES.to_chat({"input": fields.pop("input", None)})
         history = chat["messages"]
-        lost_too = ()
+        listed = []
+    # Only the settings go through Anthropic's wire, since the messages are translated already.
+    fields |= {"messages": [_ANY_MESSAGE], "tools": [*map(decoded, decoded(fields.get("tools")) or listed)]}
+    is_anthropics = MESSAGES.recognises(fields) and not any("parameters" in tool for tool in fields["tools"])
+    chat, lost_settings = MESSAGES.to_chat(fields) if is_anthropics else Translation(fields)
     tools, hosted = tools_of(chat.get("tools"))
     opening = messages.to_chat({"role": "system", "content": system})[0] if system else []
     if history and opening and text_of(history[0]) == text_of(opening[0]):  # it was logged in both places
@@ -110,8 +99,9 @@ def _assembled(fields: Json) -> Translation:
         "tools": tools,
         "tool_choice": tool_choice_of(chat.get("tool_choice")),
         "response_format": response_format_of(form or chat.get("response_format")),
+        "max_tokens": int(limit) if limit else None,
     }
-    return Translation(chat | translated, (*lost, *lost_too, *hosted))
+    return Translation(chat | translated, (*lost, *lost_settings, *hosted))
 
 
 def _history(given: Any) -> tuple[list[Json], list[Json], tuple[str, ...]]:
@@ -121,12 +111,12 @@ def _history(given: Any) -> tuple[list[Json], list[Json], tuple[str, ...]]:
         raise LeftOut("redacted" if listed == {} else "broken")
     if len(listed) == 1 and isinstance(listed[0], list) and not messages.role_of(listed[0]):  # LangChain's batch of one
         listed = listed[0]
+    listed, lost = messages.without_items(listed)
     history: list[Json] = []
     tools = []
-    lost: tuple[str, ...] = ()
     for one in listed:
         if _defines_a_tool(one):
-            tools.append(decoded(one["content"]))
+            tools.append(one["content"])
         else:
             found, lost_here = messages.to_chat(one)
             history += found

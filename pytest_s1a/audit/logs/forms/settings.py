@@ -27,7 +27,7 @@ def tools_of(listed: Any) -> tuple[list[Json], tuple[str, ...]]:
     """Translate a list of tools, and name those that the provider runs."""
     tools: list[Json] = []
     lost = []
-    for given in map(decoded, decoded(listed) or ()):
+    for given in listed or ():
         kind = given.get("type")
         if declared := first(given, *_DECLARATIONS):
             tools += map(_function, declared)
