@@ -19,7 +19,7 @@ from typing import Any, TextIO
 from pytest_s1a.audit.logs.values import BROKEN, LENIENT_JSON, mended, parse
 from pytest_s1a.core.errors import DataError
 from pytest_s1a.data import parquet
-from pytest_s1a.data.columns import Columns
+from pytest_s1a.data.columns import Columns, simplify
 from pytest_s1a.data.decoding import place
 from pytest_s1a.data.records import read_cells
 
@@ -34,7 +34,16 @@ _MAX_WRAPPERS = 8
 _OUTER = ("resourceSpans", "scopeSpans", "resourceLogs", "scopeLogs")
 _INNER = ("spans", "logRecords", "data", "interactions", "observations")
 # One of these stands in the header of each log that is a table.
-_LOG_COLUMNS = Columns({name: name for name in ("trace_id", "span_kind", "call_type", "request", "messages")}, (), "")
+_MARKS = ("trace_id", "span_kind", "call_type", "request", "messages")
+_LOG_COLUMNS = Columns({name: name for name in _MARKS}, (), "")
+# Spreadsheets and databases change the case of the names, and calls would be lost or misread without these.
+_NAMES = {
+    simplify(name): name
+    for name in (
+        *(*_MARKS, "type", "response", "tools", "system", "model", "error", "status", "cache_hit", "spend"),
+        *("proxy_server_request", "model_parameters", "conversation_id", "session_id", "task_id"),
+    )
+}
 _FILLER = re.compile(r"[\s\ufeff\x1a,:]*")
 _CUT_TOKEN = re.compile(r"[\w.+\\-]*\s*")
 
@@ -86,7 +95,7 @@ def _rows(path: Path) -> Iterator[tuple[int, Any]]:
         _, header = next(rows)
     except DataError:  # the reader of labelled tables knows more columns, and says what is wrong
         return
-    names = [name.strip() for name in header]
+    names = [_NAMES.get(simplify(name), name.strip()) for name in header]
     if _LOG_COLUMNS.fit(names).matches:
         for line, cells in rows:
             values = [None if cell in ("", "\\N") else cell for cell in cells]  # ClickHouse writes \N for null

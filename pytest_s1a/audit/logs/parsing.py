@@ -89,7 +89,7 @@ def parse_call(contents: Contents, joins: Joins) -> ParsedCall:
     elif wire is None and reply.wire is not RESPONSES:
         wire = reply.wire
     request, lost = read_request(body, wire, is_exact=is_exact)
-    if not any(message.get("content") for message in request["messages"]) and not lost:
+    if not request["messages"] or not (lost or any(message.get("content") for message in request["messages"])):
         raise LeftOut("redacted")
     unknown = {key for key in contents.omits if not (has_echo or body.get(key) or key in request)}
     if "response_format" in unknown and isinstance(decoded(reply.message["content"]), dict):

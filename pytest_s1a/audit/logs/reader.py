@@ -25,6 +25,7 @@ from pytest_s1a.audit.logs.joins import Joins, NotGathered
 from pytest_s1a.audit.logs.parsing import UNLOGGED_CHOICE, ParsedCall
 from pytest_s1a.audit.logs.store import CallStore, StoredCall
 from pytest_s1a.core.errors import DataError
+from pytest_s1a.core.text import printable
 from pytest_s1a.data.columns import listing
 from pytest_s1a.data.decoding import place, within_memory
 from pytest_s1a.data.record import Record
@@ -116,7 +117,7 @@ class Log:
         # An app's other prompts, such as a classifier's, are sent without its agent's tools.
         if self._needs_tools and "tools" not in request and self._index.has_noted("calls", prompt_digest(request)):
             request = request | {"tools": self._tools}
-        lost = stored.call.lost
+        lost = tuple(printable(part, 80) for part in stored.call.lost)
         # Only an answer in text shows that the tools were optional.
         if stored.call.may_be_forced and "tools" in request:
             is_optional = self._index.has_noted("answers", _offer(stored.call.request))

@@ -140,7 +140,7 @@ def test_a_log_stays_as_it_was_read(tmp_path):
 
 def test_a_full_disk_says_what_to_do(tmp_path, monkeypatch):
     monkeypatch.setattr(store, "_SCHEMA", store._SCHEMA + "PRAGMA max_page_count = 8;")
-    with pytest.raises(DataError, match="temporary file .database or disk is full.. Make room, or set TMPDIR"):
+    with pytest.raises(DataError, match=r"temporary file \(database or disk is full\)\. Make room, or set TMPDIR"):
         read_logs(write(tmp_path / "log", [pair("x" * 100_000, "a")]))
 
 
@@ -175,6 +175,14 @@ def test_a_log_in_csv(tmp_path, delimiter, encoding, cell):
     with (tmp_path / "log.csv").open("w", newline="", encoding=encoding) as file:
         csv.writer(file, delimiter=delimiter).writerows([rows[0], *(map(cell, row.values()) for row in rows)])
     assert read_alike(tmp_path / "log.csv", SAMPLES / "langfuse-langchain_anthropic.json")
+
+
+def test_a_logs_columns_may_be_named_in_words(tmp_path):
+    (tmp_path / "log.csv").write_text(
+        "Observations\n\nTrace ID,TYPE,Input,Output,Total Cost\nt,GENERATION,late,ship,2\n"
+    )
+    [call] = read_logs(tmp_path / "log.csv")
+    assert (texts([call]), call.message["content"], call.dollars, call.is_label) == (["late"], "ship", 2, False)
 
 
 def test_a_log_in_parquet_with_maps_and_times(tmp_path):

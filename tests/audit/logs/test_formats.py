@@ -138,6 +138,11 @@ def test_a_spend_logs_made_up_sessions_split_no_conversation(tmp_path):
     assert {call.conversation for call in read_logs(write(tmp_path / "log", rows))} == {"s"}
 
 
+def test_what_is_lost_can_be_printed(tmp_path):
+    [call] = read_logs(write(tmp_path / "log", [pair("a", "b", **{"\x1b[2J": 1})]))
+    assert call.lost == ("\\x1b[2J",)
+
+
 def test_a_task_and_a_site_are_taken_where_they_are_logged(tmp_path):
     observation = sample("langfuse-parse.json")[0]["data"][0] | {"metadata": {"task_id": "c"}}
     lines = [{"messages": turns("a", "b"), "task_id": 0}, pair("c", "d") | {"task_id": "b", "site": "s"}, observation]
@@ -259,6 +264,7 @@ def test_what_is_left_out_is_counted_by_reason(tmp_path):
         (pair("a", "b") | {"response": ""}, "redacted"),
         (pair("", "b"), "redacted"),
         (pair(None, "b"), "redacted"),
+        ({"request": {"input": [], "previous_response_id": "r"}, "response": "b"}, "redacted"),
         (pair("a", [{"type": "hologram"}]), "unsupported"),
         (payload | {"messages": [{"role": "user", "blocks": ["a"]}]}, "unsupported"),
         (payload | {"messages": [{"role": "user", "parts": [{"type": "hologram"}]}]}, "unsupported"),

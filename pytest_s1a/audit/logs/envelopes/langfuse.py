@@ -19,15 +19,15 @@ def is_observation(entry: Json) -> bool:
 
 
 def read(entry: Json) -> Contents:
-    # The API writes its keys in camel case, and the blob export in snake case.
-    fields = {key.replace("_", "").lower(): value for key, value in entry.items()}
+    # The API writes its keys in camel case, the blob export in snake case, and a spreadsheet as words.
+    fields = {key.replace("_", "").replace(" ", "").lower(): value for key, value in entry.items()}
     if fields["type"].startswith('"'):  # a CSV file with each cell as JSON
         fields = {key: value and parse(value) for key, value in fields.items()}
     metadata = members(fields.get("metadata"))
     # Of a span that another library wrote, Langfuse keeps all attributes but the input and the output.
     flat = {key.removeprefix("attributes."): value for key, value in metadata.items() if key.startswith("attributes.")}
     attributes = members(metadata.get("attributes")) | flat
-    if fields["type"].upper() != "GENERATION" or spans.is_around_calls(attributes):
+    if fields["type"].strip().upper() != "GENERATION" or spans.is_around_calls(attributes):
         raise LeftOut("not_chat")
     if fields.get("level") == "ERROR":
         raise LeftOut("failed")
