@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field
 from pytest_s1a.audit.logs.envelopes.litellm import UNLOGGED_SYSTEM
 from pytest_s1a.audit.logs.parsing import UNLOGGED_SCHEMA
 from pytest_s1a.audit.logs.reader import read_logs
+from pytest_s1a.decide.prompts import SCHEMA_NAME, Prompt
 from pytest_s1a.decide.requests import read_turn
 from pytest_s1a.wires import CHAT_COMPLETIONS, MESSAGES, RESPONSES, wire_of
 from pytest_s1a.wires.message import read_message
@@ -38,7 +39,9 @@ GEMINI = "Gemini's own API, which the proxy doesn't serve"
 
 
 def essence(turn):
-    return turn.messages, turn.tools, turn.must_call, turn.schema, turn.obstacle
+    """Return what a decision reads of a turn, and what its site is told by. A site does without a schema's name."""
+    instructions = [part for part in Prompt(turn).instructions if part.place != SCHEMA_NAME]
+    return turn.messages, turn.tools, turn.must_call, turn.schema, instructions, turn.obstacle
 
 
 def answer(message):
@@ -130,7 +133,7 @@ def test_any_form_reads_in_any_envelope(tmp_path, form):
     expected = sent_by("chat")
     for entry in in_envelopes(history, tools, history[2]):
         *_, call = read_logs(write(tmp_path / "log", [entry]))
-        assert (essence(call.turn)[:4], answer(call.message)) == (expected[6][0][:4], expected[5][1]), entry
+        assert (essence(call.turn)[:-1], answer(call.message)) == (expected[6][0][:-1], expected[5][1]), entry
 
 
 TEXT = {"model": "m", "messages": turns("Hi", system="Sort.")}
