@@ -5,21 +5,23 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from pytest_s1a.analysis.certification import LEAST_CALLS, NEVER_KEPT, Certified, Decision, calls_by_label, certify
 from pytest_s1a.analysis.statistics import MIN_SAMPLES, Interval, ratio
 from pytest_s1a.analysis.thresholds import Z_TWO_SIDED, Search, loss_curve
+from pytest_s1a.audit.repeats import Repeats
+from pytest_s1a.audit.savings import CacheUse, Spending, net_share
 from pytest_s1a.core.cutoffs import Cutoffs, Label
-from pytest_s1a.core.episode import total
 from pytest_s1a.core.questions import Abstained
 
 # answered: decided, if the threshold lets it be. passed: the chat model's after asking, whatever the threshold.
 Handling = Literal["answered", "passed", "unasked", "failed", Abstained]
 
 _CURVE_POINTS = 100
+_MARGINS = (0.01, 0.02, 0.05, 0.1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +47,7 @@ class JudgedCall:
     labels: Sequence[Label] = ()  # these three as in `Decision`
     lost: Sequence[Label] = ()
     rivals: Mapping[Label, float] = field(default_factory=dict)
+    cache: CacheUse | None = None
 
     @property
     def is_decided(self) -> bool:
@@ -97,6 +100,8 @@ class SiteAudit:
     template: Sequence[str] = ()
     needs_header: bool = False  # it has no fixed text, and no name from the app
     obstacles: Mapping[str, int] = field(default_factory=dict)  # the requests with each part that can't be decided
+    unpriced: int = 0  # calls, which `dollars` leaves out
+    repeats: Repeats = field(default_factory=Repeats)
 
     @cached_property
     def asked(self) -> list[JudgedCall]:
@@ -185,6 +190,12 @@ class SiteAudit:
     def replaceable(self) -> Shares:
         return _replaceable([self])
 
+    @cached_property
+    def by_margin(self) -> dict[float, float]:
+        """The share of its calls that a threshold would replace, at a few margins. Nothing, if none is searched."""
+        margins = sorted({*_MARGINS, self.margin}) if self.asked and not self.is_held else []
+        return {one: (self if one == self.margin else replace(self, margin=one)).replaceable.calls for one in margins}
+
     @property
     def changed(self) -> float | None:
         return _share(self._tested, self.changes)
@@ -260,9 +271,11 @@ class Audit:
 
     @property
     def replaceable(self) -> Shares:
-        shares = _replaceable(self.sites)
-        is_priced = all(site.dollars is not None or site.is_table for site in self.sites)  # also outside the sample
-        return shares if is_priced else shares._replace(dollars=None)
+        return _replaceable(self.sites)
+
+    @property
+    def unpriced(self) -> int:
+        return sum(site.unpriced for site in self.sites)
 
     @property
     def replaceable_ci95(self) -> Interval | None:
@@ -297,14 +310,16 @@ def _interval(calls: Sequence[JudgedCall], hits: Sequence[bool]) -> Interval | N
 
 def _replaceable(sites: Sequence[SiteAudit]) -> Shares:
     """A site with a threshold pays the decision model for every call, also for those that it then escalates."""
-    calls = [call for site in sites for call in site.judged]
-    replaced = [call for site in sites for call in site.judged if site.replaces(call)]
-    paid = [call for site in sites if site.escalate_below is not None for call in site.judged]
-
-    def net(figure: str) -> float | None:
-        whole, own = total(getattr(c, f"chat_{figure}") for c in calls), total(getattr(c, figure) for c in paid)
-        if whole is None or own is None:
-            return None
-        return ratio(math.fsum(getattr(call, f"chat_{figure}") for call in replaced) - own, whole)
-
-    return Shares(ratio(len(replaced), len(calls)) or 0.0, net("dollars"), net("seconds"))
+    dollars = []
+    seconds = []
+    for site in sites:
+        is_on = site.escalate_below is not None
+        for call in site.judged:
+            is_replaced = site.replaces(call)
+            conversation = f"{site.key} {call.conversation}"
+            dollars.append(
+                Spending(call.chat_dollars, call.dollars if is_on else 0.0, is_replaced, conversation, call.cache)
+            )
+            seconds.append(Spending(call.chat_seconds, call.seconds if is_on else 0.0, is_replaced))
+    replaced = ratio(sum(call.is_replaced for call in dollars), len(dollars))
+    return Shares(replaced or 0.0, net_share(dollars), net_share(seconds))

@@ -30,7 +30,8 @@ class Judgement(NamedTuple):
 
 
 def unasked(call: SampledCall) -> Judgement:
-    return Judgement(JudgedCall(call.conversation, "unasked", chat_dollars=call.dollars, chat_seconds=call.seconds))
+    judged = JudgedCall(call.conversation, "unasked", chat_dollars=call.dollars, chat_seconds=call.seconds)
+    return Judgement(replace(judged, cache=call.cache))
 
 
 def menu_of(call: SampledCall, site: Site, *, copy: bool) -> Menu:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from pytest_s1a.audit.logs.call import LoggedCall
+from pytest_s1a.audit.savings import CacheUse
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.http.prices import Price
 from pytest_s1a.wires.usage import Usage
@@ -36,6 +37,13 @@ class LogPrices:
         if price.listed and call.model:
             self.listed.add(call.model)
         return _cost(price, call.usage)
+
+    def cache_use(self, call: LoggedCall) -> CacheUse | None:
+        if call.usage is None or not call.usage.input_tokens:
+            return None
+        cached = call.usage.cached_tokens or 0
+        extra = self.extra_for_uncached(call, cached) if cached else None
+        return CacheUse(call.usage.input_tokens, cached, None if extra is None else extra / cached)
 
     def extra_for_uncached(self, call: LoggedCall, tokens: int) -> float | None:
         """Return what `call` would cost more if it had to send `tokens` that it read from the cache, or None.

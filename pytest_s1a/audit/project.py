@@ -226,7 +226,16 @@ def _table(settings: ModelSettings) -> dict[str, Any]:
 
 def _line(call: SampledCall, site: str | None) -> bytes:
     line = {"request": call.request, "response": {"choices": [{"message": call.message}]}}
-    known = {"conversation_id": call.conversation, "site": site, "dollars": call.dollars, "seconds": call.seconds}
+    known: dict[str, Any] = {
+        "conversation_id": call.conversation,
+        "site": site,
+        "dollars": call.dollars,
+        "seconds": call.seconds,
+    }
+    if call.cache and call.dollars:  # a saving is net of the cache; the dollars have the output already
+        details = {"prompt_tokens_details": {"cached_tokens": call.cache.cached_tokens}}
+        usage = {"prompt_tokens": call.cache.input_tokens, "completion_tokens": 0, **details}
+        known |= {"model": call.model, "usage": usage}
     return json.dumps(line | {k: v for k, v in known.items() if v is not None}, ensure_ascii=False).encode() + b"\n"
 
 

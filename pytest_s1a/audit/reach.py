@@ -45,7 +45,7 @@ def find_reach(
         return _counted(site, calls, copy=copy)
     replies = [] if site.is_table else [read_message(call.message) for call in calls]
     form, free = learn_form(site.first, replies)
-    shaped = replace(site, form=form)
+    shaped = replace(site, form=replace(form, unlogged=site.form.unlogged))
     if form.frame:
         shaped = replace(shaped, kind="fields", reason=None, labels={})
     written = [name.removeprefix("answer.") if form.frame else name for name in free]

@@ -21,6 +21,7 @@ FORMAT = 1
 _SITES_SHOWN = 8
 _NAMES_SHOWN = 3
 _LABELS_SHOWN = 8
+_LEAST_REPEATS = 5
 # So many times the margin, within a part of a site's calls, is more than "at most the margin" lets one expect.
 _TIMES_THE_MARGIN = 5
 
@@ -44,8 +45,10 @@ def model_name(audit: Audit) -> str:
 def answer(audit: Audit) -> str:
     is_table = all(site.is_table for site in audit.sites)
     calls = plural(audit.calls, "row" if is_table else "chat call")
+    # One in a hundred moves no share by much.
+    priced = "known dollars" if audit.unpriced > audit.calls / 100 and not is_table else "dollars"
     if audit.model is None:
-        dollars = "" if audit.decidable.dollars is None else f", and {gain(audit.decidable.dollars)} of the dollars,"
+        dollars = "" if audit.decidable.dollars is None else f", and {gain(audit.decidable.dollars)} of the {priced},"
         share = gain(audit.decidable.calls)
         return f"{share} of your {calls}{dollars} are decidable: a perfect decision model could answer them."
     start, margin, found = "INCOMPLETE: " * bool(audit.error), f"{100 * audit.margin:g}%", audit.replaceable
@@ -67,7 +70,7 @@ def answer(audit: Audit) -> str:
     within = f" (95% interval {gain(interval[0])} to {gain(interval[1])})" if interval else ""
     savings = [
         f"saves {gain(share)} of the {what}" if share >= 0 else f"adds {math.ceil(-100 * share):,}% to the {what}"
-        for what, share in (("dollars", found.dollars), ("seconds", found.seconds))
+        for what, share in ((priced, found.dollars), ("seconds", found.seconds))
         if share is not None
     ]
     saved = f" That {' and '.join(savings)}." if savings else ""
@@ -119,7 +122,8 @@ def caveats(audit: Audit) -> list[str]:
     for site in (site for site in audit.sites if site.obstacles and not site.obstacle):
         commonest = max(sorted(site.obstacles), key=site.obstacles.__getitem__)
         count = plural(sum(site.obstacles.values()), "call")
-        warnings.append(f"{site.name}: only the provider can act on a part of {count} ({commonest}).")
+        warnings.append(f"{site.name}: the proxy can't decide on a part of {count} ({commonest}).")
+    warnings += [text for site in audit.sites if (text := _noise(site))]
     if matched := [one for one in audit.sites if one.asked and (one.constant_agreement or 0) >= (one.agreement or 0)]:
         warnings.append(f"{_names(matched)}: always giving the commonest answer would agree as often, or more.")
     return [printable(text) for text in (*errors, *warnings, *audit.notes, *_method(audit))]
@@ -145,6 +149,16 @@ def _warnings(site: SiteAudit) -> Iterator[str]:
         yield f"{site.name}: {share:.0%} of the calls that it takes would get another answer."
 
 
+def _noise(site: SiteAudit) -> str | None:
+    texts, chance = site.repeats
+    if not chance or texts < _LEAST_REPEATS:
+        return None
+    who = "two labels" if site.is_table else "two of the chat model's own answers"
+    # Even a perfect model differs from the log half as often, and the bound needs room beside that.
+    advice = " That noise counts against any model, so try a wider --margin." * (chance > site.margin / 2)
+    return f"{site.name}: on {plural(texts, 'repeated text')}, {who} differ {percent(chance)} of the time.{advice}"
+
+
 def _abstentions(site: SiteAudit) -> str | None:
     counts = {"unfamiliar": site.count("unfamiliar"), "too long": site.count("too_long")}
     found = " and ".join(f"{count:,} as {why}" for why, count in counts.items() if count)
@@ -168,8 +182,6 @@ def _method(audit: Audit) -> Iterator[str]:
         yield f"The model learnt from your data{where}. Each call was judged without learning from its conversation."
     if (count := len(audit.switched_on)) > 1 and not audit.sites[0].is_held:
         yield f"Each of the {count} thresholds holds with 95% confidence on its own, not all of them at once."
-    if audit.replaceable.dollars is not None and any(site.kind == "tools" for site in audit.switched_on):
-        yield "With prompt caching the saving is smaller: the next chat call pays for what a replaced one had cached."
     if any(site.asked and not site.is_table for site in audit.sites):
         yield "Agreement with a log isn't accuracy. To measure whole tasks, benchmark your agent with run_app."
 
@@ -200,6 +212,14 @@ def site_table(audit: Audit, sites: list[SiteAudit]) -> list[list[str]]:
     return [names, *([line[name] for name in names] for line in lines)]
 
 
+def margin_table(sites: Sequence[SiteAudit]) -> list[list[str]]:
+    """The head, and each site's share at a few margins. Nothing, if no margin would replace anything."""
+    if not (found := [site for site in sites if any(site.by_margin.values())]):
+        return []
+    head = ["replaced at a margin of", *(f"{100 * margin:g}%" for margin in found[0].by_margin)]
+    return [head, *([printable(site.name, 60), *map(gain, site.by_margin.values())] for site in found)]
+
+
 def as_text(audit: Audit, width: int) -> list[str]:
     """Show the costliest sites, and every other that has a threshold or is named in a remark."""
     remarked = " ".join(caveats(audit))
@@ -212,6 +232,8 @@ def as_text(audit: Audit, width: int) -> list[str]:
     if rest:
         calls = plural(sum(site.calls for site in rest), "call")
         lines.append(f"and {plural(len(rest), 'more site')} with {calls}, which --html and --format json list")
+    if margins := margin_table(shown):
+        lines += ["", *layout.columns(margins, (0,))]
     prompted = [site for site in shown if site.prompt and not site.is_table]
     if prompts := [[printable(site.name, 60), printable(" ".join(site.prompt.split()), width)] for site in prompted]:
         lines += ["", *(printable(line, width) for line in layout.columns([["site", "prompt"], *prompts], (0, 1)))]
@@ -237,6 +259,7 @@ def as_json(audit: Audit) -> dict[str, Any]:
         "calls": audit.calls,
         "sampled_calls": audit.sampled_calls,
         "left_out": dict(audit.left_out),
+        "unpriced": audit.unpriced,
         "failures": audit.failures,
         "cost_usd": audit.cost_usd,
         "decidable": {"calls": audit.decidable.calls, "dollars": audit.decidable.dollars},
@@ -249,7 +272,7 @@ def as_json(audit: Audit) -> dict[str, Any]:
 
 def _site_json(site: SiteAudit, audit: Audit) -> dict[str, Any]:
     return {
-        **{name: getattr(site, name) for name in ("name", "key", "kind", "calls", "dollars", "tokens")},
+        **{name: getattr(site, name) for name in ("name", "key", "kind", "calls", "dollars", "unpriced", "tokens")},
         "prompt": list(site.template),
         "labels": list(site.labels),
         "decidable": {"calls": site.decidable.calls, "dollars": site.decidable.dollars},
@@ -262,5 +285,7 @@ def _site_json(site: SiteAudit, audit: Audit) -> dict[str, Any]:
         "escalate_from": as_table(site.cutoffs.escalate_from if site.cutoffs else {}),
         "rare_labels": [{"question": question, "label": option} for question, option in site.rare_labels],
         "replaceable": site.replaceable._asdict() if site.judged else None,
+        "margins": [{"margin": margin, "calls": share} for margin, share in site.by_margin.items()],
+        "repeats": site.repeats._asdict(),
         "reason": reason(site, audit),
     }

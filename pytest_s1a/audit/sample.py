@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from pytest_s1a.audit.logs.call import LoggedCall, turn_of
+from pytest_s1a.audit.savings import CacheUse
 from pytest_s1a.core.text import digest
 from pytest_s1a.data.decoding import place
 from pytest_s1a.decide.prompts import Prompt
@@ -37,6 +38,8 @@ class SampledCall:
     named: str | None  # in the app's header
     template: Template | None = None
     task: str | None = None  # that several conversations may have tried
+    model: str | None = None
+    cache: CacheUse | None = None
 
     @property
     def slots(self) -> Slots | None:
@@ -70,16 +73,27 @@ class Sample:
         self._calls = self._bytes = 0
         self.is_capped = False
 
-    def add(self, call: LoggedCall, site: str, dollars: float | None) -> None:
+    def add(self, call: LoggedCall, site: str, dollars: float | None, cache: CacheUse | None = None) -> None:
         rank = int(digest(f"{self._seed} {call.conversation}")[:16], 16)
         if rank >= self._below:
             return
         if rank not in self._by_rank:
             heapq.heappush(self._highest, -rank)
-        texts = msgspec.json.encode(call.request), msgspec.json.encode(call.message)
-        name = digest(call.conversation)[:16]
-        where = place(Path(call.path.name), call.line)
-        kept = SampledCall(site, name, *texts, where, dollars, call.seconds, not call.lost, call.is_label, call.site)
+        kept = SampledCall(
+            site,
+            digest(call.conversation)[:16],
+            msgspec.json.encode(call.request),
+            msgspec.json.encode(call.message),
+            place(Path(call.path.name), call.line),
+            dollars,
+            call.seconds,
+            is_whole=not call.lost,
+            is_label=call.is_label,
+            named=call.site,
+            task=call.task,
+            model=call.model,
+            cache=cache,
+        )
         self._by_rank.setdefault(rank, []).append(kept)
         self._calls += 1
         self._bytes += kept.size

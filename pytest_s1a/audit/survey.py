@@ -16,6 +16,7 @@ from pytest_s1a.audit.logs.call import LoggedCall
 from pytest_s1a.audit.logs.reader import read_logs
 from pytest_s1a.audit.prices import LogPrices
 from pytest_s1a.audit.reach import Reach, find_reach
+from pytest_s1a.audit.repeats import Repeats, find_repeats
 from pytest_s1a.audit.report import gain
 from pytest_s1a.audit.sample import MAX_BYTES, MAX_CALLS, Sample, SampledCall
 from pytest_s1a.audit.sites.found import Site, Sites, Totals, find_sites
@@ -24,6 +25,7 @@ from pytest_s1a.core.errors import DataError, SetupError
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.text import printable
 from pytest_s1a.decide.sites import templates_of
+from pytest_s1a.report.notes import plural
 from pytest_s1a.runners.progress import progress
 from pytest_s1a.wires.message import functions
 
@@ -59,7 +61,7 @@ def take_survey(
     undefined: Counter[str] = Counter()
 
     def visit(call: LoggedCall, key: str, dollars: float | None) -> None:
-        sample.add(call, key, dollars)
+        sample.add(call, key, dollars, prices.cache_use(call))
         undefined.update(_undefined_tools(call))
 
     found = find_sites(
@@ -76,10 +78,11 @@ def take_survey(
         )
     by_site = defaultdict(list)
     for call in sample.calls():
-        by_site[call.site].append(call)
+        by_site[call.site].append(replace(call, template=found.by_key[call.site].template))
     reaches = [find_reach(site, by_site[site.key], configured.get(site.key), fill, copy=copy) for site in found]
     sites = {reach.site.key: reach.site for reach in reaches}
-    audits = [_site_audit(reach, margin, configured) for reach in reaches]
+    repeats = {key: find_repeats(site, by_site[key], copy=copy) for key, site in sites.items()}
+    audits = [_site_audit(reach, repeats[reach.site.key], margin, configured) for reach in reaches]
     notes = [*log.notes, *_notes(found, prices, calls, sample, log.left_out, log.first_left_out)]
     notes += _fill_notes(reaches, fill)
     if undefined:
@@ -132,10 +135,9 @@ def _undefined_tools(call: LoggedCall) -> list[str]:
 
 
 def _shares(reaches: Sequence[Reach], totals: Totals) -> Shares:
-    is_priced = totals.calls_with_dollars == totals.calls
     calls = sum(reach.calls for reach in reaches)
     dollars = sum(reach.dollars for reach in reaches)
-    return Shares(calls / totals.calls, ratio(dollars, totals.dollars) if is_priced else None)
+    return Shares(calls / totals.calls, ratio(dollars, totals.dollars))
 
 
 def _flags(names: Iterable[str]) -> str:
@@ -159,7 +161,9 @@ def _fill_notes(reaches: Sequence[Reach], fill: Sequence[str]) -> Iterator[str]:
         yield f"{_flags(unused)} changes nothing: no site has such a field that may be empty, or is a number."
 
 
-def _site_audit(reach: Reach, margin: float, configured: Mapping[str, Mapping[str, Any]]) -> SiteAudit:
+def _site_audit(
+    reach: Reach, repeats: Repeats, margin: float, configured: Mapping[str, Mapping[str, Any]]
+) -> SiteAudit:
     site = reach.site
     kind = site.kind
     obstacle = site.reason
@@ -179,7 +183,7 @@ def _site_audit(reach: Reach, margin: float, configured: Mapping[str, Mapping[st
         site.name,
         kind,
         totals.calls,
-        totals.dollars if totals.calls_with_dollars == totals.calls else None,
+        totals.dollars if totals.calls_with_dollars else None,
         totals.tokens if totals.calls_with_tokens == totals.calls else None,
         _shares([reach], totals),
         margin,
@@ -192,6 +196,8 @@ def _site_audit(reach: Reach, margin: float, configured: Mapping[str, Mapping[st
         template=site.template.lines,
         needs_header=not has_fixed_text(site.template),
         obstacles=site.obstacles,
+        unpriced=totals.calls - totals.calls_with_dollars,
+        repeats=repeats,
     )
 
 
@@ -218,10 +224,10 @@ def _notes(
         yield f"A model is judged on a sample of {conversations:,} conversations with {len(calls):,} calls{why}."
     if 0 < totals.calls_with_dollars < totals.calls:
         yield (
-            f"Dollars are unknown: {totals.calls - totals.calls_with_dollars:,} calls lack a price or their tokens. "
+            f"Dollars leave out {plural(totals.calls - totals.calls_with_dollars, 'call')} without a price or tokens. "
             "A model's price comes from a table of kind llm with its id."
         )
     elif totals.calls_with_tokens and not totals.calls_with_dollars:
         yield "Dollars are unknown. Give the logged model's id and its prices in a table of kind llm."
-    elif prices.listed:
+    if prices.listed:
         yield f"Dollars are genai-prices' list prices for {printable(', '.join(sorted(prices.listed)), 120)}."

@@ -122,6 +122,7 @@ _SITE_CHECKS: dict[str, _Check] = {
         lambda value: _TABLE[0](value) and all(isinstance(one, list) for one in value.values()),
         "a table of lists",
     ),
+    "unlogged": (_are_texts, "a list of texts"),
     "fill": (_are_texts, "a list of fields' names"),
     "escalate_from": (_are_cuts, "a table like { label = { Yes = 0.01 } }"),
     "margin": _PROBABILITY,

@@ -12,26 +12,31 @@ from typing import Any
 class AnswerForm:
     """The form of a site's answers.
 
-    frame   the fixed text of an answer that no schema governs, with a {slot} for each field of `schema`
-    values  for a field that its schema leaves open, the few that it takes, by the field's name
-    fill    the fields that the app can do without, by their names or the last part of those
+    frame     the fixed text of an answer that no schema governs, with a {slot} for each field of `schema`
+    values    for a field that its schema leaves open, the few that it takes, by the field's name
+    fill      the fields that the app can do without, by their names or the last part of those
+    unlogged  "schema" or "tool choice", if the log doesn't show whether its requests had one
     """
 
     frame: str | None = None
     schema: Mapping[str, Any] | None = None
     values: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     fill: Sequence[str] = ()
+    unlogged: Sequence[str] = ()
 
     @classmethod
     def read(cls, table: Mapping[str, Any]) -> AnswerForm:
         schema = json.loads(table["schema"]) if "schema" in table else None
-        return cls(table.get("frame"), schema, table.get("values", {}), table.get("fill", ()))
+        return cls(
+            table.get("frame"), schema, table.get("values", {}), table.get("fill", ()), table.get("unlogged", ())
+        )
 
     @property
     def table(self) -> dict[str, Any]:
         """Its part of a site's settings. The schema is JSON text, as TOML has no null."""
         schema = self.schema and json.dumps(self.schema, ensure_ascii=False)
-        entries = {"frame": self.frame, "schema": schema, "values": dict(self.values), "fill": list(self.fill)}
+        entries: dict[str, Any] = {"frame": self.frame, "schema": schema, "values": dict(self.values)}
+        entries |= {"fill": list(self.fill), "unlogged": list(self.unlogged)}
         return {key: value for key, value in entries.items() if value}
 
     def fills(self, path: Sequence[str]) -> bool:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from pytest_s1a.core.questions import MAX_OPTIONS, Question
+from pytest_s1a.decide.answer_form import AnswerForm
 from pytest_s1a.decide.candidates import Candidates
 from pytest_s1a.decide.fields import Field, compose, flatten, keys_for
-from pytest_s1a.decide.requests import is_within_limit
+from pytest_s1a.decide.prompts import SCHEMA, TOOL_CHOICE
+from pytest_s1a.decide.requests import is_within_limit, tools_of
 from pytest_s1a.decide.shapes import answer_shape, tool_call
+from pytest_s1a.decide.shapes.frame import ANSWER_FIELD
 from pytest_s1a.decide.shapes.shape import Shape
 from pytest_s1a.decide.turn import ANSWER, SiteSettings, Tool, Turn
 from pytest_s1a.wires.message import Message
@@ -42,8 +45,9 @@ class Menu:
     """A turn's options, by default its tools and the answer. With `copy`, values from the conversation are offered."""
 
     def __init__(self, turn: Turn, site: SiteSettings, *, copy: bool, options: Mapping[str, Option] | None = None):
+        self._sent = turn
+        self.turn = turn = _as_logged(turn, site.form.unlogged)
         tools = {tool.name: tool for tool in turn.tools}
-        self.turn = turn
         self.options = options or {key: Option(text, tools.get(key)) for key, text in turn.options.items()}
         self._site = site
         self._candidates = Candidates(turn.messages) if copy else None
@@ -83,9 +87,18 @@ class Menu:
         keys = keys_for(shape.fields, values)
         if (given := compose(shape.fields, keys)) is None:
             return False
-        return shape.compared(given) == shape.compared(values) and is_within_limit(
-            self.turn, shape.render(given).message
-        )
+        return shape.compared(given) == shape.compared(values) and self.allows(shape.render(given).message)
+
+    def allows(self, reply: Message) -> bool:
+        """Tell whether the chat model could have given a reply, under all of the request as it was sent."""
+        sent = self._sent
+        if not is_within_limit(sent, reply) or (sent.must_call and not reply.calls):
+            return False
+        if reply.calls or sent.schema is self.turn.schema:
+            return all(call.name in sent.options for call in reply.calls)
+        form = self._site.form
+        values = {name.removeprefix(f"{ANSWER_FIELD}."): listed for name, listed in form.values.items()}
+        return Menu(sent, SiteSettings(0.0, form=AnswerForm(values=values, fill=form.fill)), copy=False).can_give(reply)
 
     def compared(self, reply: Message) -> str:
         """Return a text that two replies share if they are the same answer. Any prose is the same as any other."""
@@ -110,6 +123,13 @@ class Menu:
         shape = self.shape(key) if (key := option_of(reply)) in self.options else None
         values = shape.read(reply) if shape else None
         return None if shape is None or values is None else (shape, values)
+
+
+def _as_logged(turn: Turn, unlogged: Sequence[str]) -> Turn:
+    """Return a turn without the parts that its site's log didn't show, so that it is asked as it was audited."""
+    if TOOL_CHOICE in unlogged:
+        turn = replace(turn, tools=tools_of(turn.request), must_call=False)
+    return replace(turn, schema=None) if SCHEMA in unlogged else turn
 
 
 def question_for(shape: Shape, asked: Field) -> Question:

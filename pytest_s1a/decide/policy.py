@@ -15,7 +15,6 @@ from pytest_s1a.decide.fields import compose, flatten
 from pytest_s1a.decide.mapping import UserMapping, apply_mapping, check_mapping
 from pytest_s1a.decide.menu import NEXT, Menu, question_for
 from pytest_s1a.decide.prompts import MAX_CHARACTERS
-from pytest_s1a.decide.requests import is_within_limit
 from pytest_s1a.decide.shapes.shape import Shape
 from pytest_s1a.decide.sites import ConfiguredSites
 from pytest_s1a.decide.turn import Choice, Delegate, Move, Plan, SiteSettings, Turn
@@ -103,7 +102,7 @@ class _Questioning:
         plan: Plan
         if self._is_unsure:
             plan = Delegate("escalation")
-        elif move is None or not is_within_limit(menu.turn, move.message):
+        elif move is None or not menu.allows(move.message):
             plan = Delegate("value" if option.tool else "answer")
         else:
             plan = move

@@ -12,9 +12,10 @@ from pytest_s1a.wires.message import Message, functions
 
 DATE = "{date}"
 HEADER = "x-s1a-site"
+SCHEMA = "schema"
 SCHEMA_NAME = "schema name"
 TOOL_CHOICE = "tool choice"
-SETTINGS = (HEADER, "tools", TOOL_CHOICE, "schema", SCHEMA_NAME)  # the places that aren't messages
+SETTINGS = (HEADER, "tools", TOOL_CHOICE, SCHEMA, SCHEMA_NAME)  # the places that aren't messages
 INSTRUCTIONS = (*SETTINGS, "system", "later system")
 LAST_USER = "last user"
 # Of one text, unless a site takes all of it as it is. Masking this much takes a twentieth of a second.
@@ -108,9 +109,9 @@ def _settings(turn: Turn) -> dict[str, str | None]:
     }
     match turn.request.get("response_format"):
         case {"type": "json_object"}:
-            parts["schema"] = "{}"
+            parts[SCHEMA] = "{}"
         case {"json_schema": {**named}} if turn.schema is not None:
-            parts |= {"schema": _as_text(turn.schema), SCHEMA_NAME: str(named.get("name") or "")}
+            parts |= {SCHEMA: _as_text(turn.schema), SCHEMA_NAME: str(named.get("name") or "")}
     return parts
 
 

@@ -33,10 +33,7 @@ _TOKEN = re.compile(r"[A-Za-z]{1,8}|\d{1,3}|\S")  # about what a chat model's to
 def read_turn(request: ChatRequest) -> Turn:
     """Read a request. What can't be read is left out, and is the turn's obstacle."""
     chat = request.chat
-    tools = [
-        Tool(one["name"], one.get("description") or "", one.get("parameters") or {})
-        for one in functions(chat.get("tools"))
-    ]
+    tools = tools_of(chat)
     turn = Turn(list(map(read_message, chat.get("messages") or ())), tools, request=chat, site=request.site)
     obstacles = [*request.lost, *foreign_fields(chat), *_unread(turn)]
 
@@ -59,6 +56,12 @@ def read_turn(request: ChatRequest) -> Turn:
         case _:
             obstacles.append("tool_choice")
     return replace(turn, obstacle=printable(obstacles[0], 80)) if obstacles else turn
+
+
+def tools_of(request: Mapping[str, Any]) -> list[Tool]:
+    """List the functions of a Chat Completions request, whether or not they may be called."""
+    listed = functions(request.get("tools"))
+    return [Tool(one["name"], one.get("description") or "", one.get("parameters") or {}) for one in listed]
 
 
 def foreign_fields(request: Mapping[str, Any]) -> list[str]:

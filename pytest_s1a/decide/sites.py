@@ -35,7 +35,7 @@ class ConfiguredSites:
 def templates_of(settings: ModelSettings) -> dict[str, Template]:
     """Return the template of each site by its key. Sites that were saved without one match nothing."""
     tables = () if settings.outdated else settings.sites.values()
-    return {table["key"]: Template.read(table["prompt"]) for table in tables}
+    return {table["key"]: Template.read(table["prompt"], table.get("unlogged", ())) for table in tables}
 
 
 def _read(table: Mapping[str, Any], heads: SiteModel | None) -> SiteSettings:

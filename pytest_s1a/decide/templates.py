@@ -58,11 +58,14 @@ class Slots:
 
 @dataclass(frozen=True)
 class Template:
+    """A request may have anything in the `unlogged` places."""
+
     parts: tuple[Part, ...]
+    unlogged: Sequence[str] = ()
 
     @classmethod
-    def read(cls, lines: Iterable[str]) -> Template:
-        return cls(tuple(Part(*line.partition(": ")[::2]) for line in lines))
+    def read(cls, lines: Iterable[str], unlogged: Sequence[str] = ()) -> Template:
+        return cls(tuple(Part(*line.partition(": ")[::2]) for line in lines), unlogged)
 
     @property
     def lines(self) -> list[str]:
@@ -95,7 +98,8 @@ class Template:
         """Return what the request has in the slots, or None if anything else of it differs."""
         slots = Slots(has_history=self.has_history)
         places = [part.place for part in self.instructions]
-        given = [part for part in prompt.instructions if part.place not in _NOT_ALWAYS_LOGGED or part.place in places]
+        unchecked = [place for place in (*_NOT_ALWAYS_LOGGED, *self.unlogged) if place not in places]
+        given = [part for part in prompt.instructions if part.place not in unchecked]
         if not _fill(slots, self.instructions, given):
             return None
         said = prompt.conversation(len(self.conversation) - 1 if self.has_history else None)

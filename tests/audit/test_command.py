@@ -49,7 +49,7 @@ def test_a_dry_run_needs_no_model_and_writes_nothing(project, s1a):
     assert list(project.path.iterdir()) == [log]
 
 
-def test_dollars_come_from_the_log_the_settings_or_a_list_and_are_whole_or_unknown(project, s1a):
+def test_dollars_come_from_the_log_the_settings_or_a_list(project, s1a):
     def dollars(model, calls):
         calls = [{**one, "response": {**one["response"], "model": model}} for one in calls]
         found = s1a("audit", write_log(project, calls), "--dry-run", "--format", "json").json
@@ -61,7 +61,7 @@ def test_dollars_come_from_the_log_the_settings_or_a_list_and_are_whole_or_unkno
     calls = routing(10)
     assert dollars("ours", calls) == pytest.approx(0.02)
     del calls[0]["response"]["usage"]
-    assert dollars("ours", calls) is None
+    assert dollars("ours", calls) == pytest.approx(0.018)
 
 
 def test_a_wrong_tool_argument_or_a_missed_call_is_a_changed_answer(project, s1a, jev):
@@ -186,4 +186,4 @@ def test_the_terminal_shows_each_prompt_and_every_site_with_a_remark(project, s1
     guarded[0]["request"]["moderation"] = {"model": "omni"}
     said = " ".join(s1a("audit", write_log(project, drafts + guarded), "--dry-run").out.split())
     assert "route-ticket Route the ticket." in said and "and 13 more sites" in said
-    assert "route-ticket: only the provider can act on a part of 1 call (moderation)." in said
+    assert "route-ticket: the proxy can't decide on a part of 1 call (moderation)." in said

@@ -66,8 +66,8 @@ def test_savings_are_net_of_every_request_to_the_decision_model():
     assert "saves 15% of the dollars and adds 50% to the seconds" in report.answer(audit(taken, refused))
 
 
-@pytest.mark.parametrize("unknown", [{"chat_dollars": None}, {"chat_dollars": 1.0, "dollars": None}])
-def test_one_unknown_price_makes_the_dollars_unknown(unknown):
+def test_an_unknown_price_of_the_decision_model_makes_the_saving_unknown():
+    unknown = {"chat_dollars": 1.0, "dollars": None}
     assert site(calls(500, chat_dollars=1.0) + calls(1, name="odd", **unknown)).replaceable.dollars is None
 
 

@@ -9,7 +9,8 @@ import openai
 import pytest
 from pydantic import BaseModel, Field
 
-from tests.audit.traffic import QUEUES, queue_of, tickets
+from tests.audit.traffic import QUEUES, TOOLS, call, queue_of, tickets, write_log
+from tests.decide.routing import record, typed
 from tests.proxy.running import InThread
 from tests.runners.apps import on_both_wires
 from tests.servers import chat_reply
@@ -143,3 +144,32 @@ def test_every_shape_goes_the_whole_way(project, encoder, start, s1a, chat_serve
         assert parsed.confidence == pytest.approx(float(reply.headers["x-s1a-probability"]), abs=1e-4)
     finally:
         served.close()
+
+
+@pytest.mark.parametrize("is_tool", [False, True])
+def test_a_log_without_the_schema_or_the_tool_choice_is_served_where_the_reply_keeps_them(
+    project, encoder, started, s1a, is_tool
+):
+    def observation(text, queue):
+        sent = call(text, ("assign", {"queue": queue}) if is_tool else json.dumps({"queue": queue}))
+        logged = {"messages": sent["request"]["messages"], "tools": TOOLS if is_tool else None}
+        return {
+            "type": "GENERATION",
+            "traceId": text,
+            "input": logged,
+            "output": sent["response"]["choices"][0]["message"],
+        }
+
+    assert s1a("audit", write_log(project, [observation(*row) for row in ROWS]), "--write=hybrid").status == 0
+
+    def schema(*queues):
+        return {"response_format": typed(record(queue={"enum": queues}))}
+
+    if is_tool:
+        kept, broken = ({"tools": TOOLS, "tool_choice": choice} for choice in ("required", "none"))
+    else:
+        kept, broken = schema(*QUEUES.values()), schema("legal", "other")
+    proxy = InThread(project.path / "hybrid", "audited")
+    replies = [proxy.post({"model": "m", **call(ROWS[0][0], "")["request"], **more}) for more in (kept, broken)]
+    proxy.close()
+    assert [reply.headers["x-s1a-answered-by"] for reply in replies] == ["decision", "chat"]

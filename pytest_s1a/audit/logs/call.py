@@ -82,6 +82,7 @@ class LoggedCall:
     is_label: bool = False
     site: str | None = None  # as the app named it
     task: str | None = None  # the benchmark's task, which several conversations may have tried
+    unlogged: tuple[str, ...] = ()  # "schema" or "tool choice", which its request may have had
 
     @cached_property
     def turn(self) -> Turn:

@@ -9,15 +9,12 @@ from pytest_s1a.audit.logs.call import LeftOut
 from pytest_s1a.audit.logs.forms.replies import Reply, read_reply
 from pytest_s1a.audit.logs.forms.requests import body_of, read_request
 from pytest_s1a.audit.logs.joins import Joins
-from pytest_s1a.audit.logs.values import amount, decoded, name, usage
+from pytest_s1a.audit.logs.values import amount, name, usage
 from pytest_s1a.wires import RESPONSES
 from pytest_s1a.wires.ids import is_decided
 from pytest_s1a.wires.usage import Usage
 from pytest_s1a.wires.wire import Json, Wire
 
-# Without one of these, the audit would learn a site that the live request doesn't belong to.
-UNLOGGED_SCHEMA = "response_format, which this logger leaves out"
-UNLOGGED_CHOICE = "tool_choice, which this logger leaves out"
 OFTEN_OMITTED = ("response_format", "tool_choice")
 # What a reply of Responses repeats of its request. The Agents SDK's tracing keeps these nowhere else.
 _ECHOED = (
@@ -65,7 +62,7 @@ class ParsedCall:
     facts: Facts
     lost: tuple[str, ...] = ()
     closes: int = 0  # on the last call of a conversation that is logged whole: how many answers that has
-    may_be_forced: bool = False  # the log doesn't say whether the request demanded a tool call
+    omitted: tuple[str, ...] = ()  # those of `OFTEN_OMITTED` that the request may have had
 
 
 def parse_call(contents: Contents, joins: Joins) -> ParsedCall:
@@ -91,11 +88,9 @@ def parse_call(contents: Contents, joins: Joins) -> ParsedCall:
     request, lost = read_request(body, wire, is_exact=is_exact)
     if not request["messages"] or not (lost or any(message.get("content") for message in request["messages"])):
         raise LeftOut("redacted")
-    unknown = {key for key in contents.omits if not (has_echo or body.get(key) or key in request)}
-    if "response_format" in unknown and isinstance(decoded(reply.message["content"]), dict):
-        lost += (UNLOGGED_SCHEMA,)
+    omitted = tuple(key for key in contents.omits if not (has_echo or body.get(key) or key in request))
     lost = tuple(dict.fromkeys((*contents.lost, *lost, *reply.lost)))
-    return ParsedCall(request, reply.message, facts, lost, may_be_forced="tool_choice" in unknown)
+    return ParsedCall(request, reply.message, facts, lost, omitted=omitted)
 
 
 def _with_reply(contents: Contents, body: Json, reply: Reply) -> Facts:

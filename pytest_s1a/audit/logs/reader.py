@@ -22,14 +22,17 @@ from pytest_s1a.audit.logs.forms.requests import read_settings
 from pytest_s1a.audit.logs.forms.settings import is_tool
 from pytest_s1a.audit.logs.index import CallIndex, prompt_digest
 from pytest_s1a.audit.logs.joins import Joins, NotGathered
-from pytest_s1a.audit.logs.parsing import UNLOGGED_CHOICE, ParsedCall
+from pytest_s1a.audit.logs.parsing import ParsedCall
 from pytest_s1a.audit.logs.store import CallStore, StoredCall
+from pytest_s1a.audit.logs.values import decoded
 from pytest_s1a.core.errors import DataError
 from pytest_s1a.core.text import printable
 from pytest_s1a.data.columns import listing
 from pytest_s1a.data.decoding import place, within_memory
 from pytest_s1a.data.record import Record
+from pytest_s1a.decide.prompts import SCHEMA, TOOL_CHOICE
 from pytest_s1a.wires.message import functions
+from pytest_s1a.wires.wire import Json
 
 # An application's log may open with many lines of another kind.
 _ENTRIES_TO_TELL = 1000
@@ -118,10 +121,6 @@ class Log:
         if self._needs_tools and "tools" not in request and self._index.has_noted("calls", prompt_digest(request)):
             request = request | {"tools": self._tools}
         lost = tuple(printable(part, 80) for part in stored.call.lost)
-        # Only an answer in text shows that the tools were optional.
-        if stored.call.may_be_forced and "tools" in request:
-            is_optional = self._index.has_noted("answers", _offer(stored.call.request))
-            lost += () if is_optional else (UNLOGGED_CHOICE,)
         conversation = str(path) if facts.conversation == WHOLE_FILE else facts.conversation
         return LoggedCall(
             request,
@@ -136,7 +135,15 @@ class Log:
             lost=lost,
             site=facts.site,
             task=facts.task,
+            unlogged=self._unlogged(stored.call, request),
         )
+
+    def _unlogged(self, call: ParsedCall, request: Json) -> tuple[str, ...]:
+        """Name what the logger leaves out, and the answers don't rule out."""
+        has_schema = "response_format" in call.omitted and isinstance(decoded(call.message["content"]), dict)
+        is_forced = "tool_choice" in call.omitted and "tools" in request
+        is_forced = is_forced and not self._index.has_noted("answers", _offer(call.request))
+        return (SCHEMA,) * has_schema + (TOOL_CHOICE,) * is_forced
 
     def _identify(self, path: Path) -> _File | None:
         """Tell a log from a table. The file of tools is taken in, and gives None."""
@@ -240,7 +247,7 @@ class Log:
         if self._tools and "tools" not in call.request and "tool_calls" in call.message:
             self._index.note("calls", prompt_digest(call.request))
             self._needs_tools = True
-        if call.may_be_forced and "tool_calls" not in call.message and (self._tools or "tools" in call.request):
+        if call.omitted and "tool_calls" not in call.message and (self._tools or "tools" in call.request):
             self._index.note("answers", _offer(call.request))
         return None
 

@@ -37,7 +37,7 @@ class _Row(msgspec.Struct, array_like=True):
     parts: list[int]  # the settings, the messages and the answer
     facts: Facts
     lost: tuple[str, ...]
-    may_be_forced: bool
+    omitted: tuple[str, ...]
 
 
 class StoredCall(NamedTuple):
@@ -70,7 +70,7 @@ class CallStore:
         return [self._part(call.request | {"messages": None}, spelled_settings), *self._parts]
 
     def add(self, call: ParsedCall, parts: list[Part], turn: int, file: int, line: int, position: int) -> None:
-        row = _Row(line, turn, [part.row for part in parts], call.facts, call.lost, call.may_be_forced)
+        row = _Row(line, turn, [part.row for part in parts], call.facts, call.lost, call.omitted)
         self._database.execute("INSERT INTO calls VALUES (?, ?, ?)", (file, position, msgspec.json.encode(row)))
 
     def remove(self, file: int, start: int, stop: int) -> int:
@@ -86,7 +86,7 @@ class CallStore:
             row = msgspec.json.decode(data, type=_Row)
             settings, *messages, answer = map(loaded.__getitem__, row.parts)
             request = settings | {"messages": messages}
-            call = ParsedCall(request, answer, row.facts, row.lost, may_be_forced=row.may_be_forced)
+            call = ParsedCall(request, answer, row.facts, row.lost, omitted=row.omitted)
             yield StoredCall(call, row.line, row.turn)
 
     def load(self, row: int) -> bytes:

@@ -29,7 +29,7 @@ _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", dict:
 def learn_form(turn: Turn, replies: Sequence[Message]) -> tuple[AnswerForm, list[str]]:
     """Return the form of the replies to requests like `turn`, and the names of the fields that vary freely in them."""
     if turn.tools:
-        is_one_answer = turn.must_call and len(turn.tools) == 1
+        is_one_answer = len(turn.tools) == 1 and (turn.must_call or all(reply.calls for reply in replies))
         found = [call.arguments for reply in replies for call in reply.calls] if is_one_answer else []
         return _with_values(AnswerForm(), [one for one in found if one])
     if turn.schema is not None:

@@ -9,6 +9,7 @@ from typing import Literal
 
 from pytest_s1a.audit.logs.call import LoggedCall
 from pytest_s1a.audit.logs.labels import MAX_UNLABELLED_SHARE, AnswerCounts
+from pytest_s1a.audit.sites.column import NEARLY_ALL
 from pytest_s1a.audit.sites.names import names_of, shown_prompt
 from pytest_s1a.audit.sites.sample import PromptSample
 from pytest_s1a.audit.sites.splitting import learn_templates
@@ -88,7 +89,7 @@ class Site:
 
 @dataclass(frozen=True)
 class Sites:
-    """A log's sites, in the order of `ranked_by`: the first of dollars, tokens and calls that every call has."""
+    """A log's sites, in the order of `ranked_by`: the first of dollars, tokens and calls that nearly every call has."""
 
     by_key: Mapping[str, Site]
     totals: Totals
@@ -131,8 +132,8 @@ def find_sites(
     sites = [tally.site(key, named[key], templates.get(key, Template(()))) for key, tally in tallies.items()]
     totals = sum((site.totals for site in sites), Totals())
     rank: Literal["dollars", "tokens", "calls"] = "calls"
-    if totals.calls in (totals.calls_with_dollars, totals.calls_with_tokens):
-        rank = "dollars" if totals.calls_with_dollars == totals.calls else "tokens"
+    if max(totals.calls_with_dollars, totals.calls_with_tokens) >= NEARLY_ALL * totals.calls:
+        rank = "dollars" if totals.calls_with_dollars >= NEARLY_ALL * totals.calls else "tokens"
     sites.sort(key=lambda site: (-round(getattr(site.totals, rank), 9), site.key))
     return Sites({site.key: site for site in sites}, totals, rank)
 
@@ -175,6 +176,7 @@ class _Tally:
     answers: AnswerCounts = field(default_factory=AnswerCounts)
     seen: Counter[str] = field(default_factory=Counter)
     obstacles: Counter[str] = field(default_factory=Counter)
+    unlogged: set[str] = field(default_factory=set)
 
     def add(self, call: LoggedCall, dollars: float | None) -> None:
         usage = call.usage
@@ -184,6 +186,7 @@ class _Tally:
         self.totals += Totals(1, *counts, dollars or 0.0, call.seconds or 0.0, *known)
         self.seen["rows"] += call.is_label
         self.seen["tool calls"] += "tool_calls" in call.message
+        self.unlogged.update(call.unlogged)
         if obstacle := call.turn.obstacle:
             self.obstacles[obstacle] += 1
         if "tool_calls" not in call.message:
@@ -195,11 +198,12 @@ class _Tally:
         if key == OTHER:
             reason = f"these calls' prompts are too rare, too long or beyond the first {MAX_SITES:,}"
         elif self.obstacles.total() == self.totals.calls:
-            reason = f"its requests have a part that only the provider can act on ({min(self.obstacles)})"
+            reason = f"its requests have a part that the proxy can't decide on ({min(self.obstacles)})"
         kind = "text" if reason else kind
         labels = labels if kind == "labels" else {}
         is_table = self.seen["rows"] > 0
-        return Site(key, name, kind, reason, template, self.first, labels, self.totals, is_table, self.obstacles)
+        form = AnswerForm(unlogged=sorted(self.unlogged))
+        return Site(key, name, kind, reason, template, self.first, labels, self.totals, is_table, self.obstacles, form)
 
     def _kind(self, labels: Mapping[str, int]) -> tuple[Kind, str | None]:
         turn = self.first

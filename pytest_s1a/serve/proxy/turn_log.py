@@ -1,4 +1,4 @@
-"""The file of `--log`: a line for each turn, which audit/logs/formats.py reads."""
+"""The file of `--log`: a line for each turn, which audit/logs/envelopes/pairs.py reads."""
 
 from __future__ import annotations
 

@@ -105,10 +105,10 @@ def test_tools_that_are_only_named_count_as_not_logged(tmp_path):
 def test_a_tool_may_have_been_forced_unless_the_log_shows_an_answer_without_one(tmp_path):
     rows = [row for row in sample("langfuse-langchain.json")[0]["data"] if "find_order" in row["input"]]
     answer, call = (row for row in rows if row["type"] == "GENERATION")
-    assert [one.lost for one in read_logs(write(tmp_path / "log", [call, answer]))] == [(), ()]
+    assert [one.unlogged for one in read_logs(write(tmp_path / "log", [call, answer]))] == [(), ()]
     [alone] = read_logs(write(tmp_path / "log", [call]))
-    assert alone.lost == ("tool_choice, which this logger leaves out",)
-    assert [one.lost for one in read_logs(write(tmp_path / "log", PAIRS[5:6]))] == [()]
+    assert alone.unlogged == ("tool choice",)
+    assert [one.unlogged for one in read_logs(write(tmp_path / "log", PAIRS[5:6]))] == [()]
 
 
 def test_spans_without_content_among_others_ask_for_the_content(tmp_path):

@@ -12,7 +12,6 @@ import pytest
 from pydantic import BaseModel, Field
 
 from pytest_s1a.audit.logs.envelopes.litellm import UNLOGGED_SYSTEM
-from pytest_s1a.audit.logs.parsing import UNLOGGED_SCHEMA
 from pytest_s1a.audit.logs.reader import read_logs
 from pytest_s1a.decide.prompts import SCHEMA_NAME, Prompt
 from pytest_s1a.decide.requests import read_turn
@@ -66,7 +65,9 @@ def differences(path, app):
     """List the `lost` of each logged call that isn't one of those that the app sent."""
     log = read_logs(path)
     assert log.calls == len(sent_by(app))
-    return sorted(call.lost for call in log if (essence(call.turn), answer(call.message)) not in sent_by(app))
+    return sorted(
+        call.lost + call.unlogged for call in log if (essence(call.turn), answer(call.message)) not in sent_by(app)
+    )
 
 
 def app_of(name):
@@ -75,7 +76,7 @@ def app_of(name):
 
 @pytest.mark.parametrize("name", SERVED)
 def test_each_call_is_the_live_one_or_says_what_it_lacks(name):
-    expected = [(UNLOGGED_SCHEMA,)] if name.partition(".")[0] in WITHOUT_SCHEMA else []
+    expected = [("schema",)] if name.partition(".")[0] in WITHOUT_SCHEMA else []
     if name == "litellm-anthropic.jsonl":
         expected = [(UNLOGGED_SYSTEM,)]
     if name == "openllmetry-anthropic.jsonl":  # it joins a system prompt's blocks, and leaves no sign of that

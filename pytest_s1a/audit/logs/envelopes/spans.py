@@ -10,7 +10,7 @@ from typing import Any
 from pytest_s1a.audit.logs.call import LeftOut
 from pytest_s1a.audit.logs.forms.messages import are_parts
 from pytest_s1a.audit.logs.forms.unserved import api_of
-from pytest_s1a.audit.logs.parsing import OFTEN_OMITTED, UNLOGGED_SCHEMA, Contents, Facts
+from pytest_s1a.audit.logs.parsing import OFTEN_OMITTED, Contents, Facts
 from pytest_s1a.audit.logs.values import amount, decoded, first, members, name, seconds_between, tokens
 from pytest_s1a.wires.usage import Usage
 from pytest_s1a.wires.wire import Json
@@ -111,9 +111,8 @@ def with_attributes(attributes: Json, sent: Any, got: Any, facts: Facts, setting
     parameters = members(attributes.get("llm.invocation_parameters"))
     settings = settings | parameters | {"system": None} | _settings(attributes)  # that one is among the messages
     form = settings.get("response_format")
-    if (isinstance(form, str) and not members(form)) or (attributes.get("gen_ai.output.type") == "json" and not form):
+    if isinstance(form, str) and not members(form):
         settings["response_format"] = None  # it may be the name of a class
-        lost += (UNLOGGED_SCHEMA,)
     # Where OpenInference has the tools among a request's other fields, it has the choice too.
     omits = ("response_format",) if "tools" in parameters else OFTEN_OMITTED
     return Contents(sent, got, facts, settings, omits=omits, lost=lost)
