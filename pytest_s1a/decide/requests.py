@@ -11,9 +11,11 @@ from typing import Any
 from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import is_json, is_number
 from pytest_s1a.decide.turn import Tool, Turn
+from pytest_s1a.wires.fields import others
 from pytest_s1a.wires.message import SYSTEM_ROLES, Message, functions, read_message
 from pytest_s1a.wires.wire import ChatRequest
 
+MAX_CHARACTERS = 2_000_000  # eight times what Jev takes, and so a longer conversation is not worth searching or sending
 LIMITS = ("max_tokens", "max_completion_tokens")
 # Any other field may do something of its own at the provider, as a moderation, a guardrail or a data source does.
 _HARMLESS = frozenset(
@@ -21,11 +23,25 @@ _HARMLESS = frozenset(
         *("messages", "tools", "tool_choice", "parallel_tool_calls", "response_format", *LIMITS),  # these are obeyed
         *("model", "stream", "stream_options", "store", "service_tier", "provider", "usage"),
         *("user", "metadata", "safety_identifier", "prompt_cache_key", "prompt_cache_retention"),
+        "prompt_cache_options",
         *("temperature", "top_p", "top_k", "min_p", "seed", "frequency_penalty", "presence_penalty"),
         *("repetition_penalty", "reasoning_effort", "reasoning", "thinking", "enable_thinking", "verbosity"),
     )
 )
-_DEFAULTS = {"n": 1, "modalities": ["text"]}
+_DEFAULTS = {"n": 1, "modalities": ["text"], "logprobs": False, "top_logprobs": 0, "logit_bias": {}, "prewarm": False}
+_OF_A_FUNCTION = ("name", "description", "parameters", "strict", "input_examples")
+# The same for the objects in a request. An assistant's message isn't among them: it is what a provider wrote.
+_HARMLESS_IN = {
+    "messages": ("role", "content", "name", "tool_call_id", "cache_control", "id", "metadata"),
+    "messages.content": ("type", "text", "cache_control", "prompt_cache_breakpoint"),
+    "tools": ("type", "function", "cache_control", *_OF_A_FUNCTION),
+    "tools.function": _OF_A_FUNCTION,
+    "tool_choice": ("type", "function"),
+    "tool_choice.function": ("name",),
+    "response_format": ("type", "json_schema"),
+    "response_format.json_schema": ("name", "description", "schema", "strict"),
+    "prompt_cache_options": ("mode", "ttl"),
+}
 _ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool")
 _TOKEN = re.compile(r"[A-Za-z]{1,8}|\d{1,3}|\S")  # about what a chat model's tokenizer makes of a short answer
 
@@ -35,7 +51,7 @@ def read_turn(request: ChatRequest) -> Turn:
     chat = request.chat
     tools = tools_of(chat)
     turn = Turn(list(map(read_message, chat.get("messages") or ())), tools, request=chat, site=request.site)
-    obstacles = [*request.lost, *foreign_fields(chat), *_unread(turn)]
+    obstacles = [*request.lost, *_unread(turn), *foreign_fields(chat)]
 
     match chat.get("response_format"):
         case None | {"type": "text" | "json_object"}:
@@ -66,13 +82,21 @@ def tools_of(request: Mapping[str, Any]) -> list[Tool]:
 
 def foreign_fields(request: Mapping[str, Any]) -> list[str]:
     """List the fields of a Chat Completions request that are set, and not known to be harmless."""
-    return [
-        key
-        for key, value in request.items()
-        if key not in _HARMLESS
-        and value not in (None, False, "", [], _DEFAULTS.get(key))
-        and not (key == "prompt_cache_options" and isinstance(value, dict) and not value.get("prewarm"))
-    ]
+    found = others(request, _HARMLESS, _DEFAULTS)
+    for path, known in _HARMLESS_IN.items():
+        found += [f"{path}.{key}" for one in _objects_at(request, path) for key in others(one, known, _DEFAULTS)]
+    if any(one.get("guardrails") for one in _objects_at(request, "metadata")):  # where LiteLLM takes them too
+        found.append("metadata.guardrails")
+    return list(dict.fromkeys(found))
+
+
+def _objects_at(request: Mapping[str, Any], path: str) -> list[Mapping[str, Any]]:
+    found = [request]
+    for key in path.split("."):
+        values = (one.get(key) for one in found)
+        members = (member for value in values for member in (value if isinstance(value, list | tuple) else [value]))
+        found = [one for one in members if isinstance(one, Mapping) and one.get("role") != "assistant"]
+    return found
 
 
 def is_within_limit(turn: Turn, reply: Message) -> bool:
@@ -93,6 +117,8 @@ def _unread(turn: Turn) -> Iterator[str]:
         is_whole = isinstance(calls, list | tuple) and len(calls) == len(message.calls)
         if raw.get("function_call") or not is_whole or not all(is_json(call.arguments) for call in message.calls):
             yield "calls that aren't of functions"
+    if sum(len(message.text) for message in turn.messages) > MAX_CHARACTERS:
+        yield f"over {MAX_CHARACTERS:,} characters"
     if not turn.messages or turn.messages[-1].role == "assistant":  # some providers go on with that message
         yield "a last message that is the assistant's"
     listed = turn.request.get("tools") or ()

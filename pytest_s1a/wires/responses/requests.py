@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection
 from itertools import groupby
 from typing import Any
 
 from pytest_s1a.core.text import printable
 from pytest_s1a.wires.errors import laid_out_as, require_text
+from pytest_s1a.wires.fields import others, present
 from pytest_s1a.wires.responses.items import is_assistants, to_message
 from pytest_s1a.wires.wire import Translation
 
@@ -18,10 +20,19 @@ _SAME = (
 )
 _TRANSLATED = (
     *("input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "text", "reasoning"),
-    *("max_output_tokens", "top_logprobs"),
+    *("max_output_tokens", "top_logprobs", "include"),
 )
 # These say how a reply is stored, delivered or annotated, or limit what is already reported as lost.
-_IGNORED = ("include", "stream_options", "truncation", "storage_routing", "max_tool_calls")
+_IGNORED = ("stream_options", "truncation", "storage_routing", "max_tool_calls")
+_DEFAULTS = {
+    **dict.fromkeys(("background", "defer_loading", "async"), False),
+    "allowed_callers": ["direct"],
+    "caller": {"type": "direct"},
+}
+_LOGPROBS = "message.output_text.logprobs"
+_INCLUDABLE = re.compile(r"reasoning\.encrypted_content|message\.input_image\.image_url|\w+_call(_output)?\..+")
+_ITEM_FIELDS = ("type", "id", "status", "role", "content", "phase", "call_id", "name", "output")
+_SCHEMA_FIELDS = ("name", "description", "schema", "strict")
 _TOOL_FIELDS = {"function": ("name", "description", "parameters", "strict"), "custom": ("name", "description")}
 
 
@@ -39,38 +50,38 @@ def to_chat(request: dict[str, Any]) -> Translation:
     return Translation(chat, tuple(dict.fromkeys(printable(part, 80) for part in translator.lost)))
 
 
-def _present(holder: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:
-    return {key: holder[key] for key in keys if holder.get(key) is not None}
-
-
-def _others(holder: dict[str, Any], known: Sequence[str]) -> list[str]:
-    return [key for key, value in holder.items() if key not in known and value not in (None, False, "", [], {})]
-
-
 class _Translator:
     def __init__(self) -> None:
         self.lost: list[str] = []
 
     def request(self, given: dict[str, Any]) -> dict[str, Any]:
-        self.lost += _others(given, (*_SAME, *_TRANSLATED, *_IGNORED))
+        self._lose_others("", given, (*_SAME, *_TRANSLATED, *_IGNORED))
         system = (
             [{"role": "system", "content": require_text(given["instructions"])}] if given.get("instructions") else []
         )
-        chat = _present(given, _SAME) | {"messages": system + self._messages(input_items(given))}
+        chat = present(given, _SAME) | {"messages": system + self._messages(input_items(given))}
         # Chat Completions refuses an empty list of tools, and the settings for tools without any.
         if tools := [tool for flat in given.get("tools") or () if (tool := self._tool(flat))]:
-            chat |= {"tools": tools, **_present(given, ("parallel_tool_calls",))}
+            chat |= {"tools": tools, **present(given, ("parallel_tool_calls",))}
         if (choice := self._tool_choice(given.get("tool_choice"))) and tools:
             chat["tool_choice"] = choice
         if given.get("max_output_tokens") is not None:
             chat["max_completion_tokens"] = given["max_output_tokens"]
         if given.get("top_logprobs"):
             chat |= {"logprobs": True, "top_logprobs": given["top_logprobs"]}
-        if "message.output_text.logprobs" in (given.get("include") or ()):
-            chat["logprobs"] = True
-        if effort := (given.get("reasoning") or {}).get("effort"):
-            chat["reasoning_effort"] = effort
+        for included in given.get("include") or ():
+            if included == _LOGPROBS:
+                chat["logprobs"] = True
+            elif not _INCLUDABLE.fullmatch(included):
+                self.lost.append(f"include: {included}")
+        reasoning = given.get("reasoning") or {}
+        self._lose_others("reasoning.", reasoning, ("effort", "mode", "context", "summary", "generate_summary"))
+        if reasoning.get("effort"):
+            chat["reasoning_effort"] = reasoning["effort"]
         return chat | self._text(given.get("text") or {})
+
+    def _lose_others(self, where: str, holder: dict[str, Any], known: Collection[str]) -> None:
+        self.lost += [where + key for key in others(holder, known, _DEFAULTS)]
 
     def _messages(self, items: list[dict[str, Any]]) -> list[dict[str, Any]]:
         messages = []
@@ -97,6 +108,7 @@ class _Translator:
         return True
 
     def _message(self, item: dict[str, Any]) -> dict[str, Any]:
+        self._lose_others("input: ", item, _ITEM_FIELDS)
         if (item.get("type") or "message") == "message":
             return {"role": require_text(item["role"]), "content": self._content(item["content"], item["role"])}
         content = self._content(item["output"], "tool")
@@ -111,13 +123,14 @@ class _Translator:
     def _part(self, part: dict[str, Any], role: str) -> dict[str, Any] | None:
         kind = part["type"]
         if kind in ("input_text", "output_text", "text"):
+            self._lose_others("input: ", part, ("type", "text", "prompt_cache_breakpoint", "cache_control"))
             return {"type": "text", "text": require_text(part["text"])}
         if role != "user":
             self.lost.append(f"input: {kind} in a {role} message")
         elif kind == "input_image" and part.get("image_url"):
-            return {"type": "image_url", "image_url": {"url": part["image_url"], **_present(part, ("detail",))}}
+            return {"type": "image_url", "image_url": {"url": part["image_url"], **present(part, ("detail",))}}
         elif kind == "input_file" and not part.get("file_url"):
-            return {"type": "file", "file": _present(part, ("file_id", "file_data", "filename"))}
+            return {"type": "file", "file": present(part, ("file_id", "file_data", "filename"))}
         elif kind == "input_audio":
             return {"type": kind, kind: part[kind]}
         else:
@@ -130,12 +143,10 @@ class _Translator:
         if kind not in _TOOL_FIELDS:
             self.lost.append(f"tools: {kind}")
             return None
-        tool = {"name": require_text(flat["name"])} | _present(flat, _TOOL_FIELDS[kind])
-        self.lost += [
-            f"tools: {key}" for key in _others(flat, ("type", "format", "output_schema", *_TOOL_FIELDS[kind]))
-        ]
+        tool = {"name": require_text(flat["name"])} | present(flat, _TOOL_FIELDS[kind])
+        self._lose_others("tools: ", flat, ("type", "format", "output_schema", *_TOOL_FIELDS[kind]))
         if form := flat.get("format"):
-            grammar = {"grammar": _present(form, ("definition", "syntax"))} if form["type"] == "grammar" else {}
+            grammar = {"grammar": present(form, ("definition", "syntax"))} if form["type"] == "grammar" else {}
             tool["format"] = {"type": form["type"], **grammar}
         return {"type": kind, kind: tool}
 
@@ -144,6 +155,7 @@ class _Translator:
             return choice
         kind = choice["type"]
         if kind in _TOOL_FIELDS:
+            self._lose_others("tool_choice.", choice, ("type", "name"))
             return {"type": kind, kind: {"name": require_text(choice["name"])}}
         if kind == "allowed_tools":
             allowed = [tool for named in choice["tools"] if (tool := self._tool_choice(named))]
@@ -152,12 +164,12 @@ class _Translator:
         return None
 
     def _text(self, text: dict[str, Any]) -> dict[str, Any]:
-        self.lost += [f"text.{key}" for key in _others(text, ("format", "verbosity"))]
-        chat = _present(text, ("verbosity",))
+        self._lose_others("text.", text, ("format", "verbosity"))
+        chat = present(text, ("verbosity",))
         form = text.get("format") or {"type": "text"}
+        self._lose_others("text.format.", form, ("type", *_SCHEMA_FIELDS))
         if form["type"] == "json_schema":
-            schema = _present(form, ("name", "description", "schema", "strict"))
-            chat["response_format"] = {"type": "json_schema", "json_schema": schema}
+            chat["response_format"] = {"type": "json_schema", "json_schema": present(form, _SCHEMA_FIELDS)}
         elif form["type"] == "json_object":
             chat["response_format"] = {"type": "json_object"}
         elif form["type"] != "text":
