@@ -65,6 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from pytest_s1a.models.registry import Registry
     from pytest_s1a.serve.proxy.access import KEY_VARIABLE, read_client_key
+    from pytest_s1a.serve.proxy.connections import room_for_calls
     from pytest_s1a.serve.proxy.server import ProxyOptions
 
     if not args.project.is_dir():
@@ -73,7 +74,9 @@ def run(args: argparse.Namespace) -> int:
     _check_usage(args, registry)
     key = read_client_key(os.environ, registry.key_variables)
     check = args.check if args.check is not None else DEFAULT_CHECK if args.log else 0.0
-    options = ProxyOptions(key, args.shadow, args.log, check, args.drain, args.response_memory * 2**20)
+    options = ProxyOptions(
+        key, args.shadow, args.log, check, args.drain, args.response_memory * 2**20, room_for_calls()
+    )
     with listening.bind(args.host, args.port) as listener:
         if key is None and not listening.is_loopback(listener):
             raise SetupError(

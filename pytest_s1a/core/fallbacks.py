@@ -7,11 +7,13 @@ from typing import Literal
 
 from pytest_s1a.core.episode import Call
 
-Cause = Literal["late", "unreachable", "refused", "server_error", "invalid", "exception", "breaker_open"]
+Cause = Literal["late", "unreachable", "refused", "server_error", "invalid", "exception", "breaker_open", "busy"]
 
 FALLBACK = "fallback"  # the purpose of the one decision call that failed, and of the chat calls that follow it
 LATE = "no decision within fallback_after"
 NOT_SENT = "not sent: the decision model had failed repeatedly"
+BUSY = "not decided: the decision model had too many turns waiting"
+_OWN_CAUSES: dict[str | None, Cause] = {LATE: "late", NOT_SENT: "breaker_open", BUSY: "busy"}
 
 _CLASS = re.compile(r"HTTP (\d{3})\b|([A-Z]\w*)(?::|$)")
 
@@ -28,8 +30,8 @@ def error_class(error: str) -> str | None:
 
 
 def cause_of(call: Call) -> Cause:
-    if call.error in (LATE, NOT_SENT):
-        return "late" if call.error == LATE else "breaker_open"
+    if call.error in _OWN_CAUSES:
+        return _OWN_CAUSES[call.error]
     kind = error_class(call.error or "")
     if kind is None or kind.startswith("2"):
         return "invalid"

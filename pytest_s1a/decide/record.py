@@ -14,7 +14,9 @@ from pytest_s1a.core.fallbacks import FALLBACK, Cause, cause_of, error_class
 from pytest_s1a.core.questions import ABSTENTIONS, Abstained
 from pytest_s1a.decide.turn import Move, Plan
 
-Reason = Literal["decided", "escalated", "fallback", "breaker_open", "not_decidable", "shadow", Abstained]
+Reason = Literal[
+    "decided", "escalated", "fallback", "breaker_open", "busy", "no_room", "not_decidable", "shadow", Abstained
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +84,7 @@ def _who_and_why(plan: Plan) -> tuple[Role, Reason]:
     if isinstance(plan, Move):
         return "decision", "decided"
     if plan.purpose == FALLBACK:
-        return "chat", "breaker_open" if plan.cause == "breaker_open" else "fallback"
-    if plan.purpose in ("shadow", *ABSTENTIONS):
+        return "chat", plan.cause if plan.cause in ("breaker_open", "busy") else "fallback"
+    if plan.purpose in ("shadow", "no_room", *ABSTENTIONS):
         return "chat", cast(Reason, plan.purpose)
     return "chat", "escalated" if plan.purpose == "escalation" else "not_decidable"

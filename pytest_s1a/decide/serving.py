@@ -23,6 +23,7 @@ from pytest_s1a.models.client import ModelClient, Models
 from pytest_s1a.models.fallback import DecisionTurn
 
 _IN_CONVENTIONS = {"google": "gcp.gemini", "mistral": "mistral_ai", "x-ai": "x_ai"}  # OpenTelemetry's names
+_RECORD = "turn_record"
 
 in_shadow = ContextVar("in_shadow", default=False)  # set in a task whose decisions nobody gets
 
@@ -66,5 +67,10 @@ class ServingRouter(Router):
         record = replace(self.record(Move(calls=asked.calls, seconds=seconds)), cost_usd=None, error=error_name(error))
         if is_cancelled:  # the request that was under way isn't among the calls, and may be charged for
             record = replace(record, decision=ModelUse(self.client.settings.name, None, seconds, error=record.error))
-        self.observe(record)
+        vars(error)[_RECORD] = self.observe(record)
         raise error
+
+
+def record_of(error: BaseException) -> TurnRecord | None:
+    """Return the record of the turn that an error ended at the decision model."""
+    return vars(error).get(_RECORD)

@@ -59,7 +59,7 @@ class Telemetry:
         start = end - _nanoseconds(record.seconds)
         figures = _known({"s1a.probability": record.probability, "s1a.cost_usd": record.cost_usd})
         span = self._tracer.start_span("s1a.turn", attributes=labels | figures, start_time=start)
-        if record.decision and record.cause != "breaker_open":
+        if record.decision and record.cause not in ("breaker_open", "busy"):
             self._emit_use(span, "decision", record.decision, start, shadow=record.shadow)
         if record.chat:
             self._emit_use(span, "chat", record.chat, end - _nanoseconds(record.chat.seconds), shadow=record.shadow)

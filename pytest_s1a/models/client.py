@@ -184,7 +184,7 @@ class ModelClient:
             elif turn.fallback is None:
                 reply = await send(self.log)
             else:
-                reply = await turn.fallback.ask_here(turn, state, questions, send, forward.busy_seconds(self.backend))
+                reply = await turn.fallback.ask_here(turn, state, questions, send, partial(forward.load, self.backend))
         except ModelError as error:
             turn.calls += error.calls
             raise

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from pytest_s1a.core.episode import Call
 from pytest_s1a.core.errors import ModelError, S1AError
-from pytest_s1a.core.fallbacks import FALLBACK, LATE, NOT_SENT, Cause, cause_of, error_class
+from pytest_s1a.core.fallbacks import BUSY, FALLBACK, LATE, NOT_SENT, Cause, cause_of, error_class
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.questions import Question, Reply
 from pytest_s1a.http.call_log import CallLog
@@ -19,9 +19,13 @@ from pytest_s1a.http.post import TIMED_OUT, Response
 from pytest_s1a.http.transport import Answered, Request, Transport
 from pytest_s1a.models.breaker import Breaker
 from pytest_s1a.models.fallback_log import FallbackLog
+from pytest_s1a.models.local.forward import Load
 
 T = TypeVar("T")
 Send = Callable[[CallLog], Awaitable[Reply]]  # asks a model in this process, and enters the call in that ledger
+
+# Of fallback_after. Any queue keeps the model at work, and a short one leaves time for a turn's second request.
+_WAITING_SHARE = 0.25
 
 
 class FellBack(ModelError):
@@ -39,7 +43,7 @@ class DecisionTurn:
     calls: tuple[Call, ...] = ()
     certainty: float = 1.0  # the lowest top probability of its answers
     ticket: int | None = None  # the breaker's, once a request is to go out
-    has_failed: bool = False
+    cause: Cause | None = None  # of its fallback
 
 
 class Fallback:
@@ -50,8 +54,11 @@ class Fallback:
         self._transport = transport
 
     def end(self, turn: DecisionTurn, *, is_whole: bool) -> None:
-        """Report a turn to the breaker. A first request that is answered mustn't hide a second that never is."""
-        answered = False if turn.has_failed else is_whole or None
+        """Report a turn to the breaker. A first request that is answered mustn't hide a second that never is.
+
+        A turn that found the model busy says nothing of its health.
+        """
+        answered = None if turn.cause == "busy" else False if turn.cause else is_whole or None
         if turn.ticket is not None and self.breaker.report(turn.ticket, answered):
             self.log.breaker_changed(is_open=not answered)
         self.log.flush()
@@ -72,19 +79,29 @@ class Fallback:
         return answered
 
     async def ask_here(
-        self, turn: DecisionTurn, state: Any, questions: Mapping[str, Question], send: Send, busy_seconds: float
+        self, turn: DecisionTurn, state: Any, questions: Mapping[str, Question], send: Send, load: Callable[[], Load]
     ) -> Reply:
-        """Do the same in this process. `busy_seconds` is how long the models' thread has been at its present pass."""
-        if isinstance(result := await self._try_here(turn, send, busy_seconds), Reply):
+        """Do the same in this process. `load` gives that of the thread on which the model runs."""
+        if isinstance(result := await self._try_here(turn, send, load), Reply):
             return result
         raise self._failure(turn, self._missed("local", result))
 
-    async def _try_here(self, turn: DecisionTurn, send: Send, busy_seconds: float) -> Reply | Response:
+    async def _try_here(self, turn: DecisionTurn, send: Send, load: Callable[[], Load]) -> Reply | Response:
         if not self._admits(turn):
             return Response(0.0, failure=NOT_SENT)
-        if busy_seconds > self._settings.fallback_after:  # nothing can cancel that pass, and jobs would pile up
+        limit = self._settings.fallback_after
+        found = load()
+        if found.running > limit:  # nothing can cancel that pass, and jobs would pile up
             return Response(0.0, failure=LATE)
-        return await self._within(turn, send, self._seconds_left(turn))
+        if not turn.calls and found.ahead * found.usual > limit * _WAITING_SHARE:
+            return Response(0.0, failure=BUSY)
+        result = await self._within(turn, send, self._seconds_left(turn))
+        if isinstance(result, Reply):
+            return result
+        # If passes are quick, its time went on waiting for those of other turns.
+        now = load()
+        has_queued = found.ahead > 0 and max(now.running, now.usual) < limit / 2
+        return replace(result, failure=BUSY) if has_queued else result
 
     async def _within(self, turn: DecisionTurn, send: Send, seconds: float) -> Reply | Response:
         """Return the reply, or how long was waited for it in vain."""
@@ -135,12 +152,11 @@ class Fallback:
 
     def _failure(self, turn: DecisionTurn, call: Call, error: str | None = None) -> FellBack:
         """Mark the ledger's entry as a fallback, and log it."""
-        free = {"input_tokens": 0, "output_tokens": 0, "cost_usd": 0.0} if call.error == NOT_SENT else {}
+        free = {"input_tokens": 0, "output_tokens": 0, "cost_usd": 0.0} if call.error in (NOT_SENT, BUSY) else {}
         call = self._transport.log.amend(call, purpose=FALLBACK, error=error or call.error, **free)
         failure = FellBack(f"{self._settings.name}: {call.error}")
         failure.calls = (call,)
-        failure.cause = cause_of(call)
-        turn.has_failed = True
+        failure.cause = turn.cause = cause_of(call)
         kind = error_class(call.error or "")
         self.log.fell_back(f"{failure.cause} ({kind})" if kind else failure.cause)
         return failure

@@ -36,12 +36,10 @@ class FallbackLog:
                 return
             untold, self._untold, self._quiet_until = self._untold, Counter(), self._now() + QUIET_SECONDS
         causes = ", ".join(f"{count} {cause}" for cause, count in untold.most_common())
-        _log.warning(
-            '"%s" fell back to the chat model: %s. To see why, run: s1a probe CASES --model %s',
-            self._model,
-            causes,
-            self._model,
-        )
+        advice = f"To see why, run: s1a probe CASES --model {self._model}"
+        if untold.keys() == {"busy"}:
+            advice = "To decide them too, run more processes."
+        _log.warning('"%s" fell back to the chat model: %s. %s', self._model, causes, advice)
 
     def breaker_changed(self, *, is_open: bool) -> None:
         if is_open:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pytest_s1a.core.episode import Call
@@ -19,6 +19,7 @@ from pytest_s1a.core.text import digest
 from pytest_s1a.http.post import Response
 from pytest_s1a.http.transport import DECISION, Request, encode
 from pytest_s1a.models.fallback import DecisionTurn, Fallback, Send
+from pytest_s1a.models.local.forward import Load
 from pytest_s1a.recording import skipping
 from pytest_s1a.recording.transport import RecordedTransport
 
@@ -32,7 +33,7 @@ class RecordedFallback(Fallback):
         self._occurrences: Counter[str] = Counter()
 
     async def ask_here(
-        self, turn: DecisionTurn, state: Any, questions: Mapping[str, Question], send: Send, busy_seconds: float
+        self, turn: DecisionTurn, state: Any, questions: Mapping[str, Question], send: Send, load: Callable[[], Load]
     ) -> Reply:
         entry = self._cassette_entry(state, questions)
         if entry is not None and self._transport.is_recorded("chat", entry):
@@ -40,7 +41,7 @@ class RecordedFallback(Fallback):
             await skipping.sleep(missed.seconds)
         else:
             replays = self._connection.traffic.replays
-            result = await (self._within(turn, send, math.inf) if replays else self._try_here(turn, send, busy_seconds))
+            result = await (self._within(turn, send, math.inf) if replays else self._try_here(turn, send, load))
             if isinstance(result, Reply):
                 return result
             missed = result if entry is None else self._record("chat", entry, result)

@@ -17,7 +17,7 @@ from pytest_s1a.decide.turn import Delegate
 from pytest_s1a.http.post import EVENTS
 from pytest_s1a.serve.protocol import Refusal, has_key
 from pytest_s1a.serve.response_store import ResponseStore
-from pytest_s1a.serve.server import TURN_ROUTES, Server, read_body
+from pytest_s1a.serve.server import BACKLOG, TURN_ROUTES, Server, read_body
 from pytest_s1a.serve.turns import Reply, ServedTurn, TurnHandler
 from pytest_s1a.wires.chat import ONLY_USAGE
 from pytest_s1a.wires.wire import Wire
@@ -117,8 +117,6 @@ class AppServer(Server):
 
     def __init__(self) -> None:
         super().__init__()
-        # A pooled connection belongs to one event loop, and an app that keeps its client may start a new one.
-        self.keeps_connections = False
         self.api_key = f"s1a-{secrets.token_urlsafe(24)}"
         self.turns: AppTurns | None = None
         self.refusals: list[str] = []
@@ -132,7 +130,15 @@ class AppServer(Server):
         if self._loop is not asyncio.get_running_loop():
             self._loop = asyncio.get_running_loop()
             # Without the episode's context: the test's thread is busy with the app, and can't run a rule or a mapping.
-            await asyncio.create_task(self.listen(self._socket.dup()), context=contextvars.Context())
+            await asyncio.create_task(self._listen(), context=contextvars.Context())
+
+    async def _listen(self) -> None:
+        await self._runner.setup()
+        await web.SockSite(self._runner, self._socket.dup(), backlog=BACKLOG).start()
+
+    def keeps_connections(self) -> bool:
+        # A pooled connection belongs to one event loop, and an app that keeps its client may start a new one.
+        return False
 
     async def route(self, request: web.Request) -> web.StreamResponse:
         try:

@@ -6,6 +6,7 @@ No provider has seen a decided turn, and the decision model has to be shown the 
 from __future__ import annotations
 
 import json
+import math
 from collections import Counter
 from typing import Any
 from weakref import WeakValueDictionary
@@ -22,6 +23,7 @@ Json = dict[str, Any]
 DEFAULT_BYTES = 64 * 2**20
 KEPT_SECONDS = 3600.0
 _LINK_BYTES = 600  # beside its text: the object, and its entries in the tables
+_DECIDED_SHARE = 0.75  # of the room
 _PREVIOUS = "previous_response_id"
 
 
@@ -41,21 +43,53 @@ class _Link:
         self._held["bytes"] -= len(self.text) + _LINK_BYTES
 
 
-class ResponseStore:
-    """It holds at most `most_bytes`. The provider's replies are forgotten first: a turn that rests on one of those is
-    merely passed on, and a turn that rests on one of ours is lost."""
+class _Replies:
+    """Replies by their ids, each as the last link of its conversation, for an hour. `size` is their bytes."""
 
-    def __init__(self, most_bytes: int = DEFAULT_BYTES) -> None:
-        self._most = most_bytes
-        self._held: Counter[str] = Counter()
-        self._providers: TTLCache[str, _Link] = TTLCache(most_bytes // _LINK_BYTES + 1, KEPT_SECONDS)
-        self._ours: TTLCache[str, _Link] = TTLCache(most_bytes // _LINK_BYTES + 1, KEPT_SECONDS)
+    def __init__(self) -> None:
+        self.by_id: TTLCache[str, _Link] = TTLCache(math.inf, KEPT_SECONDS)
+        self.items: WeakValueDictionary[str, _Link] = WeakValueDictionary()  # of their output, by their ids
         self._links: WeakValueDictionary[tuple[int, str], _Link] = WeakValueDictionary()
-        self._items: WeakValueDictionary[str, _Link] = WeakValueDictionary()  # of replies, by their ids
+        self._held: Counter[str] = Counter()
 
     @property
     def size(self) -> int:
+        self.by_id.expire()
         return self._held["bytes"]
+
+    def add(self, given: list[Json], reply: Json, most_bytes: float) -> None:
+        link = None
+        for place, item in enumerate([*given, *reply["output"]]):
+            key = id(link), _encoded(item)
+            link = self._links.get(key) or self._links.setdefault(key, _Link(link, key[1], self._held))
+            if place >= len(given) and isinstance(item.get("id"), str):
+                self.items[item["id"]] = link
+        if link is not None and link.size <= most_bytes:
+            self.by_id[str(reply.get("id"))] = link
+
+
+class ResponseStore:
+    """It holds about `most_bytes`.
+
+    A decided turn is never forgotten to make room, since no request could go on from it: `has_room` says when to
+    decide no more. The chat model's replies have the rest of the room, and the oldest of them go first.
+    """
+
+    def __init__(self, most_bytes: int = DEFAULT_BYTES) -> None:
+        self._most = most_bytes
+        self._decided = _Replies()
+        self._others = _Replies()
+
+    @property
+    def size(self) -> int:
+        return self._decided.size + self._others.size
+
+    def has_room(self, whole: Json) -> bool:
+        """Tell whether a decided reply to a request can be kept, or needn't be."""
+        if not _is_kept(whole) or not self._most:
+            return True
+        needed = sum(len(_encoded(item)) + _LINK_BYTES for item in input_items(whole))
+        return self._decided.size + needed <= self._most * _DECIDED_SHARE
 
     def resolve(self, body: Json) -> tuple[Json, Json]:
         """Return a request without the ids that the provider doesn't know, and with all that is known here put in."""
@@ -74,29 +108,21 @@ class ResponseStore:
 
     def keep(self, whole: Json, reply: Json) -> None:
         """Keep a reply to a request that `resolve` made whole, unless a part of the conversation is missing."""
-        if whole.get(_PREVIOUS) or whole.get("conversation") or whole.get("store") is False:
+        if not (self._most and _is_kept(whole)) or reply.get("status") not in ("completed", "incomplete"):
             return
-        if reply.get("status") in ("completed", "incomplete"):
-            self._add(input_items(whole), reply)
-        for cache in (self._providers, self._ours):
-            cache.expire()
-            while self.size > self._most and cache:
-                cache.popitem()
+        if ids.is_decided(reply.get("id")):
+            self._decided.add(input_items(whole), reply, math.inf)
+        else:
+            self._others.add(input_items(whole), reply, self._most - self._decided.size)
+        while self.size > self._most and self._others.by_id:
+            self._others.by_id.popitem()
 
-    def _add(self, given: list[Json], reply: Json) -> None:
-        link = None
-        for place, item in enumerate([*given, *reply["output"]]):
-            key = id(link), json.dumps(item, separators=(",", ":"))
-            link = self._links.get(key) or self._links.setdefault(key, _Link(link, key[1], self._held))
-            if place >= len(given) and isinstance(item.get("id"), str):
-                self._items[item["id"]] = link
-        if link is not None and link.size <= self._most:
-            (self._ours if ids.is_own(reply.get("id")) else self._providers)[str(reply.get("id"))] = link
+    def _holder(self, id: Any) -> _Replies:
+        return self._decided if ids.is_decided(id) else self._others
 
     def _find(self, previous: Any) -> _Link | None:
-        if not ids.is_own(previous):
-            return self._providers.get(previous) if isinstance(previous, str) else None
-        if (link := self._ours.get(previous)) is None:
+        link = self._holder(previous).by_id.get(previous) if isinstance(previous, str) else None
+        if link is None and ids.is_own(previous):
             raise _forgotten(previous, "previous_response_not_found")
         return link
 
@@ -104,9 +130,18 @@ class ResponseStore:
         """Return the item itself in place of a reference to it."""
         if item.get("type") != "item_reference" and set(item) != {"id"}:
             return item
-        if (link := self._items.get(str(item.get("id")))) is None and ids.is_own(item.get("id")):
-            raise _forgotten(item["id"], "item_not_found")
+        id = str(item.get("id"))
+        if (link := self._holder(id).items.get(id)) is None and ids.is_own(id):
+            raise _forgotten(id, "item_not_found")
         return item if link is None else dict(json.loads(link.text))
+
+
+def _is_kept(whole: Json) -> bool:
+    return not (whole.get(_PREVIOUS) or whole.get("conversation") or whole.get("store") is False)
+
+
+def _encoded(item: Json) -> str:
+    return json.dumps(item, separators=(",", ":"))
 
 
 def _listed(link: _Link | None) -> list[Json]:
@@ -126,7 +161,7 @@ def _forgotten(id: str, code: str) -> Refusal:
     return Refusal(
         400,
         f"{printable(id, 80)} was made by s1a, so the provider doesn't know it, and this process doesn't hold it: it "
-        "is over an hour old, had store off or no room, or is from another process. Send the whole conversation as "
+        "is over an hour old, had store off, or is from another process. Send the whole conversation as "
         "input, or keep each conversation on one proxy",
         code,
     )

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
-import socket
 import traceback
 from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator
 
 from aiohttp import web
 from opentelemetry import context, propagate
@@ -15,7 +16,8 @@ from pytest_s1a.wires import CHAT_COMPLETIONS, WIRES, wire_at
 
 TURN_ROUTES = {f"/v1{wire.ROUTE}": wire for wire in WIRES}
 
-_BACKLOG = 2048
+BACKLOG = 2048
+STALL_SECONDS = 30.0  # without a byte of a body that has begun
 _CUT_OFF_SECONDS = 0.1  # aiohttp takes 0 for no limit
 
 log = logging.getLogger("pytest_s1a")
@@ -28,7 +30,6 @@ class Server(ABC):
 
     def __init__(self) -> None:
         self.in_flight = 0
-        self.keeps_connections = True
         app = web.Application()
         app.router.add_route("*", "/{path:.*}", self._respond)
         app.on_response_prepare.append(self._prepare)
@@ -45,14 +46,12 @@ class Server(ABC):
     async def route(self, request: web.Request) -> web.StreamResponse:
         """Answer a request, or raise a Refusal."""
 
-    async def listen(self, listener: socket.socket) -> web.SockSite:
-        await self._runner.setup()
-        site = web.SockSite(self._runner, listener, backlog=_BACKLOG)
-        await site.start()
-        return site
+    @abstractmethod
+    def keeps_connections(self) -> bool:
+        """Tell whether a connection stays open after the reply that is about to be sent."""
 
     async def _prepare(self, request: web.Request, response: web.StreamResponse) -> None:
-        if not self.keeps_connections:
+        if not self.keeps_connections():
             response.force_close()
             response.headers["connection"] = "close"
 
@@ -86,10 +85,20 @@ async def read_body(request: web.Request) -> bytes:
         raise Refusal(415, "a compressed request can't be decided. Send it as it is")
     check_size(request.content_length or 0)
     data = bytearray()
-    while chunk := await request.content.readany():
+    async for chunk in body_chunks(request):
         data += chunk
         check_size(len(data))
     return bytes(data)
+
+
+async def body_chunks(request: web.Request) -> AsyncIterator[bytes]:
+    while not request.content.at_eof():
+        try:
+            async with asyncio.timeout(STALL_SECONDS):
+                chunk = await request.content.readany()
+        except TimeoutError:
+            raise Refusal(408, f"no more of the request's body came for {STALL_SECONDS:g} s") from None
+        yield chunk
 
 
 def _error(request: web.Request, refusal: Refusal) -> web.Response:

@@ -119,3 +119,10 @@ class TurnHandler(ABC):
 
 def whole_reply(said: Response) -> dict[str, Any] | None:
     return said.json if said.ok and isinstance(said.json, dict) and not holds_error(said.json) else None
+
+
+def reply_message(wire: Wire | None, reply: Any) -> dict[str, Any] | None:
+    try:
+        return dict(wire.to_completion(reply)["choices"][0]["message"]) if wire else None
+    except WireError:
+        return None

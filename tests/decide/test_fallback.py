@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import statistics
 import threading
 import time
 import tracemalloc
@@ -172,6 +173,38 @@ def test_a_hung_model_in_this_process_holds_neither_the_loop_nor_a_growing_queue
     assert asyncio.run(forward.becomes_free(5)) and len(passes) == 1
     now[0] += 60
     assert take(router)[0].reason == "decided"
+
+
+def test_a_busy_model_decides_what_it_can_and_the_rest_is_passed_at_once(routing, caplog):
+    class Slow(First):
+        def decide(self, state, questions):
+            time.sleep(0.02)
+            return super().decide(state, questions)
+
+    router = serving({"slow": lambda settings: Slow()}, fallback_after=0.4)
+
+    async def bursts():
+        """It meets the first one cold, with no idea of how long a pass takes."""
+        return [await asyncio.gather(*(router.plan(on_chat(REQUEST)) for _ in range(64))) for _ in range(3)]
+
+    found = [list(map(router.record, burst)) for burst in asyncio.run(bursts())]
+    assert [{one.reason for one in burst} for burst in found] == [{"decided", "busy"}] * 3
+    passed = [one for one in found[-1] if one.reason == "busy"]
+    assert statistics.median(one.decision.seconds for one in passed) == 0 and passed[-1].cost_usd == 0
+    assert "in a row" not in caplog.text and "busy. To decide them too" in caplog.text
+
+
+def test_a_model_that_is_too_slow_for_one_turn_is_failing_and_not_busy(routing):
+    class Slow(First):
+        def decide(self, state, questions):
+            time.sleep(0.1)
+            return super().decide(state, questions)
+
+    router, causes = serving({"slower": lambda settings: Slow()}, fallback_after=0.02), []
+    for _ in range(FAILURES_TO_OPEN + 1):
+        assert asyncio.run(forward.becomes_free(5))
+        causes += [one.cause for one in take(router)]
+    assert causes == ["late"] * FAILURES_TO_OPEN + ["breaker_open"]
 
 
 @pytest.mark.parametrize("error", [RuntimeError("My secret plan."), TimeoutError(), SetupError("no weights")])

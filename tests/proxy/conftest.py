@@ -45,8 +45,8 @@ def start(project, started):
 
 @pytest.fixture
 def command(project, started):
-    def command(*words):
-        started.append(Command(project.path, *words))
+    def command(*words, **popen):
+        started.append(Command(project.path, *words, **popen))
         return started[-1]
 
     return command

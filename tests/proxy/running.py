@@ -95,9 +95,9 @@ class InThread(_Client):
 
 
 class Command(_Client):
-    def __init__(self, folder, *words):
+    def __init__(self, folder, *words, **popen):
         command = [sys.executable, "-m", "pytest_s1a.cli", "proxy", "--port=0", *map(str, words)]
-        self.process = subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True, **popen)
         self.said = ""
         for line in self.process.stderr:
             self.said += line

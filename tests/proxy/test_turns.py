@@ -118,6 +118,17 @@ def test_the_settings_change_the_request_as_in_a_benchmark(project, start, chat_
     ]
 
 
+def test_the_chat_model_of_the_shell_changes_no_request(project, start, chat_server):
+    project.setenv("S1A_CHAT_MODEL", "exported-for-benchmarks")
+    sent = json.dumps(PLAIN, indent=3).encode()
+    for model in ("hybrid", "llm"):
+        start(model).http.post(CHAT, content=sent, headers={"content-type": "application/json"})
+    assert chat_server.bodies == [sent, sent]
+    checking = start(check=1.0)
+    assert who(checking.post(ticket()))[1] == "decided" and checking.settle()["reviews"]["agreed"] == 1
+    assert chat_server.requests[-1] == ticket()
+
+
 def test_the_providers_error_arrives_for_a_turn_that_the_decision_model_left_to_it(start, chat_server):
     chat_server.respond = lambda request: Raw(429, '{"error":{"message":"slow down"}}', {"retry-after": "30"})
     reply = start().post(after_the_tool())
@@ -225,13 +236,16 @@ def test_another_proxy_takes_whole_conversations_and_says_why_it_cannot_take_an_
     assert len(jev_server.requests) == 2
 
 
-def test_responses_are_kept_within_the_limit_and_not_at_all_with_store_off(start):
-    proxy, body = start(response_bytes=10_000), {"model": "m", "input": "parcel", "tools": FLAT_TOOLS}
+def test_a_full_store_forgets_no_decided_turn_and_passes_new_ones_on(start, caplog):
+    proxy, body = start(response_bytes=20_000), {"model": "m", "input": "parcel", "tools": FLAT_TOOLS}
     proxy.post({**body, "store": False}, RESPONSES)
     assert proxy.health()["response_bytes"] == 0
-    replies = [proxy.post(body, RESPONSES).json() for _ in range(20)]
-    assert 5000 < proxy.health()["response_bytes"] <= 10_000
-    assert [proxy.post(follow_up(replies[n]), RESPONSES).status_code for n in (0, -1)] == [400, 200]
+    replies = [proxy.post({**body, "input": f"parcel {number}"}, RESPONSES) for number in range(30)]
+    assert [who(replies[n]) for n in (0, -1)] == [("decision", "decided"), ("chat", "no_room")]
+    assert 15_000 < proxy.health()["response_bytes"] <= 20_000 and caplog.text.count("Raise --response-memory") == 1
+    assert proxy.post(follow_up(replies[0].json()), RESPONSES).status_code == 200
+    assert who(proxy.post({**body, "store": False}, RESPONSES))[1] == who(proxy.post(ticket()))[1] == "decided"
+    assert who(start(response_bytes=0).post(body, RESPONSES))[1] == "decided"
 
 
 def test_a_body_that_cannot_be_read_is_refused_before_the_provider(start, chat_server, monkeypatch):

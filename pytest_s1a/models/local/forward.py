@@ -10,11 +10,13 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_s1a.core.errors import ModelError, S1AError
 from pytest_s1a.core.questions import Backend
 from pytest_s1a.core.text import printable
+
+_NEW_WEIGHT = 0.2  # of the last pass in the usual time of one
 
 
 async def decide(backend: Backend, state: Any, questions: Any) -> Any:
@@ -28,10 +30,16 @@ async def decide(backend: Backend, state: Any, questions: Any) -> Any:
         raise ModelError(printable(f"{type(error).__name__}: {error}", 300)) from error
 
 
-def busy_seconds(backend: Backend) -> float:
-    """Return how long the pass has been running that `backend`'s next one would have to wait for."""
-    began = _thread().pass_began
-    return 0.0 if began is None or inspect.iscoroutinefunction(backend.decide) else time.monotonic() - began
+class Load(NamedTuple):
+    """What a new pass would meet on the thread."""
+
+    running: float = 0.0  # seconds since the present pass began
+    usual: float = 0.0  # seconds for a recent pass
+    ahead: int = 0  # passes, the present one included
+
+
+def load(backend: Backend) -> Load:
+    return Load() if inspect.iscoroutinefunction(backend.decide) else _thread().load()
 
 
 async def becomes_free(seconds: float) -> bool:
@@ -51,21 +59,32 @@ class _DaemonThread(Executor):
     """Unlike a thread of the standard executor, one that hangs lets the process exit."""
 
     def __init__(self) -> None:
-        self.pass_began: float | None = None
+        self._pass_began: float | None = None
+        self._usual_seconds = 0.0
+        self._unfinished: set[Future[Any]] = set()
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
         threading.Thread(target=self._serve, name="s1a-model", daemon=True).start()
 
     def submit(self, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         result: Future[Any] = Future()
+        self._unfinished.add(result)
+        result.add_done_callback(self._unfinished.discard)
         self._jobs.put((work, result))
         return result
+
+    def load(self) -> Load:
+        began = self._pass_began
+        running = 0.0 if began is None else time.monotonic() - began
+        return Load(running, self._usual_seconds, len(self._unfinished))
 
     def _serve(self) -> None:
         while True:
             work, result = self._jobs.get()
-            self.pass_began = time.monotonic()
+            began = self._pass_began = time.monotonic()
             fulfil(result, work, BaseException)
-            self.pass_began = None
+            if not result.cancelled():
+                self._usual_seconds += _NEW_WEIGHT * (time.monotonic() - began - self._usual_seconds)
+            self._pass_began = None
 
 
 _thread = cache(_DaemonThread)

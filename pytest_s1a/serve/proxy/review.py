@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import random
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
@@ -21,17 +19,13 @@ from pytest_s1a.decide.serving import ServingRouter, in_shadow
 from pytest_s1a.decide.turn import Move
 from pytest_s1a.http.failures import RequestFailed, is_transient
 from pytest_s1a.serve.proxy.turn_log import LOG_FORMAT, TurnLog
-from pytest_s1a.serve.turns import ServedTurn
-from pytest_s1a.wires.errors import WireError
+from pytest_s1a.serve.proxy.warnings import Warnings
+from pytest_s1a.serve.turns import ServedTurn, reply_message
 from pytest_s1a.wires.message import read_message
-from pytest_s1a.wires.wire import Wire
 
 MAX_WAITING = 256
 _MAX_WAITING_BYTES = 32 * 2**20  # of requests
 _AT_ONCE = 16
-_WARNING_SECONDS = 60.0
-
-log = logging.getLogger("pytest_s1a")
 
 
 @dataclass
@@ -55,7 +49,7 @@ class Review:
         self.counts: Counter[str] = Counter()
         self._waiting: dict[asyncio.Task[None], int] = {}  # with each one's bytes
         self._slots = asyncio.Semaphore(_AT_ONCE)
-        self._warned: dict[str, float] = {}
+        self._warnings = Warnings()
         meter = metrics.get_meter("pytest_s1a")
         self._outcomes = meter.create_counter("s1a.reviews", "{turn}", "Shadow decisions and checks, by outcome")
         self._cost = meter.create_counter("s1a.check.cost", "{USD}", "Dollars for checks, where they are known")
@@ -82,7 +76,7 @@ class Review:
         if record.chat is not None:
             line.chat = {"response": turn.reply, "dollars": record.chat.cost_usd, "seconds": record.chat.seconds}
         else:
-            line.about["answer"] = _message(turn.request.wire, turn.reply)
+            line.about["answer"] = reply_message(turn.request.wire, turn.reply)
         if self._shadow:
             if self._has_room():
                 return self._start(self._decide, line)
@@ -126,9 +120,9 @@ class Review:
         record = self._router.observe(self._router.record(plan))
         line.about["shadow_decision"] = record.to_json()
         if not isinstance(plan, Move):
-            return "failed" if record.cause else "not_compared"
+            return "dropped" if record.cause == "busy" else "failed" if record.cause else "not_compared"
         line.about["answer"] = self._router.completion(plan)["choices"][0]["message"]
-        return self._compare(line, _message(turn.request.wire, turn.reply))
+        return self._compare(line, reply_message(turn.request.wire, turn.reply))
 
     async def _check(self, line: _Line) -> str:
         request = line.turn.request
@@ -142,7 +136,7 @@ class Review:
             # A refusal, or a reply that is filtered, cut off or empty, is the chat model's answer, and another one.
             said = failure.response
             calls = failure.calls
-            if not said.ok or is_transient(said) or _message(said.wire, said.json) is None:
+            if not said.ok or is_transient(said) or reply_message(said.wire, said.json) is None:
                 raise
         finally:  # a check that failed or was cancelled may be charged for too
             dollars = total(call.cost_usd for call in calls) if calls else None
@@ -151,7 +145,7 @@ class Review:
             else:
                 self._cost.add(dollars)
         line.chat = {"response": said.json, "dollars": dollars, "seconds": calls[-1].seconds}
-        return self._compare(line, _message(said.wire, said.json))
+        return self._compare(line, reply_message(said.wire, said.json))
 
     def _compare(self, line: _Line, chat: dict[str, Any] | None) -> str:
         menu = self._router.policy.menu(read_turn(line.turn.request))
@@ -179,13 +173,5 @@ class Review:
     def _count(self, outcome: str, problem: str = "") -> None:
         self.counts[outcome] += 1
         self._outcomes.add(1, {"s1a.outcome": outcome, "s1a.shadow": self._shadow})
-        if problem and time.monotonic() >= self._warned.get(outcome, 0.0):
-            self._warned[outcome] = time.monotonic() + _WARNING_SECONDS
-            log.warning("%s; %d %s so far", problem, self.counts[outcome], outcome)
-
-
-def _message(wire: Wire | None, reply: Any) -> dict[str, Any] | None:
-    try:
-        return dict(wire.to_completion(reply)["choices"][0]["message"]) if wire else None
-    except WireError:
-        return None
+        if problem:
+            self._warnings.warn(outcome, f"{problem}; {self.counts[outcome]} {outcome} so far")

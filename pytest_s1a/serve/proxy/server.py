@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import socket
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,14 @@ from pytest_s1a.decide.serving import ServingRouter
 from pytest_s1a.http.masking import KeyMask
 from pytest_s1a.serve.protocol import Refusal
 from pytest_s1a.serve.proxy.access import check_access
+from pytest_s1a.serve.proxy.connections import MAX_CALLS, Connection, Connections
 from pytest_s1a.serve.proxy.review import Review
 from pytest_s1a.serve.proxy.turn_log import TurnLog
 from pytest_s1a.serve.proxy.turns import ProxyTurns
 from pytest_s1a.serve.proxy.upstream import Upstream, check_target
+from pytest_s1a.serve.proxy.warnings import Warnings
 from pytest_s1a.serve.response_store import DEFAULT_BYTES, ResponseStore
-from pytest_s1a.serve.server import TURN_ROUTES, Server, read_body
+from pytest_s1a.serve.server import BACKLOG, TURN_ROUTES, Server, read_body
 from pytest_s1a.wires import ids
 
 _POLL_SECONDS = 0.02
@@ -35,6 +37,7 @@ class ProxyOptions:
     check: float = 0.0
     drain_seconds: float = 30.0
     response_bytes: int = DEFAULT_BYTES
+    most_calls: int = MAX_CALLS  # in flight
 
 
 class Proxy(Server):
@@ -51,6 +54,9 @@ class Proxy(Server):
         self._upstream = Upstream(transport.endpoints["chat"], transport.mask)
         self._store = ResponseStore(options.response_bytes)
         self._turns = ProxyTurns(router, self._upstream, self._store, self._review, shadow=options.shadow)
+        self._connections = Connections(self._new_handler, 2 * options.most_calls)
+        self._refused = 0
+        self._warnings = Warnings()
         self._stopping = asyncio.Event()
         self._deadline = 0.0
 
@@ -58,17 +64,20 @@ class Proxy(Server):
         """Stop serving. The first call lets what is in flight finish, and a second doesn't."""
         wait = 0.0 if self._stopping.is_set() else self._options.drain_seconds
         self._deadline = asyncio.get_running_loop().time() + wait
-        self.keeps_connections = False
         self._stopping.set()
 
     async def serve(self, listener: socket.socket, on_ready: Callable[[], None]) -> int:
         """Serve until it is stopped, and return how many calls had to be cut off."""
         try:
             await self._router.client.transport.connect()
-            site = await self.listen(listener)
-            on_ready()
-            await self._stopping.wait()
-            await site.stop()
+            await self._runner.setup()
+            with listener:
+                listener.listen(BACKLOG)
+                accepting = asyncio.create_task(self._connections.accept(listener))
+                on_ready()
+                await self._stopping.wait()
+                accepting.cancel()
+                await asyncio.wait([accepting])
             await asyncio.sleep(_POLL_SECONDS)  # for a request that has been accepted, and not yet read
             while (self.in_flight or self._review.waiting) and asyncio.get_running_loop().time() < self._deadline:
                 await asyncio.sleep(_POLL_SECONDS)
@@ -78,10 +87,24 @@ class Proxy(Server):
             await self._review.close()
             await self._upstream.close()
 
+    def keeps_connections(self) -> bool:
+        """Idle connections may take half of the room, so that a new client is always answered."""
+        return not self._stopping.is_set() and self._connections.count <= self._options.most_calls
+
+    def _new_handler(self) -> asyncio.Protocol:
+        assert self._runner.server is not None
+        return self._runner.server()
+
+    async def _respond(self, request: web.Request) -> web.StreamResponse:
+        connection = request.transport and request.transport.get_protocol()
+        with connection.answering() if isinstance(connection, Connection) else nullcontext():  # unless it has left
+            return await super()._respond(request)
+
     async def route(self, request: web.Request) -> web.StreamResponse:
         if request.raw_path == "/health" and request.method in ("GET", "HEAD"):
             return self._health(request)
         check_access(request.method, request.headers, self._options.key)
+        self._check_room()
         path = check_target(request.raw_path)
         if request.method == "POST" and path in TURN_ROUTES:
             return await self._turns.serve(request, TURN_ROUTES[path], await read_body(request))
@@ -91,6 +114,17 @@ class Proxy(Server):
             raise Refusal(404, "this response was made by s1a, so the provider doesn't have it. Keep your own copy")
         async with await self._upstream.send(request, path) as reply:
             return await self._upstream.pass_on(request, reply, {})
+
+    def _check_room(self) -> None:
+        if self.in_flight <= self._options.most_calls:
+            return
+        self._refused += 1
+        problem = f"this proxy has its most calls in flight, {self._options.most_calls}"
+        advice = "Run more proxies" + (", or raise ulimit -n" if self._options.most_calls < MAX_CALLS else "")
+        self._warnings.warn("full", f"{problem}; {self._refused} refused so far. {advice}.")
+        refusal = Refusal(503, f"{problem}. Try again", "proxy_full")
+        refusal.headers["retry-after"] = "1"
+        raise refusal
 
     def _health(self, request: web.Request) -> web.Response:
         """Report the proxy's state. A load balancer has no key, and gets the status alone.
@@ -106,6 +140,7 @@ class Proxy(Server):
                 "model": self._router.client.settings.name,
                 "breaker_open": fallback is not None and fallback.breaker.is_open,
                 "in_flight": self.in_flight - 1,
+                "refused": self._refused,
                 "turns": self._turns.counts,
                 "reviews": {"waiting": self._review.waiting, **self._review.counts},
                 "response_bytes": self._store.size,

@@ -15,7 +15,7 @@ from pytest_s1a.core.episode import Call
 from pytest_s1a.core.errors import S1AError
 from pytest_s1a.core.text import printable
 from pytest_s1a.decide.record import TurnRecord
-from pytest_s1a.decide.serving import ServingRouter
+from pytest_s1a.decide.serving import ServingRouter, record_of
 from pytest_s1a.decide.turn import Delegate, Plan
 from pytest_s1a.http.post import EVENTS, Response
 from pytest_s1a.http.transport import Attempt
@@ -23,11 +23,16 @@ from pytest_s1a.models.hosted.forms import Form
 from pytest_s1a.serve.protocol import Refusal
 from pytest_s1a.serve.proxy.review import Review
 from pytest_s1a.serve.proxy.upstream import Upstream
+from pytest_s1a.serve.proxy.warnings import Warnings
 from pytest_s1a.serve.response_store import ResponseStore
-from pytest_s1a.serve.turns import Reply, ServedTurn, TurnHandler, whole_reply
+from pytest_s1a.serve.turns import Reply, ServedTurn, TurnHandler, reply_message, whole_reply
 from pytest_s1a.wires.wire import Wire
 
 _STREAM = web.RequestKey("stream", web.StreamResponse)  # the response, once the provider's stream is going into it
+_NO_ROOM = (
+    "the chat model gets turns on Responses, because the last hour's decided ones fill the memory for "
+    "previous_response_id. Raise --response-memory, or set it to 0 if no client refers to earlier responses."
+)
 
 
 class ProxyTurns(TurnHandler):
@@ -41,6 +46,7 @@ class ProxyTurns(TurnHandler):
         self._upstream = upstream
         self._review = review
         self._shadow = shadow
+        self._warnings = Warnings()
 
     async def serve(self, request: web.Request, wire: Wire, data: bytes) -> web.StreamResponse:
         turn = self.read(request, wire, data)
@@ -62,9 +68,17 @@ class ProxyTurns(TurnHandler):
         return response
 
     async def plan(self, turn: ServedTurn) -> Plan:
+        if self._shadow:
+            return Delegate("shadow")
+        if turn.request.wire.REFERS_TO_REPLIES and not turn.request.lost and not self._store.has_room(turn.whole):
+            self._warnings.warn("no_room", _NO_ROOM)
+            return Delegate("no_room")
         try:
-            return Delegate("shadow") if self._shadow else await super().plan(turn)
-        except S1AError as error:  # with on_error = "raise"
+            return await super().plan(turn)
+        except BaseException as error:  # with on_error = "raise", or from a client that has left
+            turn.record = record_of(error)
+            if not isinstance(error, S1AError):
+                raise
             problem = printable(self.router.client.transport.mask(str(error)), 300)
             raise Refusal(502, problem, "decision_failed") from None
 
@@ -111,7 +125,8 @@ class ProxyTurns(TurnHandler):
     def _record(self, turn: ServedTurn, plan: Delegate, seconds: float, error: str) -> None:
         """Make the turn's record. `error` stands in it unless the provider's reply is whole."""
         said = turn.said or Response(seconds, failure=error)
-        failure = None if whole_reply(said) else error
+        is_whole = whole_reply(said) and (said.wire is turn.request.wire or reply_message(said.wire, said.json))
+        failure = None if is_whole else error
         attempt = Attempt(said, Call("chat", plan.purpose, "live", seconds, seconds))
         call = self.router.client.transport.account(turn.request.wire.PROVIDER, attempt, failure)
         turn.record = self.router.observe(self.router.record(plan, (call,), seconds, failure))

@@ -18,6 +18,7 @@ from pytest_s1a.http.endpoints import Endpoint, is_loopback
 from pytest_s1a.http.masking import KeyMask
 from pytest_s1a.http.post import MAX_STREAM_BYTES
 from pytest_s1a.serve.protocol import MAX_BODY_BYTES, Refusal
+from pytest_s1a.serve.server import body_chunks
 
 _CONNECT_SECONDS = 10.0
 _PATIENCE_SECONDS = 600.0  # as long as OpenAI's SDKs wait; a client that gives up sooner cancels its call
@@ -81,7 +82,7 @@ class Upstream:
             reply = await self._session.request(
                 request.method,
                 self._url(path, request.raw_path.partition("?")[2]),
-                data=request.content if body is None and request.body_exists else body,
+                data=body_chunks(request) if body is None and request.body_exists else body,
                 headers=headers | self._headers,
                 allow_redirects=False,
             )
@@ -142,6 +143,8 @@ class Upstream:
 
     def _failure(self, error: aiohttp.ClientError) -> Refusal:
         """Word a failure anew, since its own text may hold the URL's query."""
+        if isinstance(error.__cause__, Refusal):  # of the client's body
+            return error.__cause__
         if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
             return Refusal(502, f"{self._origin} can't be reached ({type(error).__name__})", "ConnectError")
         status = 504 if isinstance(error, TimeoutError) else 502
