@@ -11,11 +11,13 @@ import json
 import os
 import resource
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -30,12 +32,17 @@ from pytest_s1a.desktop.observation import MAX_CONTROLS
 from pytest_s1a.http.post import MAX_REPLY_BYTES
 from pytest_s1a.recording.cassettes.store import MAX_CASSETTE_BYTES
 from pytest_s1a.storage.stored import MAX_BYTES as MAX_RESULT_BYTES
+from tests.audit.traffic import tickets
 from tests.data.files import parquet, raw_xlsx
+from tests.models.local import tiny_encoder
 from tests.project import PARITY, REPOSITORY
-from tests.servers import Raw, Server, first_option, picking
+from tests.proxy.running import ticket
+from tests.servers import Raw, Server, chat_reply, first_option, picking
+from tools.proxy_trials import proxies
 
 ROOMY_MB, TIGHT_MB = 4096, 768
 HANG_SECONDS = 300
+MOST_LINES = 10  # from a server, whatever its clients do
 _READ = """
 import sys, pytest_s1a
 try:
@@ -73,10 +80,28 @@ try:
 except S1AError as error:
     sys.exit(str(error))
 """
+_STALLED_HUB = """
+import os, sys
+os.environ.update(HF_ENDPOINT=sys.argv[1], HF_HOME="hub")
+from pytest_s1a.cli.main import main
+sys.exit(main(["proxy", "--model=embed", "--port=0"]))
+"""
+_PRIVATE_LOG = """
+import os, shutil, sys
+from pathlib import Path
+from pytest_s1a.cli.main import main
+os.umask(0o022)
+shutil.rmtree("hybrid", ignore_errors=True)
+status = main(["audit", "log.jsonl", "--write=hybrid", "--html=hybrid/audit.html"])
+files = [path for path in Path("hybrid").rglob("*") if path.is_file() and path.stat().st_mode & 0o077]
+shown = [str(path) for path in files if sys.argv[1].encode() in path.read_bytes()]
+sys.exit(status or (f"others can read the log's text in {shown}" if shown else 0))
+"""
 _S1A = ("-m", "pytest_s1a.cli")
 _PYTEST = ("-m", "pytest", "-q", "-p", "s1a", "-p", "benchmark", "-p", "no:cacheprovider")
 
 # Each function yields trials: a name, Python's arguments, and the words of the refusal (None if it must work).
+# A server's trial also has a client, after which the server is stopped.
 
 
 def data_files():
@@ -227,13 +252,36 @@ def episodes():
         )
 
 
+def audits():
+    def log(*more):
+        rows = [*tickets(200), *more]
+        calls = ({"request": ticket(text), "response": chat_reply(("assign", {"queue": to}))} for text, to in rows)
+        Path("log.jsonl").write_text("".join(json.dumps(call) + "\n" for call in calls))
+        Path("log.jsonl").chmod(0o600)
+
+    encoder = tiny_encoder.write(Path("small").absolute())
+    Path("pyproject.toml").write_text(f'[tool.s1a.models.embed]\nmodel = "{encoder}"')
+    for megabytes in (10, 25):
+        log(("my parcel is late " * (megabytes * 2**20 // 18), "shipping"))
+        yield f"audit: a message of {megabytes} MB", (*_S1A, "audit", "log.jsonl"), None
+    log()
+    yield "audit: a log that only its owner can read", ("-c", _PRIVATE_LOG, "parcel parcel parcel"), None
+
+
+def hubs():
+    Path("pyproject.toml").write_text('[tool.s1a.models.llm]\nurl = "http://127.0.0.1:1/v1"')
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        hub = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        yield "hub: one that never answers", ("-c", _STALLED_HUB, hub), "could not load"
+
+
 def _project(url="http://127.0.0.1:1"):
     shutil.rmtree("results", ignore_errors=True)
     Path("test_parity.py").write_text(PARITY)
     Path("pyproject.toml").write_text(f'[tool.s1a.models.jev]\nurl = "{url}"\nretries = 0\n')
 
 
-def _run(arguments, cap_mb):
+def _run(arguments, cap_mb, on_start=lambda process: None):
     """The exit status, the output, the seconds and the peak of memory in MB."""
     env = {"PATH": os.environ["PATH"], "PYTHONPATH": str(REPOSITORY), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     with tempfile.TemporaryFile("w+") as output:
@@ -242,6 +290,7 @@ def _run(arguments, cap_mb):
         resource.prlimit(process.pid, resource.RLIMIT_DATA, (cap_mb * 2**20,) * 2)
         watchdog = threading.Timer(HANG_SECONDS, process.kill)
         watchdog.start()
+        on_start(process)
         peak = 0
         while process.poll() is None:  # the kernel's own figure for a child begins at its parent's
             status = Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()
@@ -252,9 +301,25 @@ def _run(arguments, cap_mb):
         return process.returncode, output.read(), time.monotonic() - started, peak
 
 
-def _outcome(arguments, refusal, cap_mb):
-    status, output, seconds, peak = _run(arguments, cap_mb)
+def _run_with_client(arguments, cap_mb, client):
+    """Return what `_run` does, and the future of the client."""
+    started = []
+
+    def start(process):
+        started.append(pool.submit(client))
+        started[0].add_done_callback(lambda _: process.terminate())
+
+    with ThreadPoolExecutor() as pool:
+        return _run(arguments, cap_mb, start), started[0]
+
+
+def _outcome(cap_mb, arguments, refusal, client=None):
+    ran, served = _run_with_client(arguments, cap_mb, client) if client else (_run(arguments, cap_mb), None)
+    status, output, seconds, peak = ran
     text = " ".join(output.split())
+    if served and (served.exception() or output.count("\n") > MOST_LINES):
+        return False, f"FAILED ({peak:,} MB)\n    {served.exception()!r}; it said: {text[-300:]}\n   "
+    seen = f", {served.result()}" if served else ""
     if status < 0 or "Traceback" in text or "MemoryError" in text or "INTERNALERROR" in text:
         word = "CRASHED"
     elif status == 0:
@@ -263,7 +328,7 @@ def _outcome(arguments, refusal, cap_mb):
         word = "refused"
     else:
         word = "out of memory" if cap_mb == TIGHT_MB and "memory" in text else "WRONG MESSAGE"
-    return word.islower(), f"{word} ({seconds:.1f} s, {peak:,} MB)" + (
+    return word.islower(), f"{word} ({seconds:.1f} s, {peak:,} MB{seen})" + (
         "" if word.islower() else f"\n    {text[-300:]}\n   "
     )
 
@@ -272,12 +337,11 @@ def main(words):
     sound = True
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        for trials in (data_files, packed_files, replies, cassettes, results, guarded_texts, windows, episodes):
-            for name, arguments, refusal in trials():
+        of_files = (data_files, packed_files, replies, cassettes, results)
+        for trials in (*of_files, guarded_texts, windows, episodes, proxies, audits, hubs):
+            for name, *trial in trials():
                 if not words or any(word in name for word in words):
-                    (roomy, first), (tight, second) = (
-                        _outcome(arguments, refusal, cap) for cap in (ROOMY_MB, TIGHT_MB)
-                    )
+                    (roomy, first), (tight, second) = (_outcome(cap, *trial) for cap in (ROOMY_MB, TIGHT_MB))
                     print(f"{name}: {first}; in {TIGHT_MB} MB: {second}", flush=True)
                     sound &= roomy and tight
     return int(not sound)

@@ -1,6 +1,7 @@
 """`python -m tools.soak` keeps `s1a proxy` under load while its decision server is killed, hung and restored in turn.
 
-It exits 1 unless no request fails, memory is flat, and decisions resume by themselves.
+It exits 1 unless no request fails, memory and open files are flat, decisions resume by themselves, and the first
+decided turn can still be referred to at the end. Then `busy` gives `embed` more turns than it can decide.
 """
 
 import argparse
@@ -18,8 +19,8 @@ from typing import NamedTuple
 import psutil
 
 from tools.overhead.contest import Row
-from tools.soak import processes
-from tools.soak.clients import client
+from tools.soak import busy, processes
+from tools.soak.clients import client, decided_turn, half_sender, status_of
 
 CHAT_SECONDS, DECISION_SECONDS = 0.6, 0.1
 CYCLE_SECONDS = 150
@@ -78,17 +79,21 @@ async def soak(seconds, clients):
 
         decider, port = start_decider(), processes.free_port()
         proxy = stack.enter_context(processes.proxy(port, folder, chat_port, decision_port, *FLAGS))
-        tasks = [asyncio.create_task(client(f"http://127.0.0.1:{port}/v1", seed, results)) for seed in range(clients)]
+        url = f"http://127.0.0.1:{port}/v1"
+        follow_up = await decided_turn(url)
+        tasks = [asyncio.create_task(client(url, seed, results)) for seed in range(clients)]
+        tasks.append(asyncio.create_task(half_sender(port)))
         tasks.append(asyncio.create_task(watch(psutil.Process(proxy.pid), readings)))
         phases = await upset(decider, start_decider, seconds)
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
+        followed = await status_of(url, follow_up)
         proxy.terminate()
-        return results, readings, phases, proxy.wait()
+        return results, readings, phases, followed, proxy.wait()
 
 
-def rows(results, readings, phases, status):
+def rows(results, readings, phases, followed, status):
     failures = Counter(result.failure for result in results if result.failure)
     for failure, count in failures.most_common(5):
         print(f"{count} times: {failure}")
@@ -96,6 +101,7 @@ def rows(results, readings, phases, status):
     yield Row("failed requests", failures.total(), at_most=0)
     yield Row("seconds for the slowest", max(result.seconds for result in results))
     yield Row("the proxy's exit status", abs(status), at_most=0)
+    yield Row("HTTP status on going on from the first decided turn", followed, at_most=200)
     for phase in phases:
         sure = [one for one in results if one.kind == "sure" and phase.start <= one.started < phase.end]
         name = f"{phase.name} at {phase.start - phases[0].start:.0f} s"
@@ -131,6 +137,7 @@ def main():
     parser.add_argument("--clients", type=int, default=64)
     args = parser.parse_args()
     found = list(rows(*asyncio.run(soak(args.seconds, args.clients))))
+    found += asyncio.run(busy.rows(args.clients))
     print(*found, sep="\n")
     return int(not all(row.met for row in found))
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 import random
 import time
+from contextlib import closing
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -36,6 +37,7 @@ def request_for(kind, on_responses, streams):
         items += [{"type": "function_call_output", "call_id": "call_1", "output": "Done."}]
     tools = {} if kind == "text" else {"tools": [{"type": "function", **_FUNCTION}]}
     body = {"model": "scripted", "instructions": "Route the ticket.", "input": items, "stream": streams, **tools}
+    body["store"] = kind != "sure"  # or they would fill the proxy's room for decided turns, and be passed on
     return body if on_responses else wires.chat_request(body).request
 
 
@@ -64,6 +66,36 @@ async def client(url, seed, results):
                 await asking
                 raise
             asking.cancel()
+
+
+async def decided_turn(url):
+    """Have a turn decided on Responses, and return the request that goes on from it by its id."""
+    body = request_for("sure", True, False) | {"store": True}
+    async with aiohttp.ClientSession(headers=HEADERS) as session, session.post(f"{url}/responses", json=body) as reply:
+        assert reply.headers["x-s1a-reason"] == "decided"
+        response = await reply.json()
+    result = {"type": "function_call_output", "call_id": response["output"][0]["call_id"], "output": "Done."}
+    return body | {"previous_response_id": response["id"], "input": [result]}
+
+
+async def status_of(url, body):
+    async with aiohttp.ClientSession(headers=HEADERS) as session, session.post(f"{url}/responses", json=body) as reply:
+        return reply.status
+
+
+async def half_sender(port):
+    """It begins a request twice a second, and neither finishes one nor hangs up before the proxy does."""
+
+    async def begin():
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        with closing(writer):
+            writer.write(b"POST /v1/responses HTTP/1.1\r\n")
+            await reader.read()
+
+    async with asyncio.TaskGroup() as group:
+        while True:
+            group.create_task(begin())
+            await asyncio.sleep(0.5)
 
 
 async def _ask(session, url, shape, results):

@@ -71,6 +71,14 @@ async def decide(request):
 
 if __name__ == "__main__":
     CHAT_SECONDS, DECISION_SECONDS = map(float, sys.argv[2:])
-    app = web.Application()
+    app = web.Application(client_max_size=2**27)
     app.add_routes([web.post("/v1/systemone", decide), web.post("/v1/{route:chat/completions|responses}", chat)])
-    web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), print=None, access_log=None, handler_cancellation=True)
+    web.run_app(
+        app,
+        host="127.0.0.1",
+        port=int(sys.argv[1]),
+        print=None,
+        access_log=None,
+        backlog=2048,
+        handler_cancellation=True,
+    )

@@ -40,7 +40,7 @@ def serving(command, port, folder, env=None, **popen):
     )
     try:
         deadline = time.monotonic() + _START_SECONDS
-        while not _listens(port):
+        while not listens(port):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"This server didn't start: {' '.join(process.args)}")
             time.sleep(0.05)
@@ -61,6 +61,6 @@ def proxy(port, folder, chat_port, decision_port, *flags):
     return serving(command, port, folder, {"S1A_PROXY_KEY": CLIENT_KEY, "PROVIDER_KEY": PROVIDER_KEY})
 
 
-def _listens(port):
+def listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
