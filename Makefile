@@ -11,7 +11,8 @@ GATED := --model=jev,rule,random,first --s1a-http=replay \
 BASELINE := benchmarks/baseline.json
 # With a key, `jev` and `llm` would be the real models and not their stand-ins, and would cost money.
 NO_KEY := env -u TYPESAFE_API_KEY -u TYPESAFE_BASE_URL -u OPENROUTER_API_KEY \
-	-u OPENAI_API_KEY -u OPENAI_BASE_URL -u S1A_CHAT_MODEL
+	-u OPENAI_API_KEY -u OPENAI_BASE_URL -u S1A_CHAT_MODEL \
+	-u ANTHROPIC_API_KEY -u ANTHROPIC_AUTH_TOKEN -u ANTHROPIC_BASE_URL -u AZURE_OPENAI_ENDPOINT
 
 .PHONY: bench test lint gate baseline cassettes overhead browser-speed browser-use-agent learning-peers soak fuzz limits
 

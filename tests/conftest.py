@@ -1,12 +1,16 @@
+import shutil
+import subprocess
 import sys
+from pathlib import Path
 
 import _pytest.pytester
 import hypothesis
 import pytest
 
+from tests.claude import as_claude
 from tests.lights import Lights
 from tests.project import Project
-from tests.servers import Server, acting, first_option
+from tests.servers import Server, acting, chat_reply, first_option
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]
@@ -47,10 +51,27 @@ def keep_libraries(monkeypatch, tmp_path_factory):
     monkeypatch.setattr(_pytest.pytester, "SysModulesSnapshot", Snapshot)
 
 
+@pytest.fixture(scope="session")
+def node_agent(tmp_path_factory):
+    if not shutil.which("npm"):
+        pytest.skip("needs Node and npm")
+    folder = shutil.copytree(Path(__file__).parent / "runners/node_agent", tmp_path_factory.mktemp("node") / "agent")
+    subprocess.run(["npm", "install", "--no-audit", "--no-fund"], cwd=folder, check=True, capture_output=True)
+    return folder / "agent.js"
+
+
 @pytest.fixture
 def jev_server():
     """Takes the first option until told otherwise."""
     server = Server(first_option, "/v1/systemone")
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def claude_server():
+    """Speaks Anthropic's wire, and says hello until told otherwise."""
+    server = Server(as_claude(lambda request: chat_reply(text="Hello.")), "")
     yield server
     server.close()
 

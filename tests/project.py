@@ -132,9 +132,14 @@ class Project:
         self.setenv("OPENAI_BASE_URL", server.url)
         self.setenv("S1A_CHAT_MODEL", "loopback-chat")
 
+    def use_claude(self, server):
+        """Make `server` Anthropic."""
+        self.setenv("ANTHROPIC_API_KEY", "loopback-claude-key")
+        self.setenv("ANTHROPIC_BASE_URL", server.origin)
+
     def go_offline(self):
         for name in list(os.environ):
-            if name.startswith(("TYPESAFE_", "OPENROUTER_", "OPENAI_", "S1A_")):
+            if name.startswith(("TYPESAFE_", "OPENROUTER_", "OPENAI_", "ANTHROPIC_", "AZURE_OPENAI_", "S1A_")):
                 self.delenv(name)
 
     def use_benchmarks(self, *, cassettes=True):

@@ -1,6 +1,7 @@
 """The trials of `make limits` that run `s1a proxy`. Each has a client, which asserts what it should get."""
 
 import asyncio
+import gzip
 import json
 import socket
 import time
@@ -55,6 +56,7 @@ def proxies():
             ("too large a request", MAX_BODY_BYTES, 413),
         ):
             yield trial(name, partial(_long_message, size, status))
+        yield trial("a gzipped gigabyte", _packed_gigabyte)
         yield trial("300 requests that are half sent", _half_sent)
     with provider(SLOW_SECONDS):
         yield trial("600 slow calls with 1,024 open files", lambda origin: asyncio.run(_slow_calls(origin)))
@@ -79,6 +81,12 @@ def _long_message(size, status, origin):
     body = json.dumps(ticket(("my parcel is late " * (size // 18 + 1))[:size])).encode()
     reply = httpx.post(origin + CHAT, content=body, headers=processes.HEADERS, trust_env=False, timeout=300)
     assert reply.status_code == status, reply.text
+
+
+def _packed_gigabyte(origin):
+    headers = processes.HEADERS | {"content-encoding": "gzip"}
+    body = gzip.compress(b" " * 2**24, 1) * 64
+    assert httpx.post(origin + CHAT, content=body, headers=headers, trust_env=False, timeout=300).status_code == 413
 
 
 def _half_sent(origin):

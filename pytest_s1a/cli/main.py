@@ -31,7 +31,7 @@ _COMMANDS = {
     "history": "print each row's score, dollars and seconds over saved runs",
     "replay": "write two models playing one seed as a GIF",
     "serve": "offer a local decision model over HTTP, through Jev's API",
-    "proxy": "serve a hybrid in front of your chat provider, through OpenAI's API",
+    "proxy": "serve a hybrid in front of your chat provider, through OpenAI's or Anthropic's API",
 }
 _FAILED, _MISUSED, _INTERRUPTED = 1, 2, 130
 

@@ -107,20 +107,29 @@ def _check_usage(args: argparse.Namespace, registry: Registry) -> None:
 def _open_router(registry: Registry, model: str, listener: socket.socket) -> ServingRouter:
     from pytest_s1a.decide.serving import ServingRouter
     from pytest_s1a.http.endpoints import is_loopback
+    from pytest_s1a.models.hosted.providers import first_of
 
     models = proxy_models(registry, model)
-    chat = models.endpoints["chat"]
-    if chat.lacks:
-        raise SetupError(f"the proxy has no chat provider to pass turns to. Set {chat.lacks}.")
+    if lacks := models.endpoints[first_of(models.chat_settings, models.endpoints)].lacks:
+        raise SetupError(f"the proxy has no chat provider to pass turns to. Set {lacks}.")
     host, port = listener.getsockname()[:2]
-    parts = urlsplit(chat.url)
-    is_here = is_loopback(chat.url) and (host in (parts.hostname, "0.0.0.0", "::") or parts.hostname == "localhost")
-    if is_here and parts.port == port:
-        raise SetupError(
-            f"the chat provider, {chat.origin}, is this proxy itself. Point OPENAI_BASE_URL at the proxy only in the "
-            "app's environment."
-        )
+    for origin in _providers(models):
+        parts = urlsplit(origin)
+        is_here = is_loopback(origin) and (host in (parts.hostname, "0.0.0.0", "::") or parts.hostname == "localhost")
+        if is_here and parts.port == port:
+            raise SetupError(
+                f"the chat provider, {origin}, is this proxy itself. Point OPENAI_BASE_URL and ANTHROPIC_BASE_URL at "
+                "the proxy only in the app's environment."
+            )
     return ServingRouter(models)
+
+
+def _providers(models: Models) -> list[str]:
+    """List the origins that requests can be passed on to."""
+    from pytest_s1a.http.transport import DECISION
+
+    found = (one.origin for name, one in models.endpoints.items() if name != DECISION and not one.lacks)
+    return list(dict.fromkeys(found))
 
 
 def proxy_models(registry: Registry, model: str) -> Models:
@@ -140,7 +149,7 @@ async def _serve(router: ServingRouter, options: ProxyOptions, listener: socket.
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(proxy.stop))
     lines = [
         f"Serving {client.settings.name} at {listening.origin(listener)}/v1",
-        f"The chat provider is {client.transport.endpoints['chat'].origin}.",
+        f"The chat provider is {', or by the route '.join(_providers(client.models))}.",
     ]
     if options.shadow:
         lines.append("Shadow: it answers every turn.")

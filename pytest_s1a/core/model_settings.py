@@ -95,6 +95,7 @@ _RETRIES = (lambda value: type(value) is int and 0 <= value <= 10, "a whole numb
 _PROBABILITY = (lambda value: is_number(value) and 0 <= value <= 1, "a probability from 0 to 1")
 _SWITCH = (lambda value: isinstance(value, bool), "true or false")
 _ON_ERROR = (lambda value: value in get_args(OnError), '"raise" or "chat"')
+_API = (lambda value: value in ("openai", "anthropic"), '"openai" or "anthropic"')
 _URL = (is_plain_url, "an http:// or https:// address without a password")
 _VARIABLE = (_is_variable, "the name of an environment variable in capitals, and not the key itself")
 _TABLE = (lambda value: isinstance(value, dict) and is_json(value), "a table without dates, inf or nan")
@@ -143,6 +144,7 @@ class ModelSettings:
     kind: str = _setting(_TEXT, "")
     model: str | None = _setting(_TEXT, kinds=(*HOSTED, *WITH_WEIGHTS))  # a version, an id or a folder
     url: str | None = _setting(_URL, kinds=HOSTED)
+    api: str | None = _setting(_API, kinds=(CHAT,))  # whose requests the table is for
     key_env: str | None = _setting(_VARIABLE, kinds=HOSTED)
     usd_per_million_input: float | None = _setting(_AMOUNT)
     usd_per_million_cached_input: float | None = _setting(_AMOUNT)

@@ -30,6 +30,7 @@ class ModelUse:
     output_tokens: int | None = None
     cost_usd: float | None = None
     error: str | None = None  # of the last try: an HTTP status, an exception's name or a cause
+    endpoint: str | None = None  # the name of a chat model's, which says who provides it
 
     @classmethod
     def of(cls, model: str, calls: Sequence[Call]) -> ModelUse | None:

@@ -59,9 +59,11 @@ class Router:
         try:
             answered = await self.client.chat(request, purpose=plan.purpose, relay=relay)
         except BaseException as error:
-            self.observe(self.record(plan, getattr(error, "calls", ()), now() - start, error_name(error)))
+            self.observe(
+                self.record(plan, getattr(error, "calls", ()), now() - start, error_name(error), request.target)
+            )
             raise
-        record = self.observe(self.record(plan, answered.calls, now() - start))
+        record = self.observe(self.record(plan, answered.calls, now() - start, None, request.target))
         return Taken(answered.value, record, answered.response, answered.calls)
 
     def completion(self, move: Move) -> dict[str, Any]:
@@ -79,12 +81,17 @@ class Router:
         }
 
     def record(
-        self, plan: Plan, calls: tuple[Call, ...] = (), seconds: float | None = None, error: str | None = None
+        self,
+        plan: Plan,
+        calls: tuple[Call, ...] = (),
+        seconds: float | None = None,
+        error: str | None = None,
+        target: str | None = None,
     ) -> TurnRecord:
         """Return a turn's record. The rest is the chat model's part, whose `seconds` include its pauses."""
         name = self.client.chat_settings.name
         use = ModelUse.of(name, calls) or ModelUse(name, None, 0.0)
-        chat = None if seconds is None else replace(use, seconds=seconds, error=error)
+        chat = None if seconds is None else replace(use, seconds=seconds, error=error, endpoint=target)
         return TurnRecord.of(plan, self.client.settings.name, chat)
 
     def observe(self, record: TurnRecord) -> TurnRecord:

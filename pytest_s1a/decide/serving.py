@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
-from pytest_s1a.core.episode import Role
 from pytest_s1a.core.fallbacks import FALLBACK
 from pytest_s1a.decide.mapping import UserMapping
 from pytest_s1a.decide.policy import AgentPolicy
@@ -18,11 +17,18 @@ from pytest_s1a.decide.record import ModelUse, TurnRecord
 from pytest_s1a.decide.router import ID_LENGTH, Router, error_name
 from pytest_s1a.decide.turn import Delegate, Move, Plan
 from pytest_s1a.http.price_list import PROVIDERS
-from pytest_s1a.http.transport import role_of
+from pytest_s1a.http.transport import DECISION
 from pytest_s1a.models.client import ModelClient, Models
 from pytest_s1a.models.fallback import DecisionTurn
 
-_IN_CONVENTIONS = {"google": "gcp.gemini", "mistral": "mistral_ai", "x-ai": "x_ai"}  # OpenTelemetry's names
+# OpenTelemetry's names
+_IN_CONVENTIONS = {
+    "chat": "openai",
+    "azure": "azure.ai.openai",
+    "google": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "x-ai": "x_ai",
+}
 _RECORD = "turn_record"
 
 in_shadow = ContextVar("in_shadow", default=False)  # set in a task whose decisions nobody gets
@@ -42,11 +48,11 @@ class ServingRouter(Router):
         for note in dict.fromkeys((*client.settings.notes, *client.chat_settings.notes)):
             logging.getLogger("pytest_s1a").warning("%s", note)
         # An unknown host goes by the wire that it speaks, and a model in this process by its kind.
-        targets: dict[Role, Target] = {"decision": Target(client.settings.kind, ""), "chat": Target("openai", "")}
+        targets = {name: Target(name, "") for name in models.endpoints} | {DECISION: Target(client.settings.kind, "")}
         for name, model in client.transport.models.items():
-            provider = PROVIDERS.get(model.origin.lower(), targets[role_of(name)].provider)
-            targets[role_of(name)] = Target(_IN_CONVENTIONS.get(provider, provider), model.asked)
-        self._emit = Telemetry(client.settings.name, targets)
+            targets[name] = Target(PROVIDERS.get(model.origin.lower(), targets[name].provider), model.asked)
+        named = {name: Target(_IN_CONVENTIONS.get(who, who), model) for name, (who, model) in targets.items()}
+        self._emit = Telemetry(client.settings.name, named)
 
     def observe(self, record: TurnRecord) -> TurnRecord:
         self._emit(record := replace(record, shadow=True) if in_shadow.get() else record)

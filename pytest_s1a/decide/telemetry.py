@@ -27,7 +27,7 @@ class Telemetry:
     """A span for the turn, with a child for each model. Only the children have `gen_ai` attributes, so that a
     backend which adds up tokens counts each once, and under the model that used it."""
 
-    def __init__(self, name: str, targets: Mapping[Role, Target]) -> None:
+    def __init__(self, name: str, targets: Mapping[str, Target]) -> None:
         self._name = name
         self._targets = targets
         self._tracer = trace.get_tracer(_SCOPE)
@@ -67,7 +67,7 @@ class Telemetry:
 
     def _emit_use(self, turn: trace.Span, role: Role, use: ModelUse, start: int, *, shadow: bool) -> None:
         operation = _OPERATIONS[role]
-        target = self._targets[role]
+        target = self._targets[use.endpoint or role]
         labels = _known(
             {
                 "gen_ai.operation.name": operation,

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import httpx
 
 KEEP_ALIVE_SECONDS = 60.0
+_QUERY = re.compile(r"(/(systemone|completions|decisions|responses|messages|embeddings)[/\w]*)\?\S+")
 
 
 class _Idle(NamedTuple):
@@ -88,6 +89,6 @@ def tls_context() -> ssl.SSLContext:
 
 def _without_query(record: logging.LogRecord) -> bool:
     """Take the query out of the URLs that httpx logs, since some gateways take their key there."""
-    record.msg = re.sub(r"(?<=/systemone|ompletions|/decisions|/responses)\?\S+", "", record.getMessage())
+    record.msg = _QUERY.sub(r"\1", record.getMessage())
     record.args = ()
     return True

@@ -7,17 +7,19 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from urllib.parse import parse_qsl, urlsplit, urlunsplit
+from urllib.parse import parse_qsl, quote, unquote_plus, urlsplit, urlunsplit
 
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.model_settings import ModelSettings, is_plain_url
 from pytest_s1a.http.masking import KeyMask
 from pytest_s1a.wires import wire_at
-from pytest_s1a.wires.wire import Wire
+from pytest_s1a.wires.wire import Envelope
 
 TYPESAFE = "https://api.typesafe.ai"
 OPENROUTER = "https://openrouter.ai/api/v1"
 OPENAI = "https://api.openai.com/v1"
+ANTHROPIC_API = "https://api.anthropic.com"
+AZURE = "azure"  # the name of the endpoint for Azure's client
 _KEY_HEADER = re.compile(r"auth|key|token|secret")
 _KEY_PARAMETER = re.compile(r"auth|key|token|secret|sig|code", re.IGNORECASE)
 
@@ -34,6 +36,8 @@ class Endpoint:
     lacks: str | None = None  # what to set before it can be called
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     header_keys: tuple[str, ...] = field(default=(), repr=False)
+    key_header: str | None = None  # where it takes the key, if not as a bearer token
+    has_deployments: bool = False  # as Azure, it takes the model's name in the path
 
     @property
     def public_url(self) -> str:
@@ -55,8 +59,20 @@ class Endpoint:
 
     @property
     def request_headers(self) -> dict[str, str]:
-        bearer = {"authorization": f"Bearer {self.key}"} if self.key else {}
-        return {"accept-encoding": "gzip", **bearer, **self.headers}
+        key = {self.key_header: self.key or ""} if self.key_header else {"authorization": f"Bearer {self.key}"}
+        return {"accept-encoding": "gzip", **(key if self.key else {}), **self.headers}
+
+    def url_for(self, route: str, envelope: Envelope, *, sets_model: bool = True) -> str:
+        """Return the address of one of this provider's routes, with a client's query beside its own."""
+        prefix = envelope.prefix if self.has_deployments else ""
+        if prefix and envelope.deployment and sets_model and self.model:
+            prefix = f"/deployments/{quote(self.model, safe='')}"
+        parts = urlsplit(with_route(self.url, prefix + route))
+        taken = {name.lower() for name, _ in parse_qsl(parts.query)}
+        taken |= {"api-version"} if envelope.deployment and not self.has_deployments else set()
+        pairs = [one for one in envelope.query.split("&") if unquote_plus(one.partition("=")[0]).lower() not in taken]
+        added = quote("&".join(filter(None, pairs)), "%&=+[],:/@", errors="surrogateescape")
+        return parts._replace(query="&".join(filter(None, [parts.query, added]))).geturl()
 
     def with_headers(self, settings: ModelSettings, environ: Mapping[str, str]) -> Endpoint:
         given = {name.lower(): value for name, value in settings.headers.items()}
@@ -97,10 +113,10 @@ def origin_of(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}"
 
 
-def url_on(url: str, wire: Wire | None) -> str:
-    """Return the address of another wire's route, beside the one that `url` ends in."""
-    usual = wire and wire_at(url)
-    return re.sub(rf"{usual.ROUTE}(?=\?|$)", wire.ROUTE, url, count=1) if wire and usual else url
+def with_route(url: str, route: str) -> str:
+    """Return the address of another route, beside the wire's that `url` ends in."""
+    usual = wire_at(url)
+    return re.sub(rf"{usual.ROUTE}(?=\?|$)", lambda _: route, url, count=1) if route and usual else url
 
 
 def is_loopback(url: str) -> bool:
@@ -115,9 +131,15 @@ def sells_jev(origin: str) -> bool:
     return origin in (TYPESAFE, origin_of(OPENROUTER))
 
 
-def same_model(one: str, other: str) -> bool:
-    """Tell whether two ids name one model: TypeSafe and OpenRouter spell a version of Jev differently."""
-    return one == other or at_openrouter(one) == at_openrouter(other)
+def is_same_model(endpoint: Endpoint, recorded: HostedModel) -> bool:
+    """Tell whether an endpoint would ask the model of a recording.
+
+    TypeSafe and OpenRouter spell a version of Jev differently, and each has a latest one of its own. Without a key,
+    nothing says which of the two is meant.
+    """
+    is_alias = recorded.asked.endswith("latest") and not endpoint.lacks
+    spelled = str if is_alias else at_openrouter
+    return spelled(endpoint.model) == spelled(recorded.asked)
 
 
 def at_openrouter(model: str) -> str:

@@ -19,6 +19,7 @@ _MODERATED = re.compile(r"moderation|flagged|firewall|guardrail|content.(policy|
 NAMES_TOOL_CHOICE = re.compile(r"tool.?choice|forc\w+ tool", re.IGNORECASE)
 NAMES_SIGNATURE = re.compile(r"thought.?signature", re.IGNORECASE)
 NAMES_REASONING = re.compile("reasoning_content")
+NAMES_RESPONSES = re.compile(r"v1/responses|\bResponses API", re.IGNORECASE)
 
 
 class RequestFailed(ModelError):
@@ -54,7 +55,7 @@ def fatal_advice(response: Response, endpoint: Endpoint) -> str | None:
     no_access = status == 403 and not body.lstrip().startswith("<") and _NO_ACCESS.search(body)
     if status == 401 or (status == 400 and _BAD_KEY.search(body)) or (no_access and not _MODERATED.search(body)):
         return f"Check the key in {key}."
-    if (status == 404 and not NAMES_TOOL_CHOICE.search(body)) or (status == 400 and _UNKNOWN_MODEL.search(body)):
+    if (status == 404 and not may_be_quirk(response)) or (status == 400 and _UNKNOWN_MODEL.search(body)):
         return "Check the URL and the model's id."
     return None
 
@@ -73,7 +74,8 @@ def holds_error(reply: Any) -> bool:
 
 def may_be_quirk(response: Response) -> bool:
     """Tell whether another form of the request may be taken. Many workers can meet such a refusal at once."""
-    names_one = any(quirk.search(response.body) for quirk in (NAMES_TOOL_CHOICE, NAMES_SIGNATURE, NAMES_REASONING))
+    named = (NAMES_TOOL_CHOICE, NAMES_SIGNATURE, NAMES_REASONING, NAMES_RESPONSES)
+    names_one = any(quirk.search(response.body) for quirk in named)
     return lacks_route(response) or (names_one and is_free(response))
 
 

@@ -16,13 +16,15 @@ from typing import TYPE_CHECKING, Any, Protocol
 from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import is_number
 from pytest_s1a.http.clients import borrowed
-from pytest_s1a.http.endpoints import Endpoint, url_on
+from pytest_s1a.http.endpoints import Endpoint
 from pytest_s1a.http.masking import KeyMask
 from pytest_s1a.wires.errors import ReplyFailed
 from pytest_s1a.wires.wire import Wire
 
 if TYPE_CHECKING:
     import httpx
+
+    from pytest_s1a.http.transport import Request
 
 MAX_REPLY_BYTES = 8 * 2**20  # the largest real reply, 255 options for each of many questions, is far under 1 MB
 MAX_STREAM_BYTES = 32 * 2**20  # a stream takes some 300 bytes a token, and a long answer has 64,000
@@ -121,19 +123,18 @@ class Relay(Protocol):
     def has_begun(self) -> bool: ...
 
 
-async def post(
-    endpoint: Endpoint, body: str, deadline: float, wire: Wire | None = None, relay: Relay | None = None
-) -> Response:
-    """Send a request to the endpoint, or to `wire`'s route beside it, and return whatever came of it."""
+async def post(endpoint: Endpoint, request: Request, deadline: float) -> Response:
+    """Send one try of a request, and return whatever came of it."""
     import httpx
 
-    headers = {"content-type": "application/json", **endpoint.request_headers}
-    content = body.encode()
+    url = endpoint.url_for(request.route, request.envelope)
+    headers = {"content-type": "application/json", **request.envelope.headers, **endpoint.request_headers}
+    content = request.body.encode()
     try:
         async with borrowed(endpoint.url) as client, asyncio.timeout(deadline):
             start = time.perf_counter()
-            async with client.stream("POST", url_on(endpoint.url, wire), content=content, headers=headers) as r:
-                data = await _read(r, endpoint.mask, relay)
+            async with client.stream("POST", url, content=content, headers=headers) as r:
+                data = await _read(r, endpoint.mask, request.relay)
                 seconds = time.perf_counter() - start
     except TimeoutError:
         return Response(time.perf_counter() - start, failure=f"{TIMED_OUT} {deadline:g} s")
@@ -145,7 +146,7 @@ async def post(
         kept["retry-after"] = f"{wait:g}"  # a date would mean another wait on the day of the replay
     _answered.add(endpoint.origin)
     mask = endpoint.mask if r.is_success else endpoint.mask.in_error
-    return Response(seconds, r.status_code, mask(data.decode("utf-8-sig", "replace")), kept, wire=wire)
+    return Response(seconds, r.status_code, mask(data.decode("utf-8-sig", "replace")), kept, wire=request.wire)
 
 
 def has_answered(origin: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from pytest_s1a.core.episode import Call, Role
@@ -19,7 +19,7 @@ from pytest_s1a.http.ledger_entry import enter
 from pytest_s1a.http.masking import KeyMask
 from pytest_s1a.http.post import CANCELLED, Relay, Response, post
 from pytest_s1a.http.prices import Price
-from pytest_s1a.wires.wire import Wire
+from pytest_s1a.wires.wire import Envelope, Wire
 
 T = TypeVar("T")
 
@@ -45,6 +45,12 @@ class Request:
     relay: Relay | None = None
     deadline: float | None = None  # seconds, where it is shorter than the settings'
     has_fallback: bool = False  # its failure is then no reason to stop
+    envelope: Envelope = field(default_factory=Envelope)
+
+    @property
+    def route(self) -> str:
+        """The route beside the endpoint's own, if it goes to another."""
+        return self.wire.ROUTE if self.wire else ""
 
     @property
     def role(self) -> Role:
@@ -129,7 +135,7 @@ class Transport:
         )
 
     async def _post(self, request: Request, deadline: float) -> Response:
-        return await post(self.endpoints[request.target], request.body, deadline, request.wire, request.relay)
+        return await post(self.endpoints[request.target], request, deadline)
 
     def _deadline(self, request: Request) -> float:
         usual = self.settings(request.target).deadline

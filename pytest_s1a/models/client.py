@@ -21,14 +21,14 @@ from pytest_s1a.core.questions import QUESTION_TYPES, Answer, Question, Reply
 from pytest_s1a.core.text import digest
 from pytest_s1a.core.values import merged
 from pytest_s1a.http.call_log import CallLog
-from pytest_s1a.http.endpoints import OPENAI, Endpoint, check_callable
+from pytest_s1a.http.endpoints import Endpoint, check_callable
 from pytest_s1a.http.failures import RequestFailed
 from pytest_s1a.http.ledger_entry import enter
 from pytest_s1a.http.post import CANCELLED, Relay
 from pytest_s1a.http.prices import Price
-from pytest_s1a.http.transport import DECISION, Answered, Request, Transport, encode
+from pytest_s1a.http.transport import DECISION, Answered, Request, Transport, encode, role_of
 from pytest_s1a.models.fallback import DecisionTurn, Fallback
-from pytest_s1a.models.hosted import chat, jev, openai_decisions, quirks
+from pytest_s1a.models.hosted import chat, jev, openai_decisions, providers, quirks
 from pytest_s1a.models.hosted.forms import Forms
 from pytest_s1a.models.local import forward
 from pytest_s1a.models.local.baselines import free_reply, rule_reply
@@ -55,6 +55,7 @@ class Models:
     chat_settings: ModelSettings
     endpoints: Mapping[str, Endpoint]
     needed: tuple[str, ...]  # the endpoints without which no turn can be taken, the named model's own first
+    serves_app: bool = False  # each request then brings its model's id, and its route says which provider it is for
 
     @classmethod
     def find(
@@ -71,18 +72,26 @@ class Models:
         endpoints = {}
         if api := _DECISION_APIS.get(settings.kind):
             endpoints[DECISION] = api.endpoint(settings, environ).with_headers(settings, environ)
-        needed = (*endpoints, *(["chat"] if settings.kind == CHAT or settings.is_hybrid else []))
-        try:
-            endpoint = chat.endpoint(chat_settings, environ, needs_model=not app_names_model)
-            endpoints["chat"] = endpoint.with_headers(chat_settings, environ)
-        except SetupError as problem:
-            if "chat" in needed:
-                raise
-            endpoints["chat"] = Endpoint(OPENAI, "", lacks=f"it up anew: {str(problem).rstrip('.')}")
-        return cls(registry, settings, chat_settings, endpoints, needed)
+        needed = tuple(endpoints)
+        needs_chat = settings.kind == CHAT or settings.is_hybrid
+        if app_names_model:
+            endpoints |= providers.for_app(chat_settings, environ)
+            first = providers.first_of(chat_settings, endpoints)
+        else:
+            first = providers.OPENAIS
+            find = partial(providers.for_own_requests, chat_settings, environ)
+            endpoints[first] = find() if needs_chat else providers.or_lacking(find)
+        needed += (first,) if needs_chat else ()
+        return cls(registry, settings, chat_settings, endpoints, needed, app_names_model)
+
+    def speaks_for(self, target: str) -> bool:
+        """Tell whether the chat model's table holds for an endpoint."""
+        return not self.serves_app or providers.speaks_for(self.chat_settings, target)
 
     def settings_of(self, target: str) -> ModelSettings:
-        return self.settings if target == DECISION else self.chat_settings
+        if target == DECISION:
+            return self.settings
+        return self.chat_settings if self.speaks_for(target) else providers.bare(self.chat_settings)
 
 
 class ModelClient:
@@ -137,6 +146,8 @@ class ModelClient:
             return self.transport.models[target].asked
         lacks = self.transport.endpoints[target].lacks
         advice = f"Set {lacks}." if lacks else "Its cassette was recorded without one; run it with --s1a-http=record."
+        if "chat" in map(role_of, self.models.needed):  # it has another provider, and no row could do without this one
+            raise SetupError(f'"{self.settings.name}" has no provider for one of the app\'s requests. {advice}')
         raise NotApplicable(f'"{self.settings.name}" needs a chat model for this turn ({purpose}). {advice}')
 
     def escalates(self, answer: Answer) -> bool:
@@ -199,7 +210,7 @@ class ModelClient:
         return encode(merged(body, self.transport.settings(DECISION).body))
 
     def forms(self, request: ChatRequest, purpose: str, *, forced: bool = False) -> Forms:
-        self.chat_model(purpose, request.wire.PROVIDER)
+        self.chat_model(purpose, request.target)
         return Forms(request, self.transport, self._quirks, forced=forced)
 
     async def chat(
@@ -217,15 +228,15 @@ class ModelClient:
         calls: tuple[Call, ...] = ()
         while True:
             body = encode(form.body)
-            sent = Request(
-                forms.target, body, purpose, form.wire, retries, relay if form.wire is request.wire else None
-            )
+            heard = relay if form.wire is request.wire else None
+            sent = Request(forms.target, body, purpose, form.wire, retries, heard, envelope=request.envelope)
             try:
                 answered = await self.transport.request(sent, partial(chat.read_completion, form.wire, request))
             except RequestFailed as failure:
                 calls = failure.calls = calls + failure.calls
                 if (following := forms.after_refusal(failure.response)) is None:
-                    if advice := quirks.advice(failure.response, form.body, self.transport.settings(forms.target)):
+                    advice = quirks.advice(failure.response, form.body, self.transport.settings(forms.target))
+                    if advice and self.models.speaks_for(forms.target):
                         failure.args = (f"{failure.args[0].rstrip('.')}. {advice}",)
                     raise
             else:

@@ -29,6 +29,7 @@ from pytest_s1a.core.questions import Backend
 from pytest_s1a.core.settings import read_project
 from pytest_s1a.core.text import printable, suggest
 from pytest_s1a.core.values import merged
+from pytest_s1a.models.hosted.providers import KEY_VARIABLES
 from pytest_s1a.models.local.baselines import First, Random
 
 Factory = Callable[[ModelSettings], Backend]
@@ -36,7 +37,7 @@ Factory = Callable[[ModelSettings], Backend]
 _CLASSES = {HF: "Transformers", LAYA: "Laya", CUA: "Cua", EMBED: "Embed"}  # each in its kind's module
 
 _MAX_EXTENDS = 16
-_FOLLOWED = ("model", "url", "key_env", "revision", "body", "headers", "header_env", "usd_per_million_input")
+_FOLLOWED = ("model", "url", "api", "key_env", "revision", "body", "headers", "header_env", "usd_per_million_input")
 
 _loaded: dict[tuple[Factory, str], Backend] = {}
 
@@ -121,6 +122,7 @@ class Registry:
         inherited = self._table(parent, (*extended_by, name))
         # A key goes only to the address that it was given for, and a stand-in and a price belong to one model.
         moved, renamed = (own.get(key, inherited.get(key)) != inherited.get(key) for key in ("url", "model"))
+        moved |= own.get("api", inherited.get("api")) != inherited.get("api")
         dropped = ("stand_in", *(("key_env", "headers", "header_env") if moved else ()), *(PRICES if renamed else ()))
         return merged({key: value for key, value in inherited.items() if key not in dropped}, own)
 
@@ -146,7 +148,13 @@ class Registry:
         named = [table.get("key_env") for table in self._tables.values()]
         for headers in (table.get("header_env") for table in self._tables.values()):
             named += headers.values() if isinstance(headers, dict) else ()
-        return {"TYPESAFE_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY", *map(str, filter(None, named))}
+        return {
+            "TYPESAFE_API_KEY",
+            "OPENAI_API_KEY",
+            "OPENROUTER_API_KEY",
+            *KEY_VARIABLES,
+            *map(str, filter(None, named)),
+        }
 
     def chat_settings(self, settings: ModelSettings) -> ModelSettings:
         """The chat model that takes the turns which `settings`' model can't."""

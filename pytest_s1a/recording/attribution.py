@@ -10,6 +10,7 @@ from pytest_s1a.core.model_names import JEV
 from pytest_s1a.core.text import printable
 from pytest_s1a.http.endpoints import OPENROUTER, origin_of, sells_jev
 from pytest_s1a.http.price_list import PROVIDERS
+from pytest_s1a.http.transport import role_of
 from pytest_s1a.models.registry import checkpoint_name
 from pytest_s1a.recording.cassettes.traffic import Passthrough
 from pytest_s1a.recording.client import RecordedClient
@@ -24,7 +25,9 @@ class Attribution:
         self._calls = client.log.calls
         self._traffic = client.connection.opened or Passthrough({})  # if the cassette couldn't be opened
         self._role: Role = "decision" if client.decides else "chat"
-        self._model = self._traffic.models.get(self._role)
+        called = [name for name in client.transport.called if role_of(name) == self._role] or [self._role]
+        self._models = [self._traffic.models[name] for name in called if name in self._traffic.models]
+        self._model = next(iter(self._models), None)
         self._over_http = self._role in client.connection.endpoints
 
     @property
@@ -48,9 +51,8 @@ class Attribution:
 
     @property
     def custom_endpoint(self) -> bool:
-        if self._model is None:
-            return False
-        return not (sells_jev(self._model.origin) if self._settings.kind == JEV else self._model.origin in _SELLERS)
+        is_own = sells_jev if self._settings.kind == JEV else _SELLERS.__contains__
+        return not all(is_own(model.origin) for model in self._models)
 
     @property
     def identity(self) -> dict[str, Any]:

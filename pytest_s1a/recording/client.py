@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -61,7 +62,7 @@ class RecordedClient(ModelClient):
         if not (stand_in := self.connection.traffic.stand_in):
             return self.models.settings_of(target)
         own = self.registry.settings(stand_in)
-        return own if target == DECISION else self.registry.chat_settings(own)
+        return replace(self.models, settings=own, chat_settings=self.registry.chat_settings(own)).settings_of(target)
 
     def decision_body(self, state: Any, questions: Mapping[str, Question]) -> str:
         assert self._api is not None
@@ -72,7 +73,7 @@ class RecordedClient(ModelClient):
     def forms(self, request: ChatRequest, purpose: str, *, forced: bool = False) -> _RecordedForms:
         with self.clock.paused():
             self.connection.locate(request.chat)
-        self.chat_model(purpose, request.wire.PROVIDER)
+        self.chat_model(purpose, request.target)
         return _RecordedForms(request, self.transport, forced=forced)
 
     def has_recorded(self, state: Any, questions: Mapping[str, Question], request: ChatRequest) -> bool:

@@ -36,15 +36,16 @@ class RecordedFallback(Fallback):
         self, turn: DecisionTurn, state: Any, questions: Mapping[str, Question], send: Send, load: Callable[[], Load]
     ) -> Reply:
         entry = self._cassette_entry(state, questions)
-        if entry is not None and self._transport.is_recorded("chat", entry):
-            missed = self._record("chat", entry, Response(0.0))
+        chat = next(iter(self._transport.models), "chat")
+        if entry is not None and self._transport.is_recorded(chat, entry):
+            missed = self._record(chat, entry, Response(0.0))
             await skipping.sleep(missed.seconds)
         else:
             replays = self._connection.traffic.replays
             result = await (self._within(turn, send, math.inf) if replays else self._try_here(turn, send, load))
             if isinstance(result, Reply):
                 return result
-            missed = result if entry is None else self._record("chat", entry, result)
+            missed = result if entry is None else self._record(chat, entry, result)
         raise self._failure(turn, self._missed("local", missed))
 
     def _may_send(self, turn: DecisionTurn, request: Request) -> bool:

@@ -51,6 +51,7 @@ class RecordedTransport(Transport):
         self.endpoints = connection.endpoints
         self.clock = Clock()
         self.run = run
+        self.called: dict[str, None] = {}  # the endpoints' names, in the order of their first calls
         self.overlap: Overlap | None = None  # while independent calls are in flight, which the ledger shows one by one
         self.congestion: Congestion | None = None  # kept by the runners that can have such calls
         self._cost_limit = cost_limit
@@ -80,6 +81,7 @@ class RecordedTransport(Transport):
         return answered
 
     def account(self, target: str, attempt: Attempt, error: str | None) -> Call:
+        self.called[target] = None
         with self.clock.paused():
             return super().account(target, attempt, error)
 

@@ -15,6 +15,7 @@ from importlib import import_module
 from typing import Any
 
 from pytest_s1a.core.errors import HarnessError, SetupError
+from pytest_s1a.core.model_names import CHAT
 from pytest_s1a.core.text import printable, shown
 from pytest_s1a.decide.mapping import UserMapping
 from pytest_s1a.recording import runtime, skipping
@@ -37,6 +38,7 @@ _LOADED_LATE = {
     "pytest_s1a": "openai.resources",
     "langchain_core": "langchain_openai",
     "pydantic_ai": "pydantic_ai.models.openai",
+    "anthropic": "anthropic.resources",
 }
 
 _endpoint = cache(AppServer)
@@ -95,6 +97,13 @@ async def run_app(
         cause = f" The app raised {raised}." if raised else ""
         usual = _BUILT_AT_IMPORT if not raised or _OF_A_CLIENT.match(raised) else ""
         raise HarnessError(f"no call reached the endpoint.{cause}{refused or usual}")
+    chat = builder.client.chat_settings
+    if chat.name != CHAT and not any(map(builder.client.models.speaks_for, router.targets)):
+        api = "openai" if chat.api == "anthropic" else "anthropic"
+        raise HarnessError(
+            f'"{chat.name}" took none of the app\'s calls, since they are for another provider. '
+            f'Test a table that has api = "{api}" and a model of that provider.'
+        )
     if refused:
         builder.notes.append(printable(f"the endpoint refused a request: {server.refusals[0]}", 300))
     if len(sys.modules) - modules > _MANY_MODULES:
@@ -168,7 +177,8 @@ def _pointed_at(server: AppServer, builder: EpisodeBuilder) -> Iterator[AppEndpo
         },
         **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{server.origin}/v1"),  # LangChain prefers the second
         **dict.fromkeys(("NO_PROXY", "no_proxy"), unproxied),
-        "OPENAI_API_KEY": server.api_key,
+        **dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "AZURE_OPENAI_ENDPOINT"), server.origin),
+        **dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AZURE_OPENAI_API_KEY"), server.api_key),
         "OPENAI_AGENTS_DISABLE_TRACING": "1",  # it would upload the conversation to OpenAI
     }
     before = {name: os.environ.get(name) for name in changes}

@@ -47,6 +47,7 @@ class SupervisedRouter(Router):
         rule = builder.scenario.rule if client.is_rule else None
         super().__init__(client, self._agent_policy if rule is None else RulePolicy(client, rule))
         self.stopped = False
+        self.targets: set[str] = set()  # the providers that the agent's requests were for
         self._builder = builder
         self._task: asyncio.Task[Any] | None = None
         self._counts: Counter[str] = Counter()
@@ -74,12 +75,13 @@ class SupervisedRouter(Router):
             builder.status = "budget"
         if self.stopped or builder.status == "budget":
             await self._stop()
+        self.targets.add(request.target)
         async with self._attempting(request):
             with builder.clock.paused():
                 builder.transcript.note_prompt(request.chat)
             plan = await super().plan(request)
             if isinstance(plan, Delegate):
-                self.client.chat_model(plan.purpose, request.wire.PROVIDER)
+                self.client.chat_model(plan.purpose, request.target)
         self._counts.update(
             decided=isinstance(plan, Move), chat=isinstance(plan, Delegate), escalated=_is_escalation(plan)
         )
@@ -104,6 +106,8 @@ class SupervisedRouter(Router):
             await self._stop()
         builder.steps += len(reply.calls)
         turn = read_turn(request)
+        if turn.obstacle and self.client.decides:
+            builder.notes.append(f"the decision model isn't asked on a request with {turn.obstacle}")
         if self._could_copy and isinstance(plan, Delegate) and plan.purpose in _SAVED_BY_COPYING:
             self._counts["copyable"] += self._needs_only_copies(turn, reply)
         if turn.tools or turn.schema or reply.calls or self._user_turn or plan.choice:

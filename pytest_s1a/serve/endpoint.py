@@ -17,8 +17,10 @@ from pytest_s1a.decide.turn import Delegate
 from pytest_s1a.http.post import EVENTS
 from pytest_s1a.serve.protocol import Refusal, has_key
 from pytest_s1a.serve.response_store import ResponseStore
-from pytest_s1a.serve.server import BACKLOG, TURN_ROUTES, Server, read_body
+from pytest_s1a.serve.routes import Route, route_of
+from pytest_s1a.serve.server import BACKLOG, Server, read_body
 from pytest_s1a.serve.turns import Reply, ServedTurn, TurnHandler
+from pytest_s1a.wires import WIRES
 from pytest_s1a.wires.chat import ONLY_USAGE
 from pytest_s1a.wires.wire import Wire
 
@@ -73,15 +75,15 @@ class AppTurns(TurnHandler):
         self._undelivered: dict[str, _Progress] = {}  # by the digest of the request
         self._running: dict[asyncio.Task[Reply], _Progress] = {}
 
-    def start(self, http: web.Request, wire: Wire, data: bytes) -> _Progress:
+    def start(self, http: web.Request, route: Route, data: bytes) -> _Progress:
         """Begin a turn. An app that has given up waiting and tries again gets the one that is under way."""
         key = digest(data)
         self._undelivered = {key: one for key, one in self._undelivered.items() if not one.was_delivered}
         if http.headers.get("x-stainless-retry-count", "0") != "0" and key in self._undelivered:
             return self._undelivered[key]
-        if (turn := self.read(http, wire, data)).problem:
+        if (turn := self.read(http, route, data)).problem:
             raise Refusal(400, turn.problem)
-        progress = self._undelivered[key] = _Progress(wire)
+        progress = self._undelivered[key] = _Progress(route.wire)
         progress.task = asyncio.create_task(self.answer(turn))
         progress.task.add_done_callback(lambda task: self._running.pop(task).news.set())
         self._running[progress.task] = progress
@@ -145,7 +147,8 @@ class AppServer(Server):
             try:
                 progress = await self._start_turn(request)
             except Refusal as refusal:
-                self.refusals.append(refusal.message)
+                if refusal.status != 426:  # the client goes on without a WebSocket
+                    self.refusals.append(refusal.message)
                 raise
             return await _follow(request, progress)
         except Refusal as refusal:
@@ -154,18 +157,22 @@ class AppServer(Server):
 
     async def _start_turn(self, request: web.Request) -> _Progress:
         if not has_key(request.headers, self.api_key):
-            raise Refusal(401, "this endpoint takes only its own key: endpoint.api_key, which is in OPENAI_API_KEY")
-        path = request.path.rstrip("/")
-        if request.method != "POST" or path not in TURN_ROUTES:
+            raise Refusal(
+                401,
+                "this endpoint takes only its own key: endpoint.api_key, which is in the environment",
+            )
+        route = route_of(request)
+        if not route.is_turn:
             raise Refusal(
                 404,
-                f"{request.method} {printable(path, 80)} isn't served: this endpoint has POST "
-                f"{' and '.join(sorted(TURN_ROUTES))}. Give the client for that route a base URL and a key of its own",
+                f"{request.method} {printable(request.path, 80)} isn't served: this endpoint has POST "
+                f"{', '.join(wire.ROUTE for wire in WIRES)}. "
+                "Give the client for that route a base URL and a key of its own",
             )
         data = await read_body(request)
         if self.turns is None:
             raise Refusal(401, "no episode is being played")
-        return self.turns.start(request, TURN_ROUTES[path], data)
+        return self.turns.start(request, route, data)
 
 
 async def _follow(request: web.Request, progress: _Progress) -> web.StreamResponse:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import gzip
+import io
 import json
 import math
 import secrets
+import zlib
 from collections.abc import Mapping
 from typing import Any
+
+import zstandard
 
 from pytest_s1a.core.values import MAX_DEPTH, is_too_deep
 from pytest_s1a.wires import sse
@@ -34,13 +39,30 @@ class Refusal(Exception):
 
 def has_key(headers: Mapping[str, str], key: str) -> bool:
     scheme, _, token = headers.get("authorization", "").partition(" ")
-    given = token.strip() if scheme.lower() == "bearer" else headers.get("api-key", scheme)
+    given = token.strip() if scheme.lower() == "bearer" else headers.get("api-key", headers.get("x-api-key", scheme))
     return secrets.compare_digest(given.encode(errors="replace"), key.encode())
 
 
 def check_size(size: int) -> None:
     if size > MAX_BODY_BYTES:
         raise Refusal(413, f"the body is over the limit of {MAX_BODY_BYTES // 2**20} MB")
+
+
+def unpacked(data: bytes, encoding: str) -> bytes:
+    """Return a body without its content encoding. No more of it is unpacked than shows that it is too large."""
+    if encoding == "identity":
+        return data
+    if encoding not in ("gzip", "zstd"):
+        raise Refusal(415, "a request's body may be compressed with gzip or zstd, and in no other way")
+    packed = io.BytesIO(data)
+    zstd = zstandard.ZstdDecompressor()
+    try:
+        with gzip.open(packed) if encoding == "gzip" else zstd.stream_reader(packed, read_across_frames=True) as file:
+            data = file.read(MAX_BODY_BYTES + 1)
+    except (OSError, EOFError, zlib.error, zstandard.ZstdError):
+        raise Refusal(400, f"the body isn't whole {encoding}") from None
+    check_size(len(data))
+    return data
 
 
 def parse_body(data: bytes | bytearray) -> dict[str, Any]:

@@ -11,10 +11,8 @@ from collections.abc import AsyncIterator
 from aiohttp import web
 from opentelemetry import context, propagate
 
-from pytest_s1a.serve.protocol import Refusal, check_size
-from pytest_s1a.wires import CHAT_COMPLETIONS, WIRES, wire_at
-
-TURN_ROUTES = {f"/v1{wire.ROUTE}": wire for wire in WIRES}
+from pytest_s1a.serve.protocol import Refusal, check_size, unpacked
+from pytest_s1a.serve.routes import wire_of_client
 
 BACKLOG = 2048
 STALL_SECONDS = 30.0  # without a byte of a body that has begun
@@ -81,14 +79,12 @@ class Server(ABC):
 
 
 async def read_body(request: web.Request) -> bytes:
-    if request.headers.get("content-encoding", "identity").lower() != "identity":
-        raise Refusal(415, "a compressed request can't be decided. Send it as it is")
     check_size(request.content_length or 0)
     data = bytearray()
     async for chunk in body_chunks(request):
         data += chunk
         check_size(len(data))
-    return bytes(data)
+    return unpacked(bytes(data), request.headers.get("content-encoding", "identity").strip().lower())
 
 
 async def body_chunks(request: web.Request) -> AsyncIterator[bytes]:
@@ -102,5 +98,5 @@ async def body_chunks(request: web.Request) -> AsyncIterator[bytes]:
 
 
 def _error(request: web.Request, refusal: Refusal) -> web.Response:
-    body = refusal.body(wire_at(request.rel_url.raw_path) or CHAT_COMPLETIONS)
+    body = refusal.body(wire_of_client(request))
     return web.json_response(body, status=refusal.status, headers=refusal.headers)

@@ -19,6 +19,7 @@ from pytest_s1a.http.failures import holds_error
 from pytest_s1a.http.post import EVENTS, Response
 from pytest_s1a.serve.protocol import Refusal, parse_body
 from pytest_s1a.serve.response_store import ResponseStore
+from pytest_s1a.serve.routes import Route
 from pytest_s1a.wires import ids
 from pytest_s1a.wires.errors import WireError, laid_out_as
 from pytest_s1a.wires.wire import ChatRequest, Wire
@@ -56,15 +57,35 @@ class TurnHandler(ABC):
         self._store = store
         self._numbers = itertools.count(first_number)
 
-    def read(self, http: web.Request, wire: Wire, data: bytes) -> ServedTurn:
+    def read(self, http: web.Request, route: Route, data: bytes) -> ServedTurn:
         """Read a request. Raises a Refusal for one that is no JSON, or rests on a turn of ours that is forgotten."""
+        wire = route.wire
         body = parse_body(data)
+        named = route.with_deployment(body)
+        site = http.headers.get("x-s1a-site") or None
         try:
-            for_provider, whole = self._store.resolve(body) if wire.REFERS_TO_REPLIES else (body, body)
-            request = ChatRequest(wire, for_provider, *wire.to_chat(whole), site=http.headers.get("x-s1a-site") or None)
-            return ServedTurn(http, data, body, whole, request)
+            for_provider, whole = self._store.resolve(named) if wire.REFERS_TO_REPLIES else (named, named)
+            chat, lost = wire.to_chat(whole)
+            return ServedTurn(
+                http, data, body, whole, ChatRequest(wire, for_provider, chat, lost, site, route.envelope)
+            )
         except WireError as error:
-            return ServedTurn(http, data, body, body, ChatRequest(wire, body, {}, (str(error),)), str(error))
+            unread = ChatRequest(wire, named, {}, (str(error),), site, route.envelope)
+            return ServedTurn(http, data, body, named, unread, str(error))
+
+    def resolved(self, route: Route, body: dict[str, Any]) -> dict[str, Any]:
+        """Return the body of a request that is no turn, without the ids that its provider doesn't know."""
+        if route.items_field is None:
+            return body
+        given = {"previous_response_id": body.get("previous_response_id"), "input": body.get(route.items_field)}
+        try:
+            sent = self._store.resolve(given)[0]
+        except WireError:
+            return body
+        if sent is given:
+            return body
+        rest = {key: value for key, value in body.items() if key != "previous_response_id" or key in sent}
+        return rest | {route.items_field: sent["input"]}
 
     async def answer(self, turn: ServedTurn) -> Reply:
         plan = await self.plan(turn)

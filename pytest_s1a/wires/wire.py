@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
+from urllib.parse import unquote
 
 Json = dict[str, Any]
 
@@ -22,6 +24,7 @@ class Wire(Protocol):
 
     ROUTE: str  # below /v1
     PROVIDER: str  # the name of the endpoint that takes it
+    HEADERS: tuple[str, ...]  # those of a client's that its provider has to get
     REFERS_TO_REPLIES: bool  # whether a request may name earlier replies in place of repeating them
     ACTED_ON: re.Pattern[str]  # matches the events of a stream from which on a client calls tools, or takes it as whole
 
@@ -54,6 +57,20 @@ class Wire(Protocol):
 
 
 @dataclass(frozen=True)
+class Envelope:
+    """What a client sent around a request's body, for the provider."""
+
+    target: str = ""  # the name of the endpoint that is to get it, if that isn't its wire's own
+    headers: Mapping[str, str] = field(default_factory=dict)
+    query: str = ""
+    prefix: str = ""  # what Azure's client puts before a route, such as /deployments/NAME
+
+    @property
+    def deployment(self) -> str:
+        return unquote(self.prefix.partition("/deployments/")[2])
+
+
+@dataclass(frozen=True)
 class ChatRequest:
     """A request to a chat model: `body` as its provider is to get it, and `chat` as everything else reads it.
 
@@ -65,6 +82,11 @@ class ChatRequest:
     chat: Json
     lost: tuple[str, ...] = ()
     site: str | None = None
+    envelope: Envelope = field(default_factory=Envelope)
+
+    @property
+    def target(self) -> str:
+        return self.envelope.target or self.wire.PROVIDER
 
     @classmethod
     def of(cls, wire: Wire, body: Json) -> ChatRequest:

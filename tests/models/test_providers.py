@@ -3,8 +3,11 @@
 import json
 
 import pytest
+from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
+from pydantic import TypeAdapter
 
 from tests.environments import LADDER
+from tests.runners.apps import on_both_wires
 from tests.runners.own_agents import deciding, write_notes, writing
 from tests.runners.test_agent import STREAMED
 from tests.servers import Raw, chat_reply, picking
@@ -37,6 +40,7 @@ class Pick:
 def test_pick(play, slot_model, seed):
     play(slot_model, Pick(KEYS[seed]))
 """
+RESPONSES_REQUEST = TypeAdapter(ResponseCreateParamsNonStreaming)
 UP = ("act", {"key": "up"})
 
 
@@ -95,6 +99,59 @@ def test_a_model_that_takes_tools_only_without_reasoning(cases, chat_server):
     assert 'Set body = { reasoning_effort = "none" } in [tool.s1a.models.llm].' in cases.run("--model=llm").text
     cases.configure('[tool.s1a.models.llm]\nbody = { reasoning_effort = "none" }')
     assert cases.run("--model=llm").row("llm")["score"] == 1
+
+
+def only_on_responses(answer):
+    """OpenAI's newest models, in the words that their users report. The SDK's own type checks each request."""
+    on_responses = on_both_wires(answer)
+
+    def respond(request):
+        if "none" in (request.get("reasoning_effort"), request.get("reasoning", {}).get("effort")):
+            name = "reasoning_effort" if "messages" in request else "reasoning.effort"
+            return refusal(f"Unsupported value: '{name}' does not support 'none' with this model.", param=name)
+        if "messages" in request:
+            return refusal(
+                "Function tools with reasoning_effort are not supported for gpt-6-astra in /v1/chat/completions. "
+                "To use function tools, use /v1/responses or set reasoning_effort to 'none'.",
+                param="reasoning_effort",
+            )
+        checked = RESPONSES_REQUEST.validate_python(request)
+        assert checked.keys() == request.keys() and list(checked["tools"]) and list(checked["input"])
+        return on_responses(request)
+
+    return respond
+
+
+def test_a_model_that_calls_functions_only_on_responses_is_asked_there(cases, chat_server):
+    chat_server.respond = only_on_responses(knowing)
+    assert cases.run("--model=llm").row("llm")["score"] == 1
+    assert chat_server.paths == ["/v1/chat/completions"] + ["/v1/responses"] * 8
+    assert cases.run("--model=llm", "--s1a-http=replay").row("llm")["score"] == 1
+    cases.configure('[tool.s1a.models.llm]\nbody = { reasoning_effort = "none" }')
+    assert "remove reasoning_effort in the setting body" in cases.run("--model=llm", "--s1a-http=live").text
+
+
+def test_such_a_model_plays_an_environment_and_an_agent(project, chat_server):
+    project.write("test_ladder.py", LADDER)
+    chat_server.respond = only_on_responses(lambda request: chat_reply(UP))
+    (episode,) = project.run("--model=llm", "--s1a-episodes=1", "test_ladder.py").episodes
+    assert episode.finished and episode.steps > 1
+    write_notes(project)
+    chat_server.respond = only_on_responses(writing)
+    assert project.run("--model=llm", "--ignore=test_ladder.py").episodes[0].finished
+    assert chat_server.requests[-1]["input"][-1]["type"] == "function_call_output"
+
+
+def test_the_latest_jev_of_one_seller_is_not_replayed_as_the_others(cases, jev_server):
+    cases.go_offline()
+    cases.setenv("OPENROUTER_API_KEY", "loopback-router-key"), cases.setenv("OPENROUTER_BASE_URL", jev_server.origin)
+    assert cases.run("--model=jev:latest,jev:1.14").ret == 0
+    cases.go_offline()
+    assert cases.run("--model=jev:latest", "--s1a-http=replay").ret == 0
+    cases.use_jev(jev_server)
+    assert cases.run("--model=jev:1.14").row("jev:1.14")["source"] == "replay"
+    other = cases.run("--model=jev:latest")
+    assert other.ret == 1 and "recorded from ~typesafe/jev-latest, and the settings ask for jev-latest" in other.text
 
 
 @pytest.mark.parametrize(

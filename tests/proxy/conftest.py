@@ -2,6 +2,7 @@ import pytest
 
 from tests.audit.conftest import encoder, s1a  # noqa: F401
 from tests.audit.traffic import queue_of
+from tests.claude import as_claude
 from tests.proxy.running import Command, InThread
 from tests.runners.apps import on_both_wires
 from tests.servers import chat_reply, picking
@@ -21,12 +22,13 @@ def pick(state, question):
 
 
 @pytest.fixture
-def started(project, jev_server, chat_server):
+def started(project, jev_server, chat_server, claude_server):
     """Two loopback models that route tickets rightly, and a list of the proxies to close."""
     project.use_jev(jev_server)
     project.use_chat(chat_server)
     project.delenv("S1A_CHAT_MODEL")
     jev_server.respond, chat_server.respond = picking(pick), on_both_wires(routing)
+    claude_server.respond = as_claude(routing)
     proxies = []
     yield proxies
     for proxy in proxies:

@@ -138,6 +138,7 @@ def test_a_page_in_chromium_cannot_spend(start, any_route, elsewhere, monkeypatc
 def test_no_target_leaves_the_providers_base_url(start, chat_server, elsewhere):
     proxy, other = start(), elsewhere.origin.removeprefix("http://")
     targets = [
+        *("/openai/deployments/../admin", "/openai/deployments/%2e%2e/chat/completions", "/messages/../admin"),
         *(f"{elsewhere.url}/embeddings", f"//{other}/v1/embeddings", f"/v1//{other}", f"/v1@{other}/", "/admin", "/v1"),
         *(
             f"/v1/{up}/admin"
@@ -145,7 +146,8 @@ def test_no_target_leaves_the_providers_base_url(start, chat_server, elsewhere):
         ),
     ]
     assert {send(proxy, target, {"host": "localhost"}) for target in targets} == {404}
-    assert send(proxy, "/v1/realtime", {"upgrade": "websocket"}, "GET") == send(proxy, CHAT, method="TRACE") == 501
+    assert send(proxy, "/v1/realtime", {"upgrade": "websocket"}, "GET") == 426
+    assert send(proxy, CHAT, method="TRACE") == 501
     assert not chat_server.requests and not elsewhere.requests
 
 

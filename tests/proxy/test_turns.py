@@ -8,6 +8,7 @@ import threading
 import httpx
 import openai
 import pytest
+import zstandard
 
 from tests.audit.traffic import TOOLS
 from tests.proxy.conftest import pick, routing
@@ -253,5 +254,8 @@ def test_a_body_that_cannot_be_read_is_refused_before_the_provider(start, chat_s
     proxy, headers = start(), {"content-type": "application/json"}
     bodies = [b"", b"[]", b'{"a": NaN}', b'{"a": 1e999}', b'{"a":' * 99 + b"1" + b"}" * 99, b" " * 5001]
     assert [proxy.http.post(CHAT, content=body, headers=headers).status_code for body in bodies] == [400] * 5 + [413]
-    assert proxy.post(PLAIN, headers={"content-encoding": "gzip"}).status_code == 415
+    packed = [("br", b"{}"), ("gzip", b"{}"), ("zstd", b"{}"), ("gzip", gzip.compress(b"{}")[:-9])]
+    packed += [("gzip", gzip.compress(b" " * 5001)), ("zstd", zstandard.compress(b" " * 3000) * 2)]
+    replies = [proxy.http.post(CHAT, content=body, headers=headers | {"content-encoding": how}) for how, body in packed]
+    assert [reply.status_code for reply in replies] == [415, 400, 400, 400, 413, 413]
     assert not chat_server.requests

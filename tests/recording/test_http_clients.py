@@ -5,11 +5,14 @@ import asyncio
 from pytest_s1a.http import clients as http_clients
 from pytest_s1a.http import post as http
 from pytest_s1a.http.endpoints import Endpoint
+from pytest_s1a.http.transport import Request
 from tests.servers import Raw
 
 
 async def post_many(url, count):
-    replies = await asyncio.gather(*(http.post(Endpoint(url, "toy"), "{}", 5) for _ in range(count)))
+    replies = await asyncio.gather(
+        *(http.post(Endpoint(url, "toy"), Request("decision", "{}", ""), 5) for _ in range(count))
+    )
     assert all(reply.ok for reply in replies)
 
 

@@ -130,8 +130,8 @@ def test_any_schedule_replays_as_it_was_recorded(tmp_path, monkeypatch, seed):
         await run(plan)
         return ends
 
-    async def post(endpoint, body, deadline, wire, relay):
-        request = json.loads(body)
+    async def post(endpoint, sent, deadline):
+        request = json.loads(sent.body)
         await skipping.sleep(request["state"][0])
         return http.Response(request["state"][0], 200, json.dumps(first_option(request)))
 

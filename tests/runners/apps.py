@@ -48,6 +48,49 @@ from pydantic_ai import Agent
 def agent(text, endpoint):
     return Agent("openai:gpt-4o", instructions=PROMPT, tools=[switch]).run_sync(text).output
 """,
+    "anthropic": """
+import anthropic
+
+def agent(text, endpoint):
+    client = anthropic.Anthropic(_strict_response_validation=True)
+    asked = {"model": "claude-sonnet-5-5", "max_tokens": 500, "system": PROMPT, "tools": [anthropic.beta_tool(switch)]}
+    runner = client.beta.messages.tool_runner(**asked, thread=False, messages=[{"role": "user", "content": text}])
+    return runner.until_done().content[-1].text
+""",
+    "langchain-anthropic": """
+from langchain.agents import create_agent
+
+def agent(text, endpoint):
+    graph = create_agent("anthropic:claude-sonnet-5-5", [switch], system_prompt=PROMPT)
+    return graph.invoke({"messages": [("user", text)]})["messages"][-1].text
+""",
+    "anthropic, streamed": """
+import anthropic
+
+def agent(text, endpoint):
+    client, messages = anthropic.Anthropic(_strict_response_validation=True), [{"role": "user", "content": text}]
+    asked = {"model": "claude-sonnet-5-5", "max_tokens": 500, "tools": [anthropic.beta_tool(switch).to_dict()]}
+    while True:
+        with client.messages.stream(**asked, system=PROMPT, messages=messages) as stream:
+            said, reply = "".join(stream.text_stream), stream.get_final_message()
+        if reply.stop_reason != "tool_use":
+            return said
+        call = reply.content[-1]
+        result = {"type": "tool_result", "tool_use_id": call.id, "content": switch(**call.input)}
+        messages += [{"role": "assistant", "content": reply.content}, {"role": "user", "content": [result]}]
+""",
+    "langchain-anthropic, streamed": """
+from langchain.agents import create_agent
+
+async def streamed(text):
+    graph = create_agent("anthropic:claude-sonnet-5-5", [switch], system_prompt=PROMPT)
+    chunks = graph.astream({"messages": [("user", text)]}, stream_mode="messages")
+    return "".join([chunk.text async for chunk, about in chunks if about["langgraph_node"] == "model"])
+
+import asyncio
+loop = asyncio.new_event_loop()
+agent = lambda text, endpoint: loop.run_until_complete(streamed(text))
+""",
     "node": """
 import json, os, subprocess
 

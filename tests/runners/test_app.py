@@ -200,11 +200,12 @@ def app(endpoint):
 
 def test_a_request_with_a_hosted_tool_is_the_chat_models(play, jev_server, chat_server):
     tools = "[{'type': 'web_search'}, {'type': 'function', **SWITCH}]"
-    play(
+    episode = play(
         f"app = lambda e: openai.OpenAI().responses.create(model='m', input='Light the hall', tools={tools})",
         model="jev",
     )
     assert (jev_server.requests, chat_server.requests[0]["tools"][0]) == ([], {"type": "web_search"})
+    assert "the decision model isn't asked on a request with tools: web_search" in episode.notes
 
 
 def streaming(between):

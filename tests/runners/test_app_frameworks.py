@@ -1,27 +1,16 @@
-"""run_app with the real packages of four frameworks."""
+"""run_app with the real packages of agent frameworks."""
 
 import re
-import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
+from tests.claude import as_claude
 from tests.cli.commands import command_line
 from tests.project import REPOSITORY
 from tests.runners.apps import AGENTS, STREAMING, deciding, lighting, on_both_wires, write_app
 from tests.servers import chat_reply, picking
 
 GATE = ("--benchmark-compare", "--s1a-compare-fail=score:0.1")
-
-
-@pytest.fixture(scope="session")
-def node_agent(tmp_path_factory):
-    if not shutil.which("npm"):
-        pytest.skip("needs Node and npm")
-    folder = shutil.copytree(Path(__file__).with_name("node_agent"), tmp_path_factory.mktemp("node") / "agent")
-    subprocess.run(["npm", "install", "--no-audit", "--no-fund"], cwd=folder, check=True, capture_output=True)
-    return folder / "agent.js"
 
 
 @pytest.fixture
@@ -41,16 +30,21 @@ def installed_node_agent(request):
 
 @pytest.mark.parametrize("framework", AGENTS)
 def test_it_records_replays_offline_and_fails_the_gate_when_made_worse(
-    installed_node_agent, project, jev_server, chat_server, framework
+    installed_node_agent, project, jev_server, chat_server, claude_server, framework
 ):
+    wire = "/v1/responses" if framework in ("openai-agents", "pydantic-ai") else "/v1/chat/completions"
+    keys = "Bearer loopback-chat-key", None
+    if "anthropic" in framework:
+        project.go_offline(), project.use_jev(jev_server), project.use_claude(claude_server)
+        chat_server, wire, keys = claude_server, "/v1/messages", (None, "loopback-claude-key")
+        chat_server.respond = as_claude(lighting)
     project.setenv("NODE_AGENT", str(installed_node_agent))
     write_app(project, AGENTS[framework])
     live = project.run("--model=llm,jev", "--benchmark-save=main")
     assert live.ret == 0 and [row["score"] for row in live.rows] == [1, 1]
     assert [episode.metrics["chat_share"] for episode in live.episodes] == [1] * 3 + [0.5] * 3
-    wire = "/v1/responses" if framework in ("openai-agents", "pydantic-ai") else "/v1/chat/completions"
-    assert set(chat_server.paths) == {wire} and len(chat_server.requests) == 9
-    assert {headers["authorization"] for headers in chat_server.headers} == {"Bearer loopback-chat-key"}
+    assert {path.partition("?")[0] for path in chat_server.paths} == {wire} and len(chat_server.requests) == 9
+    assert {(sent.get("authorization"), sent.get("x-api-key")) for sent in chat_server.headers} == {keys}
 
     project.go_offline()
     replay = project.run("--model=llm,jev", "--s1a-http=replay", *GATE)
@@ -83,6 +77,8 @@ TYPED = {
     'ask = lambda text: ChatOpenAI(model="gpt-4o").with_structured_output(Route).invoke(text)',
     "pydantic-ai": "from pydantic_ai import Agent\n"
     'ask = lambda text: Agent("openai:gpt-4o", output_type=Route).run_sync(text).output',
+    "langchain-anthropic": "from langchain_anthropic import ChatAnthropic\n"
+    'ask = lambda text: ChatAnthropic(model="claude-haiku-4-5").with_structured_output(Route).invoke(text)',
 }
 ROUTE = """
 import pydantic, pytest

@@ -232,6 +232,7 @@ def saying(*content, role="user"):
         ({"thinking": {"type": "invented"}}, "thinking: invented"),
         ({"max_tokens": 0}, "max_tokens: 0"),
         ({"container": "c"}, "container"),
+        ({"thread": {"type": "continue", "previous_message_id": "msg_1"}, "messages": []}, "thread"),
         ({"context_management": {}}, "context_management"),
         ({"inference_geo": "us"}, "inference_geo"),
         ({"invented": False}, "invented"),

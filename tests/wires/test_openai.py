@@ -11,6 +11,7 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import BaseModel, TypeAdapter
 
+from pytest_s1a.wires.responses.from_chat import from_chat
 from tests.wire_server import wire_server
 from tests.wires import openai as wires
 
@@ -186,6 +187,27 @@ def test_what_has_no_equivalent_is_named(part, lost):
     found = wires.chat_request({"input": "hi"} | part)
     assert found.lost == (lost,)
     assert found.request.keys() == {"messages"}
+
+
+@quick
+@given(completions)
+def test_a_chat_request_asks_the_same_on_responses(whole):
+    message = whole["choices"][0]["message"]
+    said = {key: message[key] for key in ("role", "content") if key in message}
+    made = [call(one["id"], **one["function"]) for one in message.get("tool_calls", ())]
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AA", "detail": "low"}}
+    request = {
+        "messages": [
+            {"role": "user", "content": [{"type": "text", "text": "hi"}, picture]},
+            said | ({"tool_calls": made} if made else {}),
+            *({"role": "tool", "tool_call_id": one["id"], "content": "ok"} for one in made),
+        ],
+        "tools": [{"type": "function", "function": {"name": "route", "parameters": SCHEMA, "strict": False}}],
+        "tool_choice": {"type": "function", "function": {"name": "route"}},
+        "response_format": {"type": "json_schema", "json_schema": {"name": "r", "schema": SCHEMA}},
+        "store": False,
+    }
+    assert wires.chat_request(from_chat(request)) == (request, ())
 
 
 def test_ids_follow_the_completion_and_unknown_usage_stays_unknown():

@@ -53,7 +53,8 @@ def read_completion(wire: Wire, request: ChatRequest, reply: Any) -> dict[str, A
             message["content"] = text_of(message)
         if message.get("tool_calls"):
             message["tool_calls"] = list(map(_usual_call, message["tool_calls"]))
-        is_empty = not message.get("tool_calls") and not (message.get("content") or "").strip()
+        # What the request has beyond text and functions may be answered with something that isn't read here.
+        is_empty = not (request.lost or message.get("tool_calls") or (message.get("content") or "").strip())
     except ReplyFailed as failure:
         raise ModelError(str(failure)) from None
     except (WireError, KeyError, TypeError, AttributeError):

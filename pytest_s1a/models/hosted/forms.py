@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pytest_s1a.core.model_settings import ModelSettings
@@ -10,7 +11,9 @@ from pytest_s1a.http.failures import lacks_route
 from pytest_s1a.http.post import Response
 from pytest_s1a.http.transport import Transport
 from pytest_s1a.models.hosted import quirks
-from pytest_s1a.wires import CHAT_COMPLETIONS
+from pytest_s1a.wires import CHAT_COMPLETIONS, RESPONSES
+from pytest_s1a.wires.errors import WireError
+from pytest_s1a.wires.responses.from_chat import from_chat
 from pytest_s1a.wires.wire import ChatRequest, Wire
 
 
@@ -26,7 +29,7 @@ class Forms:
     """
 
     def __init__(self, request: ChatRequest, transport: Transport, known: quirks.KnownQuirks, *, forced: bool) -> None:
-        self.target = request.wire.PROVIDER
+        self.target = request.target
         self._request = request
         self._known = known
         self._forced = forced
@@ -47,7 +50,9 @@ class Forms:
 
     def after_reply(self, completion: dict[str, Any]) -> Form | None:
         """Return the form to try next, if the server has ignored a forced choice."""
-        return self._after(quirks.quirk_in_reply(completion, self._tried[-1].body) if self._forced else None)
+        wire, sent = self._tried[-1]
+        is_checked = self._forced and wire is CHAT_COMPLETIONS
+        return self._after(quirks.quirk_in_reply(completion, sent) if is_checked else None)
 
     def taken(self) -> None:
         """Remember what the last form showed of the server, now that it has answered."""
@@ -57,12 +62,16 @@ class Forms:
     def form(self, met: Collection[str]) -> Form:
         """Return the request as a server with these quirks takes it."""
         wire, given = self._request.wire, self._request.body
-        if quirks.NO_RESPONSES in met and not self._request.lost:
+        if quirks.NO_RESPONSES in met and wire is RESPONSES and not self._request.lost:
             wire = CHAT_COMPLETIONS
             given = wire.with_usage(self._request.chat)
         body = wire.with_settings(given, self._overrides) if self._overrides else given
         if wire is CHAT_COMPLETIONS and not self._request.lost:
             body = quirks.adapted(body, met, forced=self._forced)
+        # Where the app chose the model itself, it is to get the refusal that it would get without us.
+        if quirks.NEEDS_RESPONSES in met and wire is CHAT_COMPLETIONS and "model" in self._overrides:
+            with suppress(WireError):
+                return Form(RESPONSES, RESPONSES.with_settings({}, from_chat(body)))
         return Form(wire, given if body == given else body)
 
     def _next(self) -> Form | None:

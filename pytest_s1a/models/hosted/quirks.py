@@ -4,6 +4,7 @@ it is.
 A server that refuses a forced `tool_choice` (DeepSeek, some Claude models, LM Studio) is shown the tool alone, with
 "required" and then "auto". One that ignores it (llama.cpp, Ollama) is asked for the arguments as a JSON schema. One
 that wants its reasoning back (DeepSeek, OpenRouter, Gemini) gets it, or a placeholder for turns that it didn't make.
+A model that calls functions only on Responses (OpenAI's newest) is asked there.
 """
 
 from __future__ import annotations
@@ -17,8 +18,9 @@ from typing import Any
 
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.text import printable
-from pytest_s1a.http.failures import NAMES_REASONING, NAMES_SIGNATURE, NAMES_TOOL_CHOICE, lacks_route
+from pytest_s1a.http.failures import NAMES_REASONING, NAMES_RESPONSES, NAMES_SIGNATURE, NAMES_TOOL_CHOICE, lacks_route
 from pytest_s1a.http.post import Response
+from pytest_s1a.wires import CHAT_COMPLETIONS
 
 Request = dict[str, Any]
 
@@ -26,6 +28,7 @@ IGNORES_NAMED_CHOICE = "obeying a named tool_choice"
 NO_NAMED_CHOICE = "a named tool_choice"
 NO_FORCED_CHOICE = "a forced tool_choice"
 NO_RESPONSES = "the Responses route"
+NEEDS_RESPONSES = "functions on Chat Completions"
 WANTS_SIGNATURES = "a tool call without a thought signature"
 WANTS_REASONING = "an earlier turn without reasoning_content"
 
@@ -66,13 +69,15 @@ def adapted(request: Request, quirks: Collection[str], *, forced: bool) -> Reque
 def combinations(*, forced: bool) -> Iterator[set[str]]:
     """Yield every set of quirks that a request may have been adapted to, in the order in which they are met."""
     choices = ("", IGNORES_NAMED_CHOICE, NO_NAMED_CHOICE, NO_FORCED_CHOICE) if forced else ("",)
-    for found in product(("", NO_RESPONSES), choices, ("", WANTS_SIGNATURES), ("", WANTS_REASONING)):
+    for found in product(("", NO_RESPONSES, NEEDS_RESPONSES), choices, ("", WANTS_SIGNATURES), ("", WANTS_REASONING)):
         yield set(filter(None, found))
 
 
 def quirk_in_refusal(response: Response, sent: Request) -> str | None:
     if response.status not in (400, 404, 422):
         return None
+    if NAMES_RESPONSES.search(response.body) and response.wire is CHAT_COMPLETIONS:
+        return NEEDS_RESPONSES
     if NAMES_SIGNATURE.search(response.body):
         return WANTS_SIGNATURES
     if NAMES_REASONING.search(response.body):
@@ -133,6 +138,10 @@ def advice(response: Response, sent: Request, settings: ModelSettings) -> str | 
     said = response.complaint()
     if re.search(r"api.version", said, re.IGNORECASE):
         return f"End url in ?api-version=VERSION in {where}."
+    if "reasoning_effort" in settings.body and re.search(r"reasoning.effort", said):
+        return f"Correct or remove reasoning_effort in the setting body in {where}."
+    if NAMES_RESPONSES.search(said):
+        return "Have the app use the Responses API for this model."
     if "reasoning_effort" in said and "reasoning_effort" not in sent:
         return f'Set body = {{ reasoning_effort = "none" }} in {where}.'
     reply = response.json

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from pytest_s1a.http.endpoints import HostedModel, url_on
+from pytest_s1a.http.endpoints import HostedModel, with_route
 from pytest_s1a.http.post import Response
 from pytest_s1a.wires import wire_at
 from pytest_s1a.wires.wire import Wire
@@ -54,7 +54,7 @@ class Cassette:
     def _line(self, call: Interaction) -> str:
         request = {
             "method": "POST",
-            "uri": url_on(self.models[call.target].url, call.response.wire),
+            "uri": with_route(self.models[call.target].url, call.response.wire.ROUTE if call.response.wire else ""),
             "body": call.request,
             "headers": _HEADERS,
         }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-_IDS = ("id", "call_id", "tool_call_id", "previous_response_id")
+_IDS = ("id", "call_id", "tool_call_id", "tool_use_id", "previous_response_id")
 _BOOKKEEPING = ("user", "metadata", "prompt_cache_key", "safety_identifier")  # no model reads these
 
 
@@ -21,6 +21,8 @@ def without_random_ids(body: str) -> str:
             return [numbered(item) for item in value]
         if not isinstance(value, dict):
             return value
+        if value.get("type") == "tool_use":  # its arguments are no text, and may have an "id" of their own
+            return value | numbered({"id": value.get("id")})
         return {
             key: numbers.setdefault(item, len(numbers)) if key in _IDS and isinstance(item, str) else numbered(item)
             for key, item in value.items()

@@ -12,7 +12,7 @@ from typing import Literal, NoReturn
 from pytest_s1a.core.episode import Call, RowKey
 from pytest_s1a.core.errors import NoCassette, NotApplicable, SetupError
 from pytest_s1a.core.text import digest, printable, slug
-from pytest_s1a.http.endpoints import Endpoint, HostedModel, is_loopback, live_models, same_model
+from pytest_s1a.http.endpoints import Endpoint, HostedModel, is_loopback, is_same_model, live_models
 from pytest_s1a.http.transport import role_of
 from pytest_s1a.recording.cassettes.cassette import Interaction
 from pytest_s1a.recording.cassettes.seeded import SeedNamed
@@ -168,13 +168,13 @@ class CassetteSelector:
 
 def _checked(replay: Replayer, endpoints: Mapping[str, Endpoint], needed: tuple[str, ...]) -> Replayer:
     for target in needed:
-        if target not in replay.models:
+        if role_of(target) not in map(role_of, replay.models):  # an app needs only the provider that it speaks to
             raise replay.error(f"was recorded without a {target} model. Record it again")
     # A chat model that stood by unused has no bearing on the recording.
     for target in {call.target for call in replay.cassette.interactions}:
         endpoint = endpoints.get(target)
         asked = replay.models[target].asked
-        if endpoint is not None and endpoint.pinned and not same_model(endpoint.model, asked):
+        if endpoint is not None and endpoint.pinned and not is_same_model(endpoint, replay.models[target]):
             change = f"{printable(asked, 80)}, and the settings ask for {printable(endpoint.model, 80)}"
             raise replay.error(f"is stale: it was recorded from {change}. Record it again")
     return replay

@@ -43,5 +43,5 @@ def check_access(method: str, headers: Mapping[str, str], key: str | None) -> No
         raise Refusal(403, f"without {KEY_VARIABLE}, this proxy answers only as localhost, 127.0.0.1 or [::1]")
     # A page can post a form or plain text anywhere, but JSON or a key only where the server has agreed.
     is_json = headers.get("content-type", "").partition(";")[0].strip().lower() == "application/json"
-    if method == "POST" and not (is_json or "authorization" in headers or "api-key" in headers):
+    if method == "POST" and not (is_json or any(name in headers for name in ("authorization", "api-key", "x-api-key"))):
         raise Refusal(415, "send Content-Type: application/json, or any Authorization header")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import socket
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
@@ -14,16 +15,18 @@ from aiohttp import web
 
 from pytest_s1a.decide.serving import ServingRouter
 from pytest_s1a.http.masking import KeyMask
-from pytest_s1a.serve.protocol import Refusal
+from pytest_s1a.http.transport import DECISION
+from pytest_s1a.serve.protocol import Refusal, parse_body
 from pytest_s1a.serve.proxy.access import check_access
 from pytest_s1a.serve.proxy.connections import MAX_CALLS, Connection, Connections
 from pytest_s1a.serve.proxy.review import Review
 from pytest_s1a.serve.proxy.turn_log import TurnLog
 from pytest_s1a.serve.proxy.turns import ProxyTurns
-from pytest_s1a.serve.proxy.upstream import Upstream, check_target
+from pytest_s1a.serve.proxy.upstream import Upstream
 from pytest_s1a.serve.proxy.warnings import Warnings
 from pytest_s1a.serve.response_store import DEFAULT_BYTES, ResponseStore
-from pytest_s1a.serve.server import BACKLOG, TURN_ROUTES, Server, read_body
+from pytest_s1a.serve.routes import route_of
+from pytest_s1a.serve.server import BACKLOG, Server, read_body
 from pytest_s1a.wires import ids
 
 _POLL_SECONDS = 0.02
@@ -51,9 +54,11 @@ class Proxy(Server):
         keys = [key for endpoint in transport.endpoints.values() for key in endpoint.keys]
         turn_log = TurnLog(options.log, KeyMask(filter(None, [*keys, options.key])).in_bytes) if options.log else None
         self._review = Review(router, turn_log, shadow=options.shadow, share=options.check)
-        self._upstream = Upstream(transport.endpoints["chat"], transport.mask)
+        self._upstreams = {
+            name: Upstream(transport.endpoints[name], transport.mask) for name in transport.models if name != DECISION
+        }
         self._store = ResponseStore(options.response_bytes)
-        self._turns = ProxyTurns(router, self._upstream, self._store, self._review, shadow=options.shadow)
+        self._turns = ProxyTurns(router, self._upstreams, self._store, self._review, shadow=options.shadow)
         self._connections = Connections(self._new_handler, 2 * options.most_calls)
         self._refused = 0
         self._warnings = Warnings()
@@ -85,7 +90,8 @@ class Proxy(Server):
         finally:
             await self._runner.cleanup()
             await self._review.close()
-            await self._upstream.close()
+            for upstream in self._upstreams.values():
+                await upstream.close()
 
     def keeps_connections(self) -> bool:
         """Idle connections may take half of the room, so that a new client is always answered."""
@@ -105,15 +111,22 @@ class Proxy(Server):
             return self._health(request)
         check_access(request.method, request.headers, self._options.key)
         self._check_room()
-        path = check_target(request.raw_path)
-        if request.method == "POST" and path in TURN_ROUTES:
-            return await self._turns.serve(request, TURN_ROUTES[path], await read_body(request))
-        if request.method == "TRACE" or request.headers.get("upgrade", "").lower() == "websocket":
-            raise Refusal(501, "this proxy passes on neither WebSockets nor TRACE. Send those to the provider itself")
-        if path.startswith("/v1/responses/") and ids.is_own(path.split("/")[3]):
+        route = route_of(request)
+        if (upstream := self._upstreams.get(route.envelope.target)) is None:
+            lacks = self._router.client.transport.endpoints[route.envelope.target].lacks
+            raise Refusal(404, f"this proxy has no provider for such requests. Set {lacks} for it", "no_provider")
+        if route.is_turn:
+            return await self._turns.serve(request, route, await read_body(request))
+        if request.method == "TRACE":
+            raise Refusal(501, "this proxy doesn't pass on TRACE. Send it to the provider itself")
+        if route.path.startswith("/responses/") and ids.is_own(route.path.split("/")[2]):
             raise Refusal(404, "this response was made by s1a, so the provider doesn't have it. Keep your own copy")
-        async with await self._upstream.send(request, path) as reply:
-            return await self._upstream.pass_on(request, reply, {})
+        data = None
+        if request.method == "POST" and route.items_field and request.body_exists:
+            body = parse_body(data := await read_body(request))
+            data = data if (sent := self._turns.resolved(route, body)) is body else json.dumps(sent).encode()
+        async with await upstream.send(request, route, data) as reply:
+            return await upstream.pass_on(request, reply, {})
 
     def _check_room(self) -> None:
         if self.in_flight <= self._options.most_calls:

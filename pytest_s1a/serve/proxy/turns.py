@@ -7,6 +7,7 @@ import json
 import secrets
 import time
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 
 from aiohttp import web
@@ -25,8 +26,8 @@ from pytest_s1a.serve.proxy.review import Review
 from pytest_s1a.serve.proxy.upstream import Upstream
 from pytest_s1a.serve.proxy.warnings import Warnings
 from pytest_s1a.serve.response_store import ResponseStore
+from pytest_s1a.serve.routes import Route
 from pytest_s1a.serve.turns import Reply, ServedTurn, TurnHandler, reply_message, whole_reply
-from pytest_s1a.wires.wire import Wire
 
 _STREAM = web.RequestKey("stream", web.StreamResponse)  # the response, once the provider's stream is going into it
 _NO_ROOM = (
@@ -39,17 +40,23 @@ class ProxyTurns(TurnHandler):
     """In `shadow`, every turn is passed on."""
 
     def __init__(
-        self, router: ServingRouter, upstream: Upstream, store: ResponseStore, review: Review, *, shadow: bool
+        self,
+        router: ServingRouter,
+        upstreams: Mapping[str, Upstream],
+        store: ResponseStore,
+        review: Review,
+        *,
+        shadow: bool,
     ) -> None:
         super().__init__(router, store, secrets.randbits(64))
         self.counts: Counter[str] = Counter()  # by reason
-        self._upstream = upstream
+        self._upstreams = upstreams
         self._review = review
         self._shadow = shadow
         self._warnings = Warnings()
 
-    async def serve(self, request: web.Request, wire: Wire, data: bytes) -> web.StreamResponse:
-        turn = self.read(request, wire, data)
+    async def serve(self, request: web.Request, route: Route, data: bytes) -> web.StreamResponse:
+        turn = self.read(request, route, data)
         is_sampled = self._review.draw()
         try:
             reply = await self.answer(turn)
@@ -106,10 +113,11 @@ class ProxyTurns(TurnHandler):
 
     async def _exchange(self, turn: ServedTurn, plan: Delegate, form: Form) -> Reply:
         """Send one form of the request. A stream on the client's own wire goes on to it as it arrives."""
-        upstream = self._upstream
+        upstream = self._upstreams[turn.request.target]
+        route = Route(form.wire.ROUTE, form.wire, turn.request.envelope, is_turn=True)
         data = turn.data if form.body is turn.body else json.dumps(form.body).encode()
         received = bytearray()
-        async with await upstream.send(turn.http, f"/v1{form.wire.ROUTE}", data) as reply:
+        async with await upstream.send(turn.http, route, data) as reply:
             said = Response(0.0, reply.status, "", {"content-type": reply.content_type}, wire=form.wire)
             if reply.ok and reply.content_type == EVENTS and form.wire is turn.request.wire:
                 headers = _headers(replace(self.router.record(plan), cost_usd=None))
@@ -128,8 +136,8 @@ class ProxyTurns(TurnHandler):
         is_whole = whole_reply(said) and (said.wire is turn.request.wire or reply_message(said.wire, said.json))
         failure = None if is_whole else error
         attempt = Attempt(said, Call("chat", plan.purpose, "live", seconds, seconds))
-        call = self.router.client.transport.account(turn.request.wire.PROVIDER, attempt, failure)
-        turn.record = self.router.observe(self.router.record(plan, (call,), seconds, failure))
+        call = self.router.client.transport.account(turn.request.target, attempt, failure)
+        turn.record = self.router.observe(self.router.record(plan, (call,), seconds, failure, turn.request.target))
 
 
 def _headers(record: TurnRecord) -> dict[str, str]:

@@ -1,31 +1,32 @@
-"""The chat provider: a client's request goes there with our key, and the reply comes back as it was sent."""
+"""A chat provider: a client's request goes there with our key, and the reply comes back as it was sent."""
 
 from __future__ import annotations
 
 import re
 import urllib.request
 from collections.abc import Mapping
-from urllib.parse import parse_qsl, quote, unquote, unquote_plus, urlsplit, urlunsplit
+from dataclasses import replace
+from urllib.parse import urlsplit
 
 import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
-from pytest_s1a.core.text import printable
 from pytest_s1a.http.clients import tls_context
 from pytest_s1a.http.endpoints import Endpoint, is_loopback
 from pytest_s1a.http.masking import KeyMask
 from pytest_s1a.http.post import MAX_STREAM_BYTES
 from pytest_s1a.serve.protocol import MAX_BODY_BYTES, Refusal
+from pytest_s1a.serve.routes import Route
 from pytest_s1a.serve.server import body_chunks
 
 _CONNECT_SECONDS = 10.0
 _PATIENCE_SECONDS = 600.0  # as long as OpenAI's SDKs wait; a client that gives up sooner cancels its call
-# No others, since a header can name another account, key, route or, at some gateways, another provider.
+# These and the wire's own, since a header can name another account, key, route or, at some gateways, provider.
 _REQUEST_HEADERS = (
     *("accept", "content-type", "content-encoding", "user-agent"),
-    *("openai-beta", "idempotency-key", "x-client-request-id"),
+    *("idempotency-key", "x-client-request-id"),
 )
 # Those of one connection, those about the provider's own address, and ours.
 _UNSENT_HEADERS = re.compile(
@@ -33,29 +34,16 @@ _UNSENT_HEADERS = re.compile(
     r"|set-cookie|alt-svc|strict-transport-security|access-control-.*|x-s1a-.*",
     re.IGNORECASE,
 )
-_PATH = re.compile(r"/v1(/[\w.~:@+=,%-]+)+/?", re.ASCII)
-# What some server on the way would read as a step up, once it has decoded the path.
-_LEAVES_PATH = re.compile(r"(^|/)\.+(/|$)|[^!-~]|[\\%;?#]")
 
 __tracebackhide__ = True  # pytest would print these functions' arguments, which hold the keys
-
-
-def check_target(target: str) -> str:
-    """Return the path of a request's raw target, if it stays under the provider's base URL."""
-    path = target.partition("?")[0]
-    if not _PATH.fullmatch(path) or _LEAVES_PATH.search(unquote(path)):
-        raise Refusal(404, f"{printable(path, 80)} isn't served. The base URL is this proxy's address and /v1")
-    return path.rstrip("/")
 
 
 class Upstream:
     """It has a client of its own beside the transport's, which reads whole JSON replies and costs more a request."""
 
     def __init__(self, endpoint: Endpoint, mask: KeyMask) -> None:
-        parts = urlsplit(str(URL(endpoint.url)))
-        self._base = urlunsplit((parts.scheme, parts.netloc, parts.path.removesuffix("/chat/completions"), "", ""))
-        self._query = parts.query
-        self._query_names = {name.lower() for name, _ in parse_qsl(parts.query)}
+        self._endpoint = replace(endpoint, url=str(URL(endpoint.url)))  # encoded
+        parts = urlsplit(self._endpoint.url)
         self._origin = endpoint.origin
         self._mask = mask
         self._headers = endpoint.request_headers
@@ -71,19 +59,20 @@ class Upstream:
     async def close(self) -> None:
         await self._session.close()
 
-    async def send(self, request: web.Request, path: str, body: bytes | None = None) -> aiohttp.ClientResponse:
-        """Send a request to a path from `check_target`. Without `body`, its own is passed on as it arrives."""
+    async def send(self, request: web.Request, route: Route, body: bytes | None = None) -> aiohttp.ClientResponse:
+        """Send a request on. Without `body`, its own is passed on as it arrives."""
         headers = {name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}
         if body is not None:
             headers["content-type"] = "application/json"
+            headers.pop("content-encoding", None)
         elif request.content_length is not None:
             headers["content-length"] = str(request.content_length)
         try:
             reply = await self._session.request(
                 request.method,
-                self._url(path, request.raw_path.partition("?")[2]),
+                URL(self._endpoint.url_for(route.path, route.envelope, sets_model=route.is_turn), encoded=True),
                 data=body_chunks(request) if body is None and request.body_exists else body,
-                headers=headers | self._headers,
+                headers={**headers, **route.envelope.headers, **self._headers},
                 allow_redirects=False,
             )
         except aiohttp.ClientError as error:
@@ -94,13 +83,6 @@ class Upstream:
                 502, f"{self._origin} sent a redirect, which is never followed. Set the final URL", "redirect"
             )
         return reply
-
-    def _url(self, path: str, query: str) -> URL:
-        pairs = [
-            one for one in query.split("&") if unquote_plus(one.partition("=")[0]).lower() not in self._query_names
-        ]
-        query = quote("&".join(filter(None, [self._query, *pairs])), "%&=+[],:/@", errors="surrogateescape")
-        return URL(self._base + path.removeprefix("/v1") + (f"?{query}" if query else ""), encoded=True)
 
     async def read(self, reply: aiohttp.ClientResponse) -> bytes:
         data = bytearray()

@@ -15,6 +15,7 @@ from pytest_s1a.wires.wire import Json
 
 ROUTE = "/messages"
 PROVIDER = "anthropic"
+HEADERS: tuple[str, ...] = ("anthropic-version", "anthropic-beta")
 REFERS_TO_REPLIES = False
 ACTED_ON = re.compile(r'"type": ?"(tool_use|message_delta|message_stop|error)"')
 

@@ -47,7 +47,7 @@ class _Translator:
         self.lost: list[str] = []
 
     def request(self, given: Json) -> Json:
-        if not given.get("messages") or not isinstance(given["messages"], list):
+        if not isinstance(given.get("messages"), list) or not (given["messages"] or given.get("thread")):
             raise WireError('"messages" must be a list of at least one message')
         self._lose_others("", given, (*_SAME, *_TRANSLATED, *_IGNORED))
         system = [{"role": "system", "content": given["system"]}] if given.get("system") else []

@@ -15,6 +15,7 @@ from pytest_s1a.wires.wire import Json, Translation
 
 ROUTE = "/chat/completions"
 PROVIDER = "chat"
+HEADERS: tuple[str, ...] = ("openai-beta",)
 REFERS_TO_REPLIES = False
 ACTED_ON = re.compile(r'"tool_calls": ?\[ ?\{|"finish_reason": ?"\w|"error": ?[{"]|^data: ?\[DONE\]', re.MULTILINE)
 ONLY_USAGE = re.compile(r'"choices": ?\[\].*"usage": ?\{|"usage": ?\{.*"choices": ?\[\]')  # an event

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from pytest_s1a.core.values import merged
+from pytest_s1a.wires.chat import HEADERS as HEADERS
 from pytest_s1a.wires.chat import error as error
 from pytest_s1a.wires.responses.replies import from_completion as from_completion
 from pytest_s1a.wires.responses.replies import to_completion as to_completion
