@@ -3,7 +3,7 @@
 import anthropic
 import pytest
 
-from tests.audit.traffic import PROMPT, TOOLS
+from tests.audit.traffic import PROMPT, TOOLS, tickets
 from tests.proxy.conftest import pick
 from tests.proxy.running import CHAT_KEY, CLIENT_KEY, PLAIN, read_log
 from tests.proxy.test_turns import who
@@ -102,3 +102,22 @@ def test_a_check_is_asked_on_the_clients_wire_and_version(project, start, jev_se
         assert stream.get_final_message().model == "hybrid"
     assert proxy.settle()["reviews"]["agreed"] == 1 and claude_server.headers[0]["anthropic-version"]
     assert read_log(project.path / "log.jsonl")[0]["response"]["content"][-1]["input"] == {"queue": "shipping"}
+
+
+def test_the_whole_way_from_shadow_to_serving_with_no_openai_key(project, encoder, command, s1a, claude_server):
+    def is_routed_rightly(proxy, rows):
+        client = sdk(proxy)
+        queues = [client.messages.create(**ticket(text)).content[-1].input["queue"] for text, _ in rows]
+        return queues == [queue for _, queue in rows]
+
+    project.go_offline(), project.use_claude(claude_server)
+    rows = tickets(230)
+    shadow = command("--model=embed", "--shadow", "--log=calls.jsonl")
+    assert is_routed_rightly(shadow, rows[:200]) and shadow.stop() == 0
+
+    audit = s1a("audit", "calls.jsonl", "--write=hybrid", "--format=json").json
+    assert audit["calls"] == 200 and audit["replaceable"]["calls"] > 0.8
+    served = command("--model=audited", "--project=hybrid")
+    assert is_routed_rightly(served, rows[200:])
+    decided = served.settle()["turns"]["decided"]
+    assert decided > 24 and len(claude_server.requests) == 230 - decided
