@@ -70,7 +70,7 @@ def test_the_readme(tmp_path):
     shutil.copy(SAMPLE / "log.jsonl", tmp_path / "calls.jsonl")
     assert "can go to embed" in shell.run(audit)
     shell.run(init)
-    assert "jev (stand-in)" in shell.run(benchmark)
+    assert "jev*" in shell.run(benchmark)
 
     # The starter project has the clone's benchmarks, and this Python takes the place of the one that make installs.
     shutil.copy(REPOSITORY / "Makefile", tmp_path)

@@ -15,6 +15,8 @@ from pytest_s1a.cli.arguments import print_json
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.files import expand_home
 from pytest_s1a.core.settings import read_project
+from pytest_s1a.core.text import printable
+from pytest_s1a.report.notes import plural
 
 _NEXT = {starter.STARTER: "pytest benchmarks -m blackjack --model=jev", starter.TUTORIAL: "s1a audit log.jsonl"}
 
@@ -33,16 +35,15 @@ def run(args: argparse.Namespace) -> int:
     lacking = _lacking_settings(root, files[starter.SETTINGS]) if starter.SETTINGS in files else None
     written = {name for name, content in files.items() if _create(root / name, content)}
     kept = [name for name, content in files.items() if name not in written and not _holds(root / name, content)]
-    print_json(
-        {
-            "directory": str(root),
-            "written": len(written),
-            "unchanged": len(files) - len(written) - len(kept),
-            "kept": kept,
-            "add_to_pyproject": lacking or None,
-            "next": _NEXT[archive] if root.samefile(".") else f"cd {shlex.quote(str(folder))} && {_NEXT[archive]}",
-        }
-    )
+    step = _NEXT[archive] if root.samefile(".") else f"cd {shlex.quote(str(folder))} && {_NEXT[archive]}"
+    if sys.stdout.isatty():
+        print(f"Wrote {plural(len(written), 'file')} to {printable(str(root))}.")
+        if kept:
+            print(f"These were there already, and differ from the shipped ones: {printable(', '.join(kept), 400)}.")
+        print(f"Next: {printable(step)}")
+    else:
+        counts = {"written": len(written), "unchanged": len(files) - len(written) - len(kept), "kept": kept}
+        print_json({"directory": str(root), **counts, "add_to_pyproject": lacking or None, "next": step})
     if lacking:
         print(f"Your {starter.SETTINGS} was left as it is. Add this to it:\n\n{lacking}", file=sys.stderr)
     return 0

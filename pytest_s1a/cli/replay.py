@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from pytest_s1a.analysis.rows import episode_name
+from pytest_s1a.analysis.rows import episode_name, model_name
 from pytest_s1a.cli.arguments import UsageError, print_json
 from pytest_s1a.cli.choosing import add_choice, choose
 from pytest_s1a.core.errors import DataError, SetupError
@@ -31,7 +31,9 @@ def run(args: argparse.Namespace) -> int:
     sides = []
     for styled in choice.styled_rows:
         if (playback := playback_of(styled.row, key, Path())) is None:
-            raise DataError(f"The steps of {styled.name} aren't in these results. Name the run's job folders.")
+            raise DataError(
+                f"The steps of {model_name(styled.row)} aren't in these results. Name the run's job folders."
+            )
         sides.append(gif.ModelPlayback(styled, playback))
     speed = args.speed or gif.fitting_speed(sides)
     row = choice.styled_rows[0].row
@@ -40,6 +42,6 @@ def run(args: argparse.Namespace) -> int:
         write_atomically(args.output, gif.draw_gif(f"{name}, {episode_name(row, row.by_key[key])}", sides, speed))
     except OSError as error:
         raise SetupError(f"Can't write {args.output}: {error.strerror or error}. Name another file.") from None
-    models = [styled.name for styled in choice.styled_rows]
+    models = [model_name(styled.row) for styled in choice.styled_rows]
     print_json({"replay": str(args.output), "scenario": name, "seed": key.seed, "models": models, "speed": speed})
     return 0

@@ -6,15 +6,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pytest_s1a.analysis.answer import Conclusion, Incomparable, conclusions
-from pytest_s1a.analysis.rows import Row, model_name, task_name
+from pytest_s1a.analysis.rows import Row, task_name
 from pytest_s1a.analysis.statistics import MIN_SAMPLES, ratio
 from pytest_s1a.core.text import printable
-from pytest_s1a.report import escalation, layout, notes
+from pytest_s1a.report import escalation, layout, marks, notes
 from pytest_s1a.report.notes import plural
 
 
 def sentences(rows: Sequence[Row], against: str | None = None) -> list[str]:
-    return [_refusal(one) if isinstance(one, Incomparable) else _sentence(one) for one in conclusions(rows, against)]
+    """Return a paragraph for each comparison, and then those that explain the marks beside the models' names."""
+    found = (_refusal(one) if isinstance(one, Incomparable) else _sentence(one) for one in conclusions(rows, against))
+    return [*found, *marks.legend(rows)]
 
 
 def times(value: float | None, below: str, even: str, above: str, sign: str = "x") -> str:
@@ -64,29 +66,30 @@ def _finding(found: Conclusion, own: str, other: str) -> str:
 
     parts = [few] if (few := notes.few_turns(row)) else []
     if found.finding == "too early":
-        parts.append(f"it is too early to tell whether {own} is better or worse than {other}: {_difference(found)}")
+        unsure = f"is too early to tell whether {own} is better or worse than {other}"
+        parts.append(f"{'It' if parts else 'it'} {unsure}: {_difference(found)}")
     else:
         parts.append(f"{own} is {found.finding} than {other}: {_difference(found)}")
     if found.reference_unanswered:
-        parts.append(f"that is although {other} {silent}")
+        parts.append(f"That is although {other} {silent}")
     if found.unanswered:
-        parts.append(f"it gave no answer on {found.unanswered:,} of them, which count against it")
+        parts.append(f"It gave no answer on {found.unanswered:,} of them, which count against it")
     if found.fell_back:
-        parts.append(fell_back)
+        parts.append(layout.capitalised(fell_back))
     if row.has_decision_model and (own_calls := _chat_calls(row)):
         made, whole = (layout.number(calls) for calls in (own_calls, _chat_calls(found.versus.first)))
-        parts.append(f"it still makes {made} chat calls an episode, against {whole}")
+        parts.append(f"It still makes {made} chat calls an episode, against {whole}")
     # Among a few samples, a framework's slow first call would make whichever model plays second look faster.
     if found.versus.all_answered and found.versus.samples >= MIN_SAMPLES:
         pace = times(found.versus.speedup, "slower", "as fast", "faster") or "of unknown speed"
-        parts.append(f"it is {pace}{_price(found)}")
+        parts.append(f"It is {pace}{_price(found)}")
     if not (found.row.finished and found.versus.first.finished):
-        parts.append("the run is unfinished")
-    if found.curve:
-        recommendation = escalation.recommendation(found.curve, model_name(found.versus.first))
+        parts.append("The run is unfinished")
+    if found.curve and found.curve["chosen"]["escalate_below"] is not None:
+        recommendation = layout.capitalised(escalation.recommendation(found.curve, marks.marked(found.versus.first)))
         is_timed = found.versus.speedup is not None
         parts.append(recommendation + (_hybrid_pace(found.curve) if is_timed else ""))
-    return "; ".join(parts)
+    return ". ".join(parts)
 
 
 def _chat_calls(row: Row) -> float:
@@ -94,11 +97,8 @@ def _chat_calls(row: Row) -> float:
 
 
 def _name(row: Row) -> str:
-    """With who answered, where that wasn't the model of this name."""
-    remarks = [f"{row.mark}: {row.answered_by}" if row.answered_by else row.mark] if row.mark else []
-    if (threshold := row.conditions.model.get("escalate_below")) is not None:
-        remarks.append(f"escalate_below = {threshold}")
-    return printable(f"{row.key.model} ({', '.join(remarks)})" if remarks else row.key.model)
+    threshold = row.conditions.model.get("escalate_below")
+    return marks.marked(row) + ("" if threshold is None else printable(f" (escalate_below = {threshold})"))
 
 
 def _difference(found: Conclusion) -> str:

@@ -125,7 +125,7 @@ def _figures(before: Row, after: Row, matched: Match, shared: int) -> list[str]:
     if changed := differing(before, after):
         found.append(printable(f"played under other conditions: {', '.join(changed)}"))
     if ANSWERER in changed:
-        found.append(f"answers were {notes.origin(before)}, and are {notes.origin(after)}")
+        found.append(f"answers were {notes.whole_origin(before)}, and are {notes.whole_origin(after)}")
     if not shared:
         return [*found, "no sample in common with the baseline"]
     if not shared == len(before.samples) == len(after.samples):

@@ -20,7 +20,7 @@ def lines(curve: Mapping[str, Any], chat: str) -> list[str]:
     left_out = f", without {curve['unanswered']:,} that it didn't answer" if curve["unanswered"] else ""
     return [
         f"as a hybrid with {chat}, predicted from {curve['decisions']:,} decisions{left_out} "
-        f"({chat} alone: {_figures(curve['chat'])}):",
+        f"(alone: {_figures(curve['chat'])}):",
         *(f"escalate_below = {point['escalate_below']}: {_figures(point)}" for point in shown),
         conclusion(curve, chat),
     ]

@@ -104,3 +104,7 @@ def csv_text(keys: Sequence[str], records: Iterable[Mapping[str, Any]]) -> str:
 def spreadsheet_text(text: str) -> str:
     """A spreadsheet runs a cell that starts like a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]

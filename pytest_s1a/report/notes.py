@@ -9,15 +9,24 @@ from pytest_s1a.analysis.statistics import MIN_SAMPLES
 from pytest_s1a.core.text import printable
 from pytest_s1a.report.layout import score
 
+_CUTS = {"unknown_tokens": "{} outside its vocabulary", "options_alike": "{} that it can't tell from another"}
+_PARTS = {"state": "states", "instruction": "instructions", "option": "options"}
 _ENDS = {"budget": "used up the budget", "timeout": "timed out", "blocked": "ended blocked"}
 
 
+def whole_origin(row: Row) -> str:
+    """Say where the answers came from, for a file without a legend: "stand-in: google/flan-t5-base"."""
+    if not row.mark:
+        return origin(row)
+    source = row.source if row.source == row.mark else f"{row.source}, {row.mark}"
+    return printable(f"{source}: {row.answered_by}") if row.answered_by else source
+
+
 def origin(row: Row) -> str:
-    """Where the answers came from, such as "stand-in: google/flan-t5-base"."""
-    custom = row.mark == "custom endpoint"
-    source = f"{row.source}, custom endpoint" if custom else row.source
-    named = row.answered_by and (custom or row.source == "stand-in" or row.answered_by != row.key.model)
-    return printable(f"{source}: {row.answered_by}") if named else source
+    """Say where the answers came from, such as "live: gpt-4o-2024-08-06". A marked row's legend has the rest."""
+    source = "replay" if row.source == "stand-in" else row.source
+    is_named = row.answered_by and not row.mark and row.answered_by != row.key.model
+    return printable(f"{source}: {row.answered_by}") if is_named else source
 
 
 def notes(row: Row) -> list[str]:
@@ -44,7 +53,7 @@ def notes(row: Row) -> list[str]:
     if ends := [f"{count} {_ENDS[status]}" for status, count in row.statuses.items() if status in _ENDS]:
         found.append(f"episodes: {', '.join(ends)}")
     if row.cut:
-        found.append("input cut to fit the model: " + ", ".join(f"{n} {what}" for what, n in row.cut.items()))
+        found.append(f"the model couldn't read all of its input: {', '.join(map(_cut, row.cut.items()))}")
     if row.cost_usd is None and row.known_cost_usd:
         found.append(f"cost unknown; the calls with a known price cost ${row.known_cost_usd:.4g} in all")
     if row.apart:
@@ -59,6 +68,14 @@ def notes(row: Row) -> list[str]:
     found += [f"{name} is known for {n} of {row.episodes} episodes" for name, n in reported.items() if n < row.episodes]
     found += dict.fromkeys(note for outcome in row.outcomes for note in outcome.notes)
     return [printable(note) for note in found]
+
+
+def _cut(counted: tuple[str, int]) -> str:
+    what, count = counted
+    part, _, unit = what.partition("_")
+    if what in _CUTS:
+        return _CUTS[what].format(plural(count, "token" if part == "unknown" else "option"))
+    return f"{plural(count, unit.removesuffix('s'))} cut from {_PARTS[part]}" if part in _PARTS else f"{count:,} {what}"
 
 
 def _trials(row: Row) -> str:

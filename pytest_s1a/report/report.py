@@ -43,7 +43,7 @@ def summary_json(row: Row) -> dict[str, Any]:
         "answered_by": row.answered_by,
         "source": row.source,
         "custom_endpoint": row.custom_endpoint,
-        "answers": notes.origin(row),
+        "answers": notes.whole_origin(row),
         "episodes": row.episodes,
         "trials": row.trials,
         "planned": row.planned,

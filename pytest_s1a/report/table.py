@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 from pytest_s1a.analysis import tradeoff
 from pytest_s1a.analysis.answer import is_baseline, model_speedup
 from pytest_s1a.analysis.pairs import Versus, versus
-from pytest_s1a.analysis.rows import Row, model_name, row_name, task_name
+from pytest_s1a.analysis.rows import Row, task_name
 from pytest_s1a.core.text import printable
 from pytest_s1a.report import accuracy, answer, escalation, layout, notes
 from pytest_s1a.report.layout import ABSENT, UNKNOWN, dollars, number, score, span
+from pytest_s1a.report.marks import marked
 from pytest_s1a.report.report import run_json
 
 _HEAD = ("N", "errors", "score", "95% interval", "seconds", "steps", "decide ms", "dollars")
@@ -61,14 +62,14 @@ def markdown(rows: Sequence[Row], against: str | None = None, *, verbose: bool =
     table = [["scenario", "model", *_shown(_HEAD, played), *extra, "answers"]]
     for row, found in zip(played, compared, strict=True):
         others = _versus_cells(row, found) if found else [""] * len(extra)
-        table.append([task_name(row.key), model_name(row), *_shown(_cells(row), played), *others, notes.origin(row)])
+        table.append([task_name(row.key), marked(row), *_shown(_cells(row), played), *others, notes.origin(row)])
     lines = [line for text in answer.sentences(rows, against) for line in (layout.markdown_text(text), "")]
     if played:
         lines += layout.markdown_table(table, _text_columns(table[0]))
         lines += ["", " ".join(_footnotes(played)), ""]
     for row in rows:
         if details := [*notes.notes(row), *filter(None, [_metrics(row.metrics) if verbose else _faults(row)])]:
-            lines.append(f"- **{layout.markdown_text(row_name(row))}**: {layout.markdown_text('; '.join(details))}")
+            lines.append(f"- **{layout.markdown_text(_row_name(row))}**: {layout.markdown_text('; '.join(details))}")
     return lines
 
 
@@ -122,7 +123,7 @@ def _shown(cells: Sequence[str], rows: Sequence[Row]) -> list[str]:
 def _versus_cells(row: Row, found: Versus) -> list[str]:
     priced = row.cost_usd is not None and found.first.cost_usd is not None
     return [
-        model_name(found.first),
+        marked(found.first),
         score(found.score_difference, sign=True),
         span(found.score_difference_ci95, sign=True),
         _times(model_speedup(row, found)),
@@ -135,34 +136,28 @@ def _times(ratio: float | None) -> str:
 
 
 def _main_table(rows: Sequence[Row], width: int) -> list[str]:
-    """The roomiest layout that fits. Each says who answered."""
-    bare, marked, starred = [], [], []
+    """Return the roomiest layout that fits. Each says where the answers came from."""
+    beside = []
+    below = []
     for row in rows:
-        task, model, cells, origin = (
-            task_name(row.key),
-            printable(row.key.model),
-            _shown(_cells(row), rows),
-            notes.origin(row),
-        )
-        below = "" if origin == "local" else origin
-        star = "*" if model_name(row) != model else ""
-        bare.append(_TableRow(task, model, [*cells, origin]))
-        marked.append(_TableRow(task, model_name(row), cells, below))
-        starred.append(_TableRow(task, model + star, cells, f"{star} {below}".strip()))
+        line = _TableRow(task_name(row.key), marked(row), _shown(_cells(row), rows))
+        origin = notes.origin(row)
+        beside.append(line._replace(cells=[*line.cells, origin]))
+        below.append(line if origin == "local" or row.source == "stand-in" else line._replace(below=origin))
     head = _shown(_HEAD, rows)
     short_head = _shown(_SHORT_HEAD, rows)
     layouts = (
-        _wide(bare, (*head, "answers")),
-        _grouped(bare, (*head, "answers"), width),
-        _grouped(marked, head, width),
-        _grouped(marked, short_head, width),
+        _wide(beside, (*head, "answers")),
+        _grouped(beside, (*head, "answers"), width),
+        _grouped(below, head, width),
+        _grouped(below, short_head, width),
     )
     fitting = (lines for lines in layouts if layout.fits(lines, width))
-    return next(fitting, None) or _grouped(starred, short_head, width, squeeze=True)
+    return next(fitting, None) or _grouped(below, short_head, width, squeeze=True)
 
 
 def _versus_table(compared: Sequence[tuple[Row, Versus]], width: int) -> list[str]:
-    body = [_TableRow(task_name(row.key), model_name(row), _versus_cells(row, found)) for row, found in compared]
+    body = [_TableRow(task_name(row.key), marked(row), _versus_cells(row, found)) for row, found in compared]
     if layout.fits(lines := _wide(body, _VERSUS_HEAD), width):
         return lines
     body = [_TableRow(f"{line.task}, against {line.cells[0]}", line.name, line.cells[1:]) for line in body]
@@ -222,11 +217,15 @@ def _detail_lines(row: Row, rows: Sequence[Row], width: int, verbose: bool) -> l
             if not curve and figures["threshold"]:
                 details.append(escalation.precision_line(figures["threshold"]))
     if curve and (verbose or not is_baseline(row)) and (chat := tradeoff.chat_row_of(row, rows)):
-        details += escalation.lines(curve, model_name(chat))
+        details += escalation.lines(curve, marked(chat))
     if len(details) <= 1:
-        return [line for text in details for line in layout.wrap(f"{row_name(row)}: {text}", width)]
+        return [line for text in details for line in layout.wrap(f"{_row_name(row)}: {text}", width)]
     indented = [line for text in details for line in layout.wrap(text, width, indent=2)]
-    return [*layout.wrap(f"{row_name(row)}:", width), *indented]
+    return [*layout.wrap(f"{_row_name(row)}:", width), *indented]
+
+
+def _row_name(row: Row) -> str:
+    return f"{task_name(row.key)} {marked(row)}"
 
 
 def _faults(row: Row) -> str:

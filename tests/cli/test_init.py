@@ -110,3 +110,10 @@ def test_the_examples_of_the_report(project, s1a, monkeypatch):
     assert project.run(*run[1:], "--s1a-episodes=4").ret == 0
     said = [s1a(*words[1:]).json for words in commands if words[0] == "s1a"]
     assert said[0]["episodes"] == 8 and said[1]["models"] == ["jev (stand-in)", "rule"]
+
+
+def test_a_terminal_gets_sentences(project, s1a, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    lines = s1a("init", "helpdesk", "--tutorial").out.splitlines()
+    assert re.fullmatch(r"Wrote \d+ files to .*helpdesk\.", lines[0])
+    assert lines[1:] == ["Next: cd helpdesk && s1a audit log.jsonl"]

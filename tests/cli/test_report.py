@@ -111,11 +111,10 @@ def texts(page, selector):
 def test_every_view_has_its_figures_and_names_the_stand_in(chromium, report):
     with opened(chromium, report) as page:
         assert [section.get_attribute("id") for section in page.locator("section").all()] == VIEWS
-        for view in ("header", *(f"#{view}" for view in VIEWS)):
-            text = page.inner_text(view)
-            assert "stand-in" in text and "open-model" in text, view
+        assert page.inner_text("body").count("stand-in") == 1 and "open-model for jev" in page.inner_text("header")
+        assert all("jev*" in page.inner_text(f"#{view}") for view in VIEWS)
         names = texts(page, ".who")
-        assert "jev stand-in" in names and "jev" not in names and "stand-in" in page.title()
+        assert "jev*" in names and "jev" not in names and "stand-in" in page.title()
 
         assert texts(page, ".verdict") == ["regressed", "pass"] and "gate failed" in page.inner_text("header")
         score, difference, samples, seconds, _, _, cost = texts(page, ".scores tbody tr:last-child td.n")
@@ -123,7 +122,7 @@ def test_every_view_has_its_figures_and_names_the_stand_in(chromium, report):
         assert difference.startswith("-0.250")
         track, point = (page.locator(part).last.bounding_box() for part in (".track", ".track .shape"))
         assert point["x"] + point["width"] / 2 == pytest.approx(track["x"] + 0.75 * track["width"], abs=1.5)
-        assert "unknown: jev (stand-in)" in page.inner_text("#costs")
+        assert "unknown: jev*" in page.inner_text("#costs")
         assert texts(page, ".matrix tbody tr") == ["a 40", "a 30 10"]
         assert texts(page, "#escalation tbody tr")[-2:] == ["none 0% 40 75.0%", "0.61 25% 30 100.0%"]
         assert texts(page, ".parts dd")[-2:] == ["200 ms -600 ms", "1 s -3 s"]
@@ -173,11 +172,13 @@ def test_the_escalation_curve_of_a_hybrid(chromium, tmp_path):
             ["0%", "75.0%"],
             ["25%", "100.0%"],
         ]
-        assert texts(page, "#escalation tbody tr")[-1].startswith("llm (custom endpoint) alone")
+        assert texts(page, "#escalation tbody tr")[-1].startswith("llm† alone")
         assert "predicted" in page.text_content("#escalation .plot")
         assert page.locator("#escalation .plot [style*='opacity: 0.18']").count() == 1  # the band
         (answer,) = texts(page, "h1 + .answer")
-        assert answer.startswith(f"On game, jev (stand-in: open-model) is worse than llm (custom endpoint: {AS_TEXT})")
+        assert answer.startswith("On game, jev* is worse than llm†") and f"{AS_TEXT} for llm" in page.inner_text(
+            "header"
+        )
         assert answer.endswith("which would take about 170 samples.")
 
 
@@ -220,7 +221,7 @@ def test_a_ticket_and_a_reply_stay_text_everywhere(chromium, project, s1a, jev_s
             assert AS_TEXT in page.inner_text(view), view
         assert (page.locator("script").count(), page.locator("img[src=x]").count()) == (2, 0)
         assert "\x1b" not in page.content() and "\u202e" not in page.content()
-        assert "jev custom endpoint" in texts(page, ".who") and "jev" not in texts(page, ".who")
+        assert "jev†" in texts(page, ".who") and "jev" not in texts(page, ".who")
     terminal, markdown, table = (s1a("table", f"--format={form}").out for form in ("terminal", "markdown", "csv"))
     assert not {"\x1b", "\u202e"} & set(run.text + terminal + markdown + table)
     assert "&lt;/script&gt;" in markdown and "<script" not in markdown and "<img" not in markdown

@@ -24,8 +24,8 @@ def llm(scores, **more):
 def test_better_worse_and_too_early():
     half = [0, 1] * 20
     assert sentences([llm(half), row([1] * 40)]) == [
-        "On game, jev is better than llm: it scores 0.500 higher on 40 samples (95% interval +0.304 to +0.648); "
-        "it is 12x faster and 40x cheaper."
+        "On game, jev is better than llm: it scores 0.500 higher on 40 samples (95% interval +0.304 to +0.648). "
+        "It is 12x faster and 40x cheaper."
     ]
     (worse,) = sentences([row(half, seconds=4.8, cost=0.12), llm([1] * 40)])
     assert "jev is worse than llm: it scores 0.500 lower" in worse and "2x slower and 3x dearer" in worse
@@ -37,7 +37,7 @@ def test_better_worse_and_too_early():
 
 def test_too_few_samples_for_an_interval_are_too_few_for_speed_and_price():
     (few,), (enough,) = (sentences([llm([1] * count), row([1] * count)]) for count in (9, 10))
-    assert few.endswith("too few for an interval.") and enough.endswith("it is 12x faster and 40x cheaper.")
+    assert few.endswith("too few for an interval.") and enough.endswith("It is 12x faster and 40x cheaper.")
 
 
 def test_only_shared_samples_count():
@@ -122,7 +122,7 @@ def test_no_verdict_on_a_decision_model_that_was_never_asked():
 def test_the_answer_opens_with_how_few_turns_the_model_took():
     none, few, most = (sentences([llm([1] * 20), agent_row([1] * 20, decided)])[0] for decided in (0, 1, 3))
     assert none == "On game, there is no verdict on jev against llm: its decision model took none of 80 turns."
-    assert few.startswith("On game, jev took only 20 of 80 turns, so its score is mostly the chat model's; it is too")
+    assert few.startswith("On game, jev took only 20 of 80 turns, so its score is mostly the chat model's. It is too")
     assert most.startswith("On game, it is too early")
 
 
@@ -155,15 +155,16 @@ def test_two_stand_ins_are_compared_and_marked_with_their_curve_and_threshold():
     decided = [replace(own(n, *(0.93, True) if n % 4 else (0.6, False)), answered_by="small") for n in range(200)]
     chatted = [replace(chat(n, True), answered_by="large", conditions=of_kind("llm")) for n in range(200)]
     rows = rows_of(replace(one, source="stand-in") for one in (*chatted, *decided))
-    (said,) = sentences(rows)
-    assert said.startswith("On game, jev (stand-in: small) is worse than llm (stand-in: large)")
+    said, legend = sentences(rows)
+    assert legend.startswith("* A stand-in answered") and legend.endswith(": large for llm, small for jev.")
+    assert said.startswith("On game, jev* is worse than llm*")
     assert said.endswith(
-        "it is 9.2x faster and 10x cheaper; with escalate_below = 0.9 it would keep 75% of the decisions and stay "
-        "within 2 points of the accuracy of llm (stand-in), and then be 2.8x faster."
+        "It is 9.2x faster and 10x cheaper. With escalate_below = 0.9 it would keep 75% of the decisions and stay "
+        "within 2 points of the accuracy of llm*, and then be 2.8x faster."
     )
     lines = table.terminal(rows, 400)
     assert lines[0] == table.markdown(rows)[0].replace("\\", "") == said
-    assert "as a hybrid with llm (stand-in)" in "\n".join(lines)
+    assert "as a hybrid with llm*" in "\n".join(lines) and "\n".join(lines).count("stand-in") == 1
 
 
 def test_a_run_opens_with_the_answer(project, jev_server, chat_server):
@@ -174,10 +175,10 @@ def test_a_run_opens_with_the_answer(project, jev_server, chat_server):
     project.write("test_parity.py", PARITY)
     lines = [line for line in project.run("--model=rule,llm,jev").text.splitlines() if line]
     first = lines[next(n for n, line in enumerate(lines) if "= s1a =" in line) + 1]
-    assert first.startswith("On parity, jev (custom endpoint: loopback-decider) is better than llm")
+    assert first.startswith("On parity, jev† is better than llm")
 
 
 def test_a_hybrid_that_hands_on_every_turn_says_so():
     chat_call = call(role="chat")
     rows = [llm([1] * 20, calls=(chat_call,) * 2), row([1] * 20, calls=(call(), chat_call) * 2)]
-    assert "it still makes 2 chat calls an episode, against 2;" in sentences(rows)[0]
+    assert "It still makes 2 chat calls an episode, against 2." in sentences(rows)[0]

@@ -48,8 +48,9 @@ def test_the_table_fits_and_drops_no_figure(width):
 def test_at_80_columns_a_row_keeps_its_name_and_figures_on_one_line():
     tickets = {"scenario": "ticket_router", "conditions": replace(CONDITIONS, score_range=(-1, 1), data_size=150)}
     rows = [row([-1, 0] * 75, source="stand-in", cost=None, calls=(call(cost=None, seconds=2.7),), **tickets)]
-    _, heading, line, below, *_ = table.terminal(rows, 80)
-    assert (heading, line.split()[:2], below) == ("ticket_router", ["jev*", "150/150"], "    * stand-in: some-model")
+    lines = table.terminal(rows, 80)
+    line = lines[lines.index("ticket_router") + 1].split()
+    assert (line[:2], line[-1]) == (["jev*", "150/150"], "unknown")
 
 
 @every_form
@@ -68,7 +69,7 @@ def test_caveats_show_everywhere(show):
     for caveat in (
         "generated games",
         "partial",
-        "12 state_tokens",
+        "12 tokens cut from states",
         "1 of 2 episodes missing",
         "no rule",
         "under 10 samples",

@@ -17,6 +17,8 @@ import resvg_py
 from PIL import Image, ImageDraw, ImageOps
 from PIL.ImageFont import FreeTypeFont
 
+from pytest_s1a.analysis.rows import model_name
+from pytest_s1a.report import notes
 from pytest_s1a.report.html.replay import Option, Playback, PlaybackStep
 from pytest_s1a.report.html.tasks import StyledRow, duration
 from pytest_s1a.report.notes import plural
@@ -101,13 +103,13 @@ class _Panel:
         image = Image.new("RGB", (_WIDTH, self.height), _PAGE)
         pen = ImageDraw.Draw(image)
         pen.rounded_rectangle((0, 0, _WIDTH - 1, self.height - 1), 10, _CARD, _LINE)
-        _write(pen, (_MARGIN, 24), styled.name, self._color, _font(16, bold=True), _ROOM - 95)
+        _write(pen, (_MARGIN, 24), model_name(styled.row), self._color, _font(16, bold=True), _ROOM - 95)
         if styled.row.mark:  # on a line of its own, where no long name can push it out
             pen.rounded_rectangle((_MARGIN, 41, _WIDTH - _MARGIN, 63), 5, _WARN_SOFT)
             label = f"{styled.row.mark}: answered by {styled.row.answered_by}"
             _write(pen, (_MARGIN + 8, 52), label, _WARN, _font(12, bold=True), _ROOM - 16)
         else:
-            _write(pen, (_MARGIN, 52), styled.origin, _MUTED, _font(12))
+            _write(pen, (_MARGIN, 52), notes.whole_origin(styled.row), _MUTED, _font(12))
         pen.rectangle((_MARGIN, 72, _WIDTH - _MARGIN, 77), _SOFT)
 
         over = index == len(playback.steps)

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from pytest_s1a import __version__
 from pytest_s1a.analysis.rows import model_name, task_name
-from pytest_s1a.report import history, layout
+from pytest_s1a.report import history, layout, marks
 from pytest_s1a.report.history import Point
 from pytest_s1a.report.html import charts
 from pytest_s1a.report.html.page import TEMPLATES, template_environment, write_page
@@ -37,6 +37,7 @@ def write_history(path: Path, points: Sequence[Point]) -> None:
             version=__version__,
             style=Markup((TEMPLATES / "report.css").read_text(encoding="utf-8")),
             head=history.HEAD,
+            legend=marks.legend(point.row for point in points),
             views=[_view(name, own, models) for name, own in tasks.items()],
         )
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,12 @@ import jinja2
 from markupsafe import Markup
 
 from pytest_s1a import __version__
-from pytest_s1a.analysis.rows import Row, model_name, task_name
+from pytest_s1a.analysis.rows import Row, task_name
 from pytest_s1a.core.errors import DataError, SetupError
 from pytest_s1a.core.files import write_atomically
 from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import stringify
-from pytest_s1a.report import answer, layout, notes
+from pytest_s1a.report import answer, layout, marks, notes
 from pytest_s1a.report.html import answers, profile, replay, scores
 from pytest_s1a.report.html.tasks import StyledRow, duration, money, tasks_of
 from pytest_s1a.storage import load
@@ -61,8 +61,8 @@ def _render(rows: Sequence[Row], root: Path, gate: Mapping[str, Any], against: s
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         styled_rows=styled_rows,
         scenarios=list(dict.fromkeys(row.key.scenario for row in rows)),
-        stand_ins=_answerers(row for row in rows if row.source == "stand-in"),
-        custom=_answerers(row for row in rows if row.mark == "custom endpoint"),
+        has_stand_in=any(row.source == "stand-in" for row in rows),
+        legend=marks.legend(rows),
         dates=sorted({found["date"][:10] for _, _, found in runs if found}),
         sentences=answer.sentences(rows, against),
         gate=_gate(gate, styled_rows),
@@ -96,17 +96,13 @@ def template_environment() -> jinja2.Environment:
         "money": money,
         "plural": notes.plural,
         "percent": lambda share, decimals=0: f"{share:.{decimals}%}",
-        "sentence": lambda text: f"{text[:1].upper()}{text[1:].rstrip('.')}.",
+        "sentence": lambda text: f"{layout.capitalised(text).rstrip('.')}.",
         "clip": printable,
-        "model_name": model_name,
+        "model_name": marks.marked,
         "notes": notes.notes,
         "json_text": stringify,
     }
     return environment
-
-
-def _answerers(rows: Iterable[Row]) -> list[tuple[str, str]]:
-    return list(dict.fromkeys((row.key.model, row.answered_by) for row in rows))
 
 
 def _gate(gate: Mapping[str, Any], styled_rows: Sequence[StyledRow]) -> dict[str, Any] | None:

@@ -105,12 +105,7 @@ def _replay(task: Task, root: Path, room: int) -> dict[str, Any]:
         if any(playbacks):
             seeds.append(entry)
     models = [
-        {
-            "model": printable(styled.row.key.model),
-            "mark": styled.row.mark,
-            **{name: getattr(styled, name) for name in ("name", "origin", "caveat", "color", "shape")},
-        }
-        for styled in task.styled_rows
+        {name: getattr(styled, name) for name in ("name", "origin", "color", "shape")} for styled in task.styled_rows
     ]
     played = len({key for styled in task.styled_rows for key in styled.row.by_key})
     return {"name": task.name, "models": models, "seeds": seeds, "played": played}

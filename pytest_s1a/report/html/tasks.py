@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pytest_s1a.analysis.rows import Row, model_name, task_name
-from pytest_s1a.core.text import printable
+from pytest_s1a.analysis.rows import Row, task_name
 from pytest_s1a.report import layout, notes
+from pytest_s1a.report.marks import marked
 
 # No common divisor, so that 28 models differ in one or the other. report.css defines as many of each.
 COLORS, SHAPES = 7, 4
@@ -28,20 +28,11 @@ class StyledRow:
 
     @property
     def name(self) -> str:
-        """With "(stand-in)" or "(custom endpoint)", wherever it applies."""
-        return model_name(self.row)
+        return marked(self.row)
 
     @property
     def origin(self) -> str:
         return notes.origin(self.row)
-
-    @property
-    def caveat(self) -> str:
-        """The sentence that ends each view of a stand-in's row."""
-        if self.row.source != "stand-in":
-            return ""
-        model, answered_by = printable(self.row.key.model), printable(self.row.answered_by) or "another model"
-        return f"Stand-in: answered by {answered_by}, not by {model}."
 
 
 @dataclass(frozen=True, eq=False)

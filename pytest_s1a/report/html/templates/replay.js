@@ -35,9 +35,7 @@ class Panel {
     this.root = document.getElementById("side").content.firstElementChild.cloneNode(true);
     this.root.classList.add(`c${model.color}`);
     this.part(".who i").className = `shape s${model.shape}`;
-    this.write(".who b", model.model);
-    this.write(".badge", model.mark);
-    this.write(".caveat", model.caveat);
+    this.write(".who b", model.name);
     this.part(".who").title = model.origin;
     this.part("img").hidden = !playback?.pictures.length;
     this.part(".seen").hidden = !playback?.steps.length;
