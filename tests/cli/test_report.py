@@ -179,7 +179,7 @@ def test_the_escalation_curve_of_a_hybrid(chromium, tmp_path):
         assert answer.startswith("On game, jev* is worse than llm†") and f"{AS_TEXT} for llm" in page.inner_text(
             "header"
         )
-        assert answer.endswith("which would take about 170 samples.")
+        assert "which would take about 170 samples" in page.inner_text("#escalation")
 
 
 def test_the_profile_compares_settings_and_earlier_runs(chromium, s1a, project):
