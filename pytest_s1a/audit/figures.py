@@ -273,6 +273,10 @@ class Audit:
     def replaceable(self) -> Shares:
         return _replaceable(self.sites)
 
+    def replaceable_at(self, site: SiteAudit) -> Shares:
+        """Return the shares of one site's own calls and dollars, if it alone is switched on."""
+        return _replaceable([site], [other for other in self.sites if other is not site and site.cutoffs])
+
     @property
     def unpriced(self) -> int:
         return sum(site.unpriced for site in self.sites)
@@ -308,18 +312,21 @@ def _interval(calls: Sequence[JudgedCall], hits: Sequence[bool]) -> Interval | N
     return 1 - most([not hit for hit in hits]), most(hits)
 
 
-def _replaceable(sites: Sequence[SiteAudit]) -> Shares:
-    """A site with a threshold pays the decision model for every call, also for those that it then escalates."""
+def _replaceable(sites: Sequence[SiteAudit], others: Sequence[SiteAudit] = ()) -> Shares:
+    """Return what the sites' thresholds replace and save. The calls of `others` may lose their cache by it.
+
+    A site with a threshold pays the decision model for every call, also for those that it then escalates.
+    """
     dollars = []
     seconds = []
     for site in sites:
         is_on = site.escalate_below is not None
         for call in site.judged:
             is_replaced = site.replaces(call)
-            conversation = f"{site.key} {call.conversation}"
             dollars.append(
-                Spending(call.chat_dollars, call.dollars if is_on else 0.0, is_replaced, conversation, call.cache)
+                Spending(call.chat_dollars, call.dollars if is_on else 0.0, is_replaced, call.conversation, call.cache)
             )
             seconds.append(Spending(call.chat_seconds, call.seconds if is_on else 0.0, is_replaced))
     replaced = ratio(sum(call.is_replaced for call in dollars), len(dollars))
+    dollars += [Spending(None, 0.0, False, call.conversation, call.cache) for site in others for call in site.judged]
     return Shares(replaced or 0.0, net_share(dollars), net_share(seconds))

@@ -44,11 +44,11 @@ def find_reach(
             site = replace(site, kind="labels" if site.labels else "fields", reason=None)
         return _counted(site, calls, copy=copy)
     replies = [] if site.is_table else [read_message(call.message) for call in calls]
-    form, free = learn_form(site.first, replies)
+    form, free = learn_form(site.first, replies, site.prompt)
     shaped = replace(site, form=replace(form, unlogged=site.form.unlogged))
     if form.frame:
         shaped = replace(shaped, kind="fields", reason=None, labels={})
-    written = [name.removeprefix("answer.") if form.frame else name for name in free]
+    written = [name.removeprefix("answer.") if form.frame else name for name in (*free, *form.ranked)]
     could_fill = _filled(shaped, [*fill, *(name.rpartition(".")[2] for name in free)])
     if form.frame and not any(len(one.values) > 1 for one in _fields(could_fill)):  # prose under a heading
         return _counted(site, calls, copy=copy)
@@ -68,12 +68,11 @@ def _fields(site: Site) -> list[Field]:
 
 def _filled(site: Site, names: Sequence[str]) -> Site:
     """Return the site with those of the names to fill that it has, and that can be filled."""
-    if not names:
-        return site
     tried = replace(site, form=replace(site.form, fill=names))
     paths = [one.path for one in _fields(tried) if one.fill]
     kept = [name for name in dict.fromkeys(names) if any(map(AnswerForm(fill=[name]).fills, paths))]
-    return replace(site, form=replace(site.form, fill=kept))
+    ranges = {name: ends for name, ends in site.form.ranges.items() if AnswerForm(fill=kept).fills(name.split("."))}
+    return replace(site, form=replace(site.form, fill=kept, ranges=ranges))
 
 
 def _counted(site: Site, calls: Sequence[SampledCall], *, copy: bool) -> Reach:

@@ -284,7 +284,7 @@ def _site_json(site: SiteAudit, audit: Audit) -> dict[str, Any]:
         **{name: site.count(name) for name in ABSTENTIONS},
         "escalate_from": as_table(site.cutoffs.escalate_from if site.cutoffs else {}),
         "rare_labels": [{"question": question, "label": option} for question, option in site.rare_labels],
-        "replaceable": site.replaceable._asdict() if site.judged else None,
+        "replaceable": audit.replaceable_at(site)._asdict() if site.judged else None,
         "margins": [{"margin": margin, "calls": share} for margin, share in site.by_margin.items()],
         "repeats": site.repeats._asdict(),
         "reason": reason(site, audit),

@@ -42,6 +42,11 @@ def _are_labels(value: Any) -> bool:
     return (is_described or _are_texts(value)) and 2 <= len(set(value)) <= MAX_OPTIONS
 
 
+def _are_ranges(value: object) -> bool:
+    pairs = value.values() if isinstance(value, dict) else [None]
+    return all(isinstance(pair, list) and len(pair) == 2 and all(map(is_number, pair)) for pair in pairs)
+
+
 def _is_json_object(text: str) -> bool:
     try:
         return isinstance(value := json.loads(text), dict) and is_json(value)
@@ -123,6 +128,7 @@ _SITE_CHECKS: dict[str, _Check] = {
         lambda value: _TABLE[0](value) and all(isinstance(one, list) for one in value.values()),
         "a table of lists",
     ),
+    "ranges": (_are_ranges, "a table of pairs of numbers"),
     "unlogged": (_are_texts, "a list of texts"),
     "fill": (_are_texts, "a list of fields' names"),
     "escalate_from": (_are_cuts, "a table like { label = { Yes = 0.01 } }"),

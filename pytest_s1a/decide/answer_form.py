@@ -15,6 +15,8 @@ class AnswerForm:
     frame     the fixed text of an answer that no schema governs, with a {slot} for each field of `schema`
     values    for a field that its schema leaves open, the few that it takes, by the field's name
     fill      the fields that the app can do without, by their names or the last part of those
+    ranges    the least and the most that a filled number was
+    ranked    the lists whose order matters. Nothing of such a site is decided, so this is never saved
     unlogged  "schema" or "tool choice", if the log doesn't show whether its requests had one
     """
 
@@ -23,20 +25,21 @@ class AnswerForm:
     values: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     fill: Sequence[str] = ()
     unlogged: Sequence[str] = ()
+    ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    ranked: Sequence[str] = ()
 
     @classmethod
     def read(cls, table: Mapping[str, Any]) -> AnswerForm:
         schema = json.loads(table["schema"]) if "schema" in table else None
-        return cls(
-            table.get("frame"), schema, table.get("values", {}), table.get("fill", ()), table.get("unlogged", ())
-        )
+        plain = {key: table[key] for key in ("frame", "values", "fill", "ranges", "unlogged") if key in table}
+        return cls(schema=schema, **plain)
 
     @property
     def table(self) -> dict[str, Any]:
         """Its part of a site's settings. The schema is JSON text, as TOML has no null."""
         schema = self.schema and json.dumps(self.schema, ensure_ascii=False)
         entries: dict[str, Any] = {"frame": self.frame, "schema": schema, "values": dict(self.values)}
-        entries |= {"fill": list(self.fill), "unlogged": list(self.unlogged)}
+        entries |= {"fill": list(self.fill), "ranges": dict(self.ranges), "unlogged": list(self.unlogged)}
         return {key: value for key, value in entries.items() if value}
 
     def fills(self, path: Sequence[str]) -> bool:

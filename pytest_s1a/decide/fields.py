@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -22,6 +23,11 @@ _NOTES = {NONE_OF_THESE: "It needs a value that isn't offered here.", GIVEN: "It
 _FILLED = "(filled)"
 _MAX_SCALE = 11  # values of a range of whole numbers that are all offered, as from 0 to 10
 _OF_ORDERED_LISTS = {"prefixItems", "contains"}
+RANKING = re.compile(
+    r"\b(?:rank|in (?:order of|descending|ascending|decreasing)|(?:sorted|ordered) (?:by|from))"
+    r"|(?:best|likel\w+|relevant|important) first",
+    re.IGNORECASE,
+)
 _COPIED_TYPES = ("string", "integer", "number")
 
 
@@ -189,7 +195,8 @@ class _Reader:
         if self.count > MAX_FIELDS:
             raise _TooManyFields
         branches = alternatives(schema, self.root)
-        if self.form.fills(path) and (fill := next(filter(None, map(_filler, branches)), None)):
+        logged = self.form.ranges.get(".".join(path))
+        if self.form.fills(path) and (fill := next(filter(None, (_filler(one, logged) for one in branches)), None)):
             return Field(path, "", {_FILLED: None}, fill=fill)
         listed = []
         unlisted = []
@@ -228,15 +235,20 @@ class _Reader:
         return [value for value in candidates if fits(value, branch)] if branch.get("type") != "array" else []
 
     def _members(self, unlisted: Sequence[Mapping[str, Any]], path: tuple[str, ...]) -> _Members | None:
-        """Read a list whose items are choices. It is taken as a set."""
+        """Read a list whose items are choices. It is taken as a set, so a ranking is none."""
         match unlisted:
             case [{"type": "array", "items": Mapping() as items} as array] if not array.keys() & _OF_ORDERED_LISTS:
                 found = [self._values(branch, path) for branch in alternatives(items, self.root)]
                 least, most = array.get("minItems", 0), array.get("maxItems", MAX_FIELDS)
-                values = _keyed([value for values in found for value in values])
-                # A list that must have every value is a ranking.
-                if all(found) and type(least) is type(most) is int and least < max(len(values), 2):
-                    return _Members(values, range(least, most + 1))
+                order = list(self.form.values.get(".".join(path), ()))
+                listed = [value for values in found for value in values]
+                listed.sort(key=lambda value: order.index(value) if value in order else len(order))
+                is_top = 1 < least == most or least >= max(len(listed), 2) if type(least) is type(most) is int else True
+                is_ranking = (
+                    is_top or ".".join(path) in self.form.ranked or RANKING.search(f"{path[-1]} {_about(array)}")
+                )
+                if all(found) and not is_ranking:
+                    return _Members(_keyed(listed), range(least, most + 1))
         return None
 
     def _asked_of(self, members: _Members, path: tuple[str, ...], description: str) -> list[Field]:
@@ -283,7 +295,7 @@ def _scale(branch: Mapping[str, Any]) -> Sequence[int]:
     return range(math.floor(low), math.ceil(high) + 1)
 
 
-def _filler(branch: Mapping[str, Any]) -> Callable[[float], Any] | None:
+def _filler(branch: Mapping[str, Any], logged: Sequence[float] | None) -> Callable[[float], Any] | None:
     """Return what gives a value that nobody needs: nothing, or the probability. None if the branch takes no such."""
     kind = branch.get("type")
     if listed_values(branch) is not None:
@@ -295,10 +307,13 @@ def _filler(branch: Mapping[str, Any]) -> Callable[[float], Any] | None:
     if kind not in ("number", "integer"):
         return None
 
-    def bound(end: str, usual: int) -> float:
+    def bound(end: str, usual: float) -> float:
         return float(branch[end]) if is_number(branch.get(end)) else usual
 
-    low, high = bound("minimum", 0), bound("maximum", 100 if kind == "integer" else 1)
+    # Some SDKs move a number's bounds into its description, and then only the log shows its scale.
+    least, most = logged or (0, 1)
+    usual = (0, 1) if most <= 1 and kind == "number" else (0, 100) if 50 < most <= 100 else (least, most)
+    low, high = bound("minimum", usual[0]), bound("maximum", usual[1])
     low = max(low, 0) if high > 0 else low
 
     def scaled(probability: float) -> float:

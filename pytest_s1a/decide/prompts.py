@@ -17,6 +17,7 @@ SCHEMA_NAME = "schema name"
 TOOL_CHOICE = "tool choice"
 SETTINGS = (HEADER, "tools", TOOL_CHOICE, SCHEMA, SCHEMA_NAME)  # the places that aren't messages
 INSTRUCTIONS = (*SETTINGS, "system", "later system")
+LATER = "then "  # before the role of a message that leads up to the user's last
 LAST_USER = "last user"
 # Of one text, unless a site takes all of it as it is. Masking this much takes a twentieth of a second.
 MAX_CHARACTERS = 1_000_000
@@ -35,7 +36,7 @@ _MOMENT = "|".join(
         r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}",
         rf"{_YEAR}[-/.][01]?\d[-/.][0-3]?\d(?:[T_]{_TIME})?",
         r"20\d\d[01]\d[0-3]\d(?:T\d{6}Z?)?",
-        rf"[0-3]?\d[-/.][0-3]?\d[-/.]{_YEAR}|[0-3]?\d/[0-3]?\d/\d\d",
+        rf"[0-3]?\d[-/.][0-3]?\d[-/.]{_YEAR}|[0-3]?\d/[0-3]?\d/\d\d|[0-3]\d\.[01]\d\.\d\d",
         rf"{_YEAR} ?[年년] ?[01]?\d ?[月월](?: ?[0-3]?\d ?[日일])?",
         rf"{_DAY}(?: of |[ -]){_MONTH}(?:(?:,? |-){_YEAR})?",
         rf"[0-3]?\d\.? (?:de )?[^\W\d]{{3,10}}\.? (?:de )?{_YEAR}",  # with the month in another language
@@ -45,6 +46,14 @@ _MOMENT = "|".join(
     )
 )
 _DATES = re.compile(rf"(?=[\dA-FJMNOSTWa-f])(?<![A-Za-z\d])(?:{_MOMENT})(?:(?:,? +| at )(?:{_MOMENT}))*(?![A-Za-z\d])")
+# In other languages, a day of the week counts beside a date.
+_WEEKDAY = (
+    r"(?i:(?:mon|diens|donners|frei|sams|sonn)tag|mittwoch|(?:lun|mar|mercre|jeu|vendre|same)di|dimanche"
+    r"|lunes|martes|miércoles|jueves|viernes|s[áa]ba[dt]o|domingo|(?:lune|marte|mercole|giove|vener)dì|domenica"
+    r"|(?:segunda|terça|quarta|quinta|sexta)-feira|(?:maan|dins|woens|donder|vrij|zater|zon)dag)"
+)
+_CJK_WEEKDAY = r"(?:星期|周)[一二三四五六日天]|[月火水木金土日](?:曜日|[)）])|.요일"
+_WITH_WEEKDAY = re.compile(rf"(?:\b{_WEEKDAY},? (?:den |le |el )?)?\{{date\}}(?:,? ?[(（]?(?:{_CJK_WEEKDAY})[)）]?)?")
 SLOT = re.compile(r"(\{(?:text|examples?|\d+ words?|one of [^{}]*|sha256 \w+)\})")
 
 
@@ -74,19 +83,23 @@ class Prompt:
             *(Part("later system", text) for text in later),
         )
 
-    def conversation(self, opening: int | None = None) -> list[Part]:
-        """List the messages, unmasked: all of them, or the `opening` ones and the user's last."""
+    def conversation(self, opening: int | None = None, closing: int = 0) -> list[Part]:
+        """List the messages, unmasked: all, or the `opening` ones, and the user's last with `closing` before it."""
         parts = [Part(one.role, written(one)) for one in self.said[:opening]]
         if opening is None:
             return parts
-        return [*parts, Part(LAST_USER, next((one.text for one in reversed(self.said) if one.role == "user"), ""))]
+        last = next((at for at in reversed(range(len(self.said))) if self.said[at].role == "user"), None)
+        before = [] if last is None else self.said[max(last - closing, 0) : last]
+        parts += [Part(f"{LATER}{one.role}", written(one)) for one in before]
+        return [*parts, Part(LAST_USER, "" if last is None else self.said[last].text)]
 
 
 def masked(text: str) -> str:
     """Put "{date}" for each date, time and UUID. What looks like a template's slot is made to differ from one."""
     if len(text) > MAX_CHARACTERS:
         return text
-    return _DATES.sub(DATE, SLOT.sub(lambda slot: f"｛{slot[0][1:]}", text.strip()))
+    text, dates = _DATES.subn(DATE, SLOT.sub(lambda slot: f"｛{slot[0][1:]}", text.strip()))
+    return _WITH_WEEKDAY.sub(DATE, text) if dates else text
 
 
 def _instruction(text: str) -> str:

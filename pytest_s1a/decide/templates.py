@@ -7,7 +7,7 @@ It is a list of lines, one for each part of a request:
 
 {text} takes anything. So do {example} and {examples}, which a learnt model doesn't read; the second takes as much as
 it can. {2 words} takes a name or an id of at most that many. {sha256 ...} stands for a long part without slots. With a
-line for "last user", any number of messages may follow those that are listed.
+line for "last user", any number of messages may stand before it and those of "then user" and the like.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ from pytest_s1a.decide.prompts import (
     HEADER,
     INSTRUCTIONS,
     LAST_USER,
+    LATER,
     MAX_CHARACTERS,
     SCHEMA_NAME,
     SLOT,
@@ -102,7 +103,8 @@ class Template:
         given = [part for part in prompt.instructions if part.place not in unchecked]
         if not _fill(slots, self.instructions, given):
             return None
-        said = prompt.conversation(len(self.conversation) - 1 if self.has_history else None)
+        closing = sum(part.place.startswith(LATER) for part in self.parts)
+        said = prompt.conversation(len(self.conversation) - closing - 1 if self.has_history else None, closing)
         if not self.has_history:
             return slots if _fill(slots, self.conversation, said) else None
         if len(said) != len(self.conversation):

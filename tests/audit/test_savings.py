@@ -40,13 +40,14 @@ def jev(project, jev_server):
     )
 
 
-def test_the_audit_charges_the_next_call_for_what_a_replaced_one_cached(project, s1a, jev):
+@pytest.mark.parametrize("next_tools", [TOOLS, None], ids=["at the same site", "at another"])
+def test_the_audit_charges_the_next_call_for_what_a_replaced_one_cached(project, s1a, jev, next_tools):
     prices = {"usd_per_million_input": 1, "usd_per_million_cached_input": 0.1, "usd_per_million_output": 0}
     project.add_model("llm", model="loopback-chat", **prices)
     calls = []
     for n, (text, queue) in enumerate(tickets(160)):
         first = call(text, ("assign", {"queue": queue}), tools=TOOLS, conversation_id=n)
-        second = call(text, f"It went to {queue}, number {n}.", tools=TOOLS, conversation_id=n)
+        second = call(text, f"It went to {queue}, number {n}.", tools=next_tools, conversation_id=n)
         second["request"]["messages"] += [
             first["response"]["choices"][0]["message"],
             {"role": "tool", "content": [{"type": "image_url"}]},

@@ -134,6 +134,8 @@ def test_another_prompt_is_never_taken_for_the_audited_one(audited, same, other)
         (GENERAL, "Is the message about TOPIC?\n{text}"),
         (None, "{text}\nCheck it for TOPIC."),
         ("Is this message about TOPIC? {text}", "Answer now."),
+        ("Say Yes or No.", "TOPIC.\n{text}"),
+        ("Say Yes or No.", "{text}\n\nTOPIC?"),
         ("Say whether the message is about the topic.", "Topic: TOPIC\nMessage: {text}"),
     ],
 )
@@ -152,7 +154,17 @@ def test_a_rare_topic_is_not_the_common_ones_site(system, user):
     "moment",
     [
         *("2027-05-03T09:30:00+02:00", "Monday, May 3rd, 2027 at 9:30 PM EST", "3/4/27", "Tue 4 Sep", "Friday"),
-        *("f47ac10b-58cc-4372-a567-0e02b2c3d479", "3. März 2027", "2027年5月3日", "Mon Jan  4 09:30:00", "9am"),
+        *(
+            "f47ac10b-58cc-4372-a567-0e02b2c3d479",
+            "3. März 2027",
+            "2027年5月3日",
+            "Mon Jan  4 09:30:00",
+            "Dienstag, 4. März 2025",
+            "mardi 4 mars 2025",
+            "2025年3月4日 星期二",
+            "04.03.25",
+            "9am",
+        ),
     ],
 )
 def test_dates_times_and_uuids_are_masked(moment):
@@ -253,6 +265,56 @@ def test_an_agents_conversations_are_one_site_with_its_opening():
     site_of = served([one for n in range(50) for one in conversation(n)])
     assert {site_of(one) for one in conversation(99)} == {"agent"}
     assert {site_of(one) for one in conversation(99, "Translate: {}")} == {None}
+
+
+def test_fixed_messages_after_a_history_of_any_length_count():
+    def one(n, legend="1 = billing, 2 = delivery"):
+        history = [text for at in range(1 + n % 2) for text in (TEXTS[1000 + n + at], TEXTS[2000 + n + at])]
+        return call("Route it.", "12"[n % 2], TEXTS[n], before=[*history, f"Queues: {legend}", "Understood."])
+
+    site_of = served([one(n) for n in range(100)])
+    assert site_of(one(200)) is not None and site_of(one(200, "2 = billing, 1 = delivery")) is None
+
+
+def test_a_follow_up_with_its_own_instruction_is_another_site():
+    drafts = [
+        call("Help.", f"Dear customer, {text} {text}", "Now draft a reply.", before=(text, "billing"))
+        for text in TEXTS[:100]
+    ]
+    calls = [*log("Help.", count=100), *drafts]
+    calls = [LoggedCall(one.request, one.message, str(n % 100), one.path, 1) for n, one in enumerate(calls)]
+    assert sorted((site.kind, site.totals.calls) for site in find_sites(calls)) == [("labels", 100), ("text", 100)]
+
+
+@pytest.mark.parametrize(
+    "about",
+    [
+        *(
+            lambda rng, pool=pool: "Notes:\n" + "\n".join(f"- {a} {a}" for a in rng.sample(TEXTS[-pool:], 3))
+            for pool in (15, 30)
+        ),
+        lambda rng: " ".join(f"{text} {text} {text}" for text in rng.sample(TEXTS[-30:], 3)),
+        lambda rng: f"Plan: {rng.choice('abc')}\nCountry: {rng.choice('uvwxy')}\nOpen tickets: {rng.randrange(4)}",
+        lambda rng: f"You are helping {rng.choice(NAMES[:11])}.",
+        lambda rng: f"Customer: {rng.choice(FIRST)}",
+    ],
+)
+def test_a_customers_context_in_the_instructions_splits_nothing(about):
+    rng = random.Random(0)
+    calls = [call(f"Route it.\n{about(rng)}", QUEUES[len(text) % 3], text) for text in TEXTS[:450]]
+    assert [site.totals.calls for site in find_sites(calls)] == [450]
+
+
+def test_free_fields_of_the_answers_split_nothing():
+    rng = random.Random(0)
+
+    def answer(text):
+        return json.dumps(
+            {"reasoning": text[:25], "queue": QUEUES[len(text) % 3], "confidence": rng.randrange(60, 99) / 100}
+        )
+
+    calls = [call(f"Desk {desk}.", answer(text), text) for desk in "abc" for text in TEXTS[:220]]
+    assert [site.totals.calls for site in find_sites(calls)] == [220] * 3
 
 
 def test_a_site_that_is_rare_in_a_large_log_is_found(monkeypatch):

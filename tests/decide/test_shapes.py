@@ -46,7 +46,8 @@ def learnt(texts, fill=()):
         (TAGS, ["a", "z"], False),
         (TAGS, ["a", "a"], False),
         (TAGS | {"maxItems": 1}, ["a", "b"], False),
-        (TAGS | {"minItems": 3}, ["c", "a", "b"], False),
+        (TAGS | {"minItems": 2, "maxItems": 2}, ["c", "a"], False),
+        (TAGS | {"description": "The likeliest first."}, ["c", "a"], False),
         ({"type": "array", "items": TEXT}, ["a"], False),
     ],
 )
@@ -82,6 +83,9 @@ def test_whatever_is_picked_and_filled_keeps_the_schema(field, is_filled, probab
     [
         ("WHY\n\nAnswer: LABEL", ["reasoning"], "\n\nAnswer: billing"),
         ("**Category:** LABEL\n**Reason:** WHY", ["reason"], "**Category:** billing\n**Reason:** "),
+        ("WHY\nLABEL", ["reasoning"], "\nbilling"),
+        ("WHY\nRating: [[LABEL]]", ["reasoning"], "\nRating: [[billing]]"),
+        ('WHY\n```json\n{"queue": "LABEL"}\n```', ["reasoning"], '\n```json\n{"queue": "billing"}\n```'),
         ("<think>WHY</think>\nLABEL", ["think"], "<think></think>\nbilling"),
         ('{"a": {"queue": "LABEL"}, "note": "WHY"}', ["note"], '{"a": {"queue": "billing"}, "note": ""}'),
     ],
@@ -98,6 +102,31 @@ def test_a_frame_is_learnt_despite_refusals_and_is_decided_only_with_fill(frame,
         == served
     )
     assert menu.compared(said(served)) == menu.compared(said(texts[0])) != menu.compared(said(texts[1]))
+
+
+def first_reply(menu, probability=1.0, pick=0):
+    shape = menu.shape(ANSWER)
+    picked = {one.name: list(one.values)[pick * (len(one.values) > 1)] for one in flatten(shape.fields)}
+    return shape.render(compose(shape.fields, picked, probability)).text
+
+
+@pytest.mark.parametrize(
+    ("logged", "served"), [("3 4 5", "5"), ("85.5 99.9", "90.0"), ("0.6 0.95", "0.9"), ("80% 99%", "90%")]
+)
+def test_a_filled_number_keeps_the_scale_of_the_log(logged, served):
+    texts = [f"Queue: {queue}\nConfidence: {number}" for queue in "aabb" for number in logged.split()]
+    assert first_reply(learnt(texts, ["confidence"])[0], 0.9) == f"Queue: a\nConfidence: {served}"
+
+
+def test_a_list_is_a_set_unless_the_log_shows_a_ranking_and_keeps_the_logs_order():
+    def lists(*texts, prompt=""):
+        form, _ = learn_form(PLAIN, [said(list(text)) for text in texts * 5], prompt)
+        return Menu(PLAIN, SiteSettings(0.0, form=form), copy=False)
+
+    assert lists("ab", "bc", "ca").shape(ANSWER) is None
+    assert lists("ab", "ba", "c", prompt="List the queues, best first.").shape(ANSWER) is None
+    assert lists("ab", "ba", "c").can_give(said(["b", "a"]))
+    assert json.loads(first_reply(lists("zy", "yx", "z"))) == ["z", "y", "x"]
 
 
 @given(st.lists(st.text('<>/a:{}[]#"1 \n`', max_size=14), min_size=1, max_size=3))

@@ -12,6 +12,7 @@ from statistics import fmean
 from pytest_s1a.audit.sites.alignment import Aligner, words
 from pytest_s1a.audit.sites.column import NEARLY_ALL, Column, explains_answers, usual_labels
 from pytest_s1a.audit.sites.sample import Row
+from pytest_s1a.audit.sites.wording import LONG, are_courtesies, reads_as_instruction
 from pytest_s1a.decide.templates import WORD, slot_values
 
 _LENGTH = 4  # tokens; shorter runs recur in any text
@@ -21,22 +22,34 @@ _MAX_TRIED = 200
 # Pasted text is new nearly every time. A prompt that this many conversations have is a task of its own.
 _MIN_USES = 10
 _MIN_TEXTS = 5
-_LONG = 8  # words, which is more than a greeting has
+_PROSE = frozenset([""])
 
 
-def split_by_phrase(column: Column, aligner: Aligner, *, is_judged: bool, is_system: bool) -> list[list[Row]]:
+def split_by_phrase(
+    column: Column, aligner: Aligner, others: Sequence[Column], *, is_judged: bool, is_system: bool
+) -> list[list[Row]]:
     """Group the rows by their instructions. In a text that `is_judged`, a phrase is one only if it gives itself away.
 
-    Greetings, signatures and stock sentences recur there too.
+    Greetings, signatures and stock sentences recur there too. `others` are the rest of what is judged.
     """
-    phrases = [_Phrase(rows, column, aligner) for rows in _sharing_a_run(column, aligner)]
+    phrases = [_Phrase(rows, column, others, aligner) for rows in _sharing_a_run(column, aligner)]
     least = min(_MIN_USES, column.counts.total() / 2)
-    frequent = (one for one in phrases if len({row.conversation for row in one.rows}) >= least)
+    frequent = [one for one in phrases if len({row.conversation for row in one.rows}) >= least]
+    if not is_judged:
+        phrases = [one for one in phrases if not one.is_retrieved_among(frequent)]
+        frequent = [one for one in frequent if one in phrases]
     chosen = [one for one in frequent if one.changes_answers or (not is_judged and one.is_most_of_a_prompt)]
     if not chosen:
-        worded = (one for one in phrases if reads_as_instruction(one.text, _LENGTH if is_system else _LONG))
+        worded = (
+            one for one in phrases if one.is_whole or reads_as_instruction(one.text, _LENGTH if is_system else LONG)
+        )
         chosen = _alternatives([one for one in worded if not is_judged or one.leaves_a_text], len(column.values))
-        chosen = [] if is_judged and chosen and explains_answers(_first_of(chosen)) else chosen
+        if (
+            is_judged
+            and chosen
+            and (explains_answers(_first_of(chosen)) or are_courtesies([one.text for one in chosen]))
+        ):
+            chosen = []
     groups = _first_of(chosen)
     by_group = defaultdict(list)
     for row in column.values:
@@ -44,18 +57,13 @@ def split_by_phrase(column: Column, aligner: Aligner, *, is_judged: bool, is_sys
     return list(by_group.values())
 
 
-def reads_as_instruction(text: str, long: int = _LONG) -> bool:
-    """Tell whether a text is long, leads up to a colon, or asks something."""
-    length = len(words(text))
-    return length >= long or bool(re.search(r"\w[:：]", text) or (length >= 3 and re.search(r"[?？]", text)))
-
-
-@dataclass
+@dataclass(eq=False)
 class _Phrase:
     """The rows of a column that share a run of words."""
 
     rows: frozenset[Row]
     column: Column
+    others: Sequence[Column]
     aligner: Aligner
 
     @cached_property
@@ -70,13 +78,34 @@ class _Phrase:
     @cached_property
     def leaves_a_text(self) -> bool:
         """Whether something is left to be judged."""
-        rest = Column({row: " ".join(slot_values(self._constants, self.column.values[row]) or ()) for row in self.rows})
+
+        def rest_of(row: Row) -> str:
+            own = slot_values(self._constants, self.column.values[row]) or ()
+            return " ".join([*own, *(other.values[row] for other in self.others)])
+
+        rest = Column({row: rest_of(row) for row in self.rows})
         return rest.is_wordy and rest.variety >= _MIN_TEXTS
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is a whole sentence or line, with which the rows open or close."""
+        first, *_, last = *self._constants, *self._constants[-1:]
+        return bool(re.search(r"\w[.!?。！？]?\s*(?:\n|(?<=[.!?。！？])\s*)$", first) or re.match(r"\W*\n\W*\w", last))
 
     @property
     def is_most_of_a_prompt(self) -> bool:
         usual = fmean(len(self.column.values[row]) for row in self.rows)
         return len(words(self.text)) >= _LENGTH and len(self.text) >= 2 / 3 * usual
+
+    @cached_property
+    def is_passage(self) -> bool:
+        """Whether it is long, and stands in different places."""
+        return len(self._constants) > 2 and any(len(words(piece)) >= LONG for piece in self._constants[1:-1])
+
+    def is_retrieved_among(self, phrases: Sequence[_Phrase]) -> bool:
+        """Tell whether most of its rows have one of the passages that other rows have too, in any mix."""
+        crossing = [one.rows for one in phrases if self.rows - one.rows and one.rows - self.rows and one.is_passage]
+        return 2 * len(self.rows & frozenset().union(*crossing)) > len(self.rows)
 
     @property
     def changes_answers(self) -> bool:
@@ -89,8 +118,12 @@ class _Phrase:
             return True
         if usual - self.column.usual_labels:  # it gives the answer away, so it may be what is judged
             return False
-        elsewhere = {row.answer for row in self.column.values if row not in self.rows}
-        return fmean(row.answer not in elsewhere for row in self.rows) >= NEARLY_ALL and self.leaves_a_text
+
+        def telling(row: Row) -> frozenset[str]:
+            return row.answer - self.column.usual_labels or _PROSE
+
+        elsewhere = {label for row in self.column.values if row not in self.rows for label in telling(row)}
+        return fmean(elsewhere.isdisjoint(telling(row)) for row in self.rows) >= NEARLY_ALL and self.leaves_a_text
 
 
 def _alternatives(phrases: Sequence[_Phrase], rows: int) -> list[_Phrase]:

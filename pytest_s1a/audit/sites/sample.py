@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pytest_s1a.audit.logs.call import LoggedCall
 from pytest_s1a.audit.logs.labels import could_be_label
+from pytest_s1a.audit.sites.answers import chosen_values
 from pytest_s1a.core.text import digest
 from pytest_s1a.decide.prompts import MAX_CHARACTERS, Prompt
 from pytest_s1a.decide.shapes import frame
@@ -64,14 +64,10 @@ class PromptSample:
 
 def _answer(message: dict[str, Any]) -> frozenset[str]:
     reply = read_message(message)
-    framed = frame.take_apart(reply.text, frame.markers(reply.text))
-    given = [[call.name, call.arguments] for call in reply.calls] or (framed.values if framed else reply.text)
-    return frozenset(fold(text) for text in _scalars(given) if could_be_label(text))
-
-
-def _scalars(value: Any, depth: int = 5) -> Iterator[str]:
-    if not (value and isinstance(value, dict | list)):
-        yield str(value)
-    elif depth:
-        for member in value.values() if isinstance(value, dict) else value:
-            yield from _scalars(member, depth - 1)
+    if reply.calls:
+        given = [one for call in reply.calls for one in (call.name, *chosen_values(call.arguments or {}))]
+    elif framed := frame.take_apart(reply.text, frame.markers(reply.text)):
+        given = chosen_values(framed.values)
+    else:
+        given = [reply.text] * could_be_label(reply.text)
+    return frozenset(map(fold, given))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -9,15 +10,18 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pytest_s1a.audit.sites.alignment import Aligner, words
-from pytest_s1a.audit.sites.column import FEW, Column, explains_answers
-from pytest_s1a.audit.sites.phrases import reads_as_instruction, split_by_phrase
+from pytest_s1a.audit.sites.column import FEW, NEARLY_ALL, Column, explains_answers
+from pytest_s1a.audit.sites.phrases import split_by_phrase
 from pytest_s1a.audit.sites.sample import Row
+from pytest_s1a.audit.sites.wording import are_courtesies, are_people, reads_as_instruction
 from pytest_s1a.decide.prompts import HEADER, SCHEMA_NAME, TOOL_CHOICE, Part, masked
 from pytest_s1a.decide.templates import EXAMPLE, EXAMPLES, TEXT, Template, slot_values
 
 _MIN_NAMES = 3  # two prompts that differ in one word may well be two tasks
 # A field's value with fewer conversations could be answered wrongly every time, and the margin wouldn't show it.
 _MIN_FIELD_USES = 30
+_MIN_FIXED_WORDS = 3
+_MIN_PEOPLE = 5
 _EXACT = (HEADER, TOOL_CHOICE, SCHEMA_NAME)
 _END_OF_A_TEXT = re.compile(r"[\s.!?。！？]*")
 
@@ -54,25 +58,27 @@ class _Group:
         """Yield ways to split the group, the cheapest and surest first. Each rests on those before it having failed."""
         for at in range(self._instructions):  # most prompts are constant, and needn't be aligned
             column = Column({row: row.prompt.instructions[at].text for row in self.rows})
-            if len(column.recurring) == len(column.counts) and self._conversation_varies:
+            if len(column.recurring) == len(column.counts) < _MIN_PEOPLE and self._conversation_varies:
                 yield _by(self.rows, column.values.get)
         if self._opening is not None and not self._is_agent:
             yield self._by_worked_examples()
         yield _by(self.rows, lambda row: None in self._values[row])
-        instructions = [slot.column for slot in self._slots if self._is_instruction(slot)]
-        yield from (_by_values(column, column.recurring) for column in instructions)
+        named = [slot.column for slot in self._slots if self._is_instruction(slot) and not self._is_context(slot)]
+        yield from (_by_values(column, column.recurring) for column in named)
         # Retrieved passages recur one by one, and what a task's prompts share recurs together.
-        if wordy := [column for column in instructions if column.is_wordy]:
+        if wordy := [column for column in named if column.is_wordy]:
             joined = Column({row: "\n".join(column.values[row] for column in wordy) for row in self.rows})
-            yield split_by_phrase(joined, self._aligner, is_judged=False, is_system=True)
-        for column in instructions:
+            yield split_by_phrase(joined, self._aligner, (), is_judged=False, is_system=True)
+        for column in named:
             if len(column.counts) < (_MIN_NAMES if column.name_length else FEW):
                 yield _by(self.rows, column.values.get)
         for column in (slot.column for slot in self._slots if self._is_beside_text(slot)):
             if not column.is_field and self._is_free(self._judged) and _is_in_instruction(column):
                 yield _by_values(column, column.recurring)
         for slot in self._judged:
-            yield split_by_phrase(slot.column, self._aligner, is_judged=True, is_system=slot.part < self._instructions)
+            others = [one.column for one in self._judged if one is not slot]
+            is_system = slot.part < self._instructions
+            yield split_by_phrase(slot.column, self._aligner, others, is_judged=True, is_system=is_system)
         yield _by(self.rows, lambda row: self.template.match(row.prompt) is None)
 
     @cached_property
@@ -93,7 +99,7 @@ class _Group:
         if slot in self._judged:
             ends = column.after_labels(self._labels)
             return f"{EXAMPLES}{opening}{TEXT}" if ends and (opening := self._opening_of(ends)) else TEXT
-        if self._is_beside_text(slot) and column.recurring:
+        if column.recurring and not _are_people(column) and (self._is_beside_text(slot) or slot in self._profile):
             is_closed = len(column.counts) - len(column.recurring) < FEW
             if not (is_closed and column.name_length and (column.is_field or _is_in_instruction(column))):
                 return TEXT  # such as a greeting
@@ -124,6 +130,24 @@ class _Group:
                 break
         return count
 
+    @cached_property
+    def _closing(self) -> int:
+        """How many messages before the user's last the template lists: those with fixed text, or one of a few."""
+        for count in itertools.count() if self._opening is not None else ():
+            before = {
+                row: parts[0] for row in self.rows if len(parts := row.prompt.conversation(0, count + 1)) > count + 1
+            }
+            if len(before) < len(self.rows) or len({part.place for part in before.values()}) > 1:
+                return count
+            column = Column({row: masked(part.text) for row, part in before.items()})
+            is_few = len(column.recurring) == len(column.counts) and not self._is_agent
+            if not is_few and len(words(" ".join(self._aligner.constants(column.counts)))) < _MIN_FIXED_WORDS:
+                return count
+        return 0
+
+    def _said(self, row: Row) -> list[Part]:
+        return row.prompt.conversation(self._opening, self._closing)
+
     def _by_worked_examples(self) -> Groups:
         earlier = {row: repr(row.prompt.conversation()[:-1]) for row in self.rows if row.prompt.said[1:]}
         recurring = Column({row: masked(text) for row, text in earlier.items()}).recurring
@@ -131,10 +155,7 @@ class _Group:
 
     @cached_property
     def _parts(self) -> dict[Row, list[Part]]:
-        return {
-            row: [*row.prompt.instructions, *(Part(p, masked(t)) for p, t in row.prompt.conversation(self._opening))]
-            for row in self.rows
-        }
+        return {row: [*row.prompt.instructions, *(Part(p, masked(t)) for p, t in self._said(row))] for row in self.rows}
 
     @cached_property
     def _constants(self) -> list[list[str]]:
@@ -202,6 +223,20 @@ class _Group:
     def _is_instruction(self, slot: _Slot) -> bool:
         return slot.part < self._instructions and slot not in self._examples and not self._is_pasted(slot)
 
+    def _is_context(self, slot: _Slot) -> bool:
+        """Whether a slot of the instructions is about the customer or the case, so that its values are no tasks."""
+        values = set(slot.column.recurring)
+        others = (one.column for one in self._slots if one is not slot and self._is_instruction(one))
+        is_retrieved = slot.column.is_wordy and any(2 * len(values & one.counts.keys()) > len(values) for one in others)
+        return is_retrieved or slot in self._profile or _are_people(slot.column)
+
+    @cached_property
+    def _profile(self) -> list[_Slot]:
+        """The fields of the instructions, if each has a few values and together they have many."""
+        fields = [one for one in self._slots if self._is_instruction(one) and one.column.is_field]
+        few = [one for one in fields if one.column.recurring and len(one.column.counts) <= FEW]
+        return few if len({tuple(one.column.values[row] for one in few) for row in self.rows}) > FEW else []
+
     def _is_pasted(self, slot: _Slot) -> bool:
         column = slot.column
         return not self._conversation_varies and column.is_wordy and column.variety > FEW // 2
@@ -217,7 +252,20 @@ class _Group:
 
 
 def _is_in_instruction(column: Column) -> bool:
-    return column.words_around > 1 or all(reads_as_instruction(one + column.after[:1]) for one in column.recurring)
+    """Tell whether the few values of a slot beside the judged text are the app's words, and not its users'."""
+    values = column.recurring
+    if not values or _are_people(column) or explains_answers(column.values):
+        return False
+    if column.words_around > 1:
+        return True
+    texts = [value + column.after[:1] for value in values]
+    is_usual = column.counts[values[0]] >= NEARLY_ALL * column.counts.total()
+    is_worded = not column.words_around or is_usual or all(map(reads_as_instruction, texts))
+    return is_worded and all(map(words, values)) and not are_courtesies(texts)
+
+
+def _are_people(column: Column) -> bool:
+    return len(column.counts) >= _MIN_PEOPLE and bool(column.name_length) and are_people(column.counts, column.before)
 
 
 def _by_values(column: Column, values: Sequence[str]) -> Groups:

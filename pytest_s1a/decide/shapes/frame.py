@@ -20,9 +20,11 @@ _LEADING_FIELD = "reasoning"  # what comes before the first marker
 _FENCE = re.compile(r"(```\w*\s*)(.*?)(\s*```)", re.DOTALL)
 _MARKER = re.compile(
     r"(?P<closing></[\w-]{1,40}>)|<(?P<tag>[^\W\d][\w-]{0,40})>|\[\[ ## (?P<dspy>\w{1,40}) ## \]\]"
-    r"|^(?:\*\*|#+ )?(?P<heading>[^\W\d][\w '’-]{0,60}?)(?:\*\*)?[:：](?:\*\*)?(?!//)",
+    r"|^```\w*$|^(?:\*\*|#+ )?(?P<heading>[^\W\d][\w '’-]{0,60}?)(?:\*\*)?[:：](?:\*\*)?(?!//)",
     re.MULTILINE,
 )
+# What stands around a value without being a part of it, as in "[[4]]", "98%" and "4/5".
+_DECORATED = re.compile(r"(?P<value>-?[\d.]+)(?: ?%| ?/ ?\d+)|\[\[(?P<inner>[^\[\]{},\"]+)\]\]")
 _SLOT = re.compile(r"\{([^{}]+)\}")
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,15})(?:\.\d{1,17})?")
 
@@ -48,12 +50,13 @@ def markers(text: str) -> list[str]:
 def take_apart(text: str, known: Collection[str]) -> Framed | None:
     """Return an answer's frame and its fields' values, going by the `known` markers. None if it has no frame."""
     text = text.strip()
-    if isinstance(value := _value(text), dict | list):
-        fence = _FENCE.fullmatch(text)
+    fence = _FENCE.fullmatch(text)
+    if isinstance(value := _value(fence[2] if fence else text), dict | list) and not _DECORATED.fullmatch(text):
         return Framed(
             f"{fence[1]}{{{ANSWER_FIELD}}}{fence[3]}" if fence else f"{{{ANSWER_FIELD}}}", {ANSWER_FIELD: value}
         )
-    found = [marker for marker in _MARKER.finditer(text) if marker[0] in known]
+    if not (found := [marker for marker in _MARKER.finditer(text) if marker[0] in known]):
+        return _by_last_line(text)
     starts = [0, *(marker.end() for marker in found)]
     ends = [*(marker.start() for marker in found), len(text)]
     frame = ""
@@ -63,10 +66,20 @@ def take_apart(text: str, known: Collection[str]) -> Framed | None:
         if said := between.strip():
             if (name := _name_after(marker)) in values:
                 return None
+            decorated = _DECORATED.fullmatch(said)
+            said = decorated["value"] or decorated["inner"] if decorated else said
             values[name] = _value(said)
             between = between.replace(said, f"{{{name}}}", 1)
         frame += (marker[0] if marker else "") + between
-    return Framed(frame, values) if found and values else None
+    return Framed(frame, values) if values else None
+
+
+def _by_last_line(text: str) -> Framed | None:
+    before, _, last = text.rpartition("\n")
+    if not before:
+        return None
+    frame = f"{{{_LEADING_FIELD}}}{before[len(before.rstrip()) :]}\n{{{ANSWER_FIELD}}}"
+    return Framed(frame, {_LEADING_FIELD: before.rstrip(), ANSWER_FIELD: _value(last.strip())})
 
 
 def _name_after(marker: re.Match[str] | None) -> str:
@@ -78,10 +91,8 @@ def _name_after(marker: re.Match[str] | None) -> str:
 
 def _value(text: str) -> Any:
     """Read a slot's text as JSON if it is an object, a list or a number, and otherwise leave it text."""
-    fence = _FENCE.fullmatch(text)
-    inner = fence[2] if fence else text
-    if inner[:1] in ("{", "[") or _NUMBER.fullmatch(inner):
-        wrapped = parse_arguments(f'{{"": {inner}}}')
+    if text[:1] in ("{", "[") or _NUMBER.fullmatch(text):
+        wrapped = parse_arguments(f'{{"": {text}}}')
         return wrapped[""] if wrapped and len(wrapped) == 1 and not is_too_deep(wrapped) else text
     return text
 
@@ -103,7 +114,11 @@ class Frame:
         return Move(text=_SLOT.sub(written, self.frame))
 
     def read(self, reply: Message) -> Mapping[str, Any] | None:
-        if reply.calls or (framed := take_apart(reply.text, markers(self.frame))) is None:
+        if reply.calls:
+            return None
+        # With nothing before it, a last line is all of the reply.
+        framed = take_apart(reply.text, markers(self.frame)) or Framed("", {ANSWER_FIELD: _value(reply.text.strip())})
+        if not framed.frame and (markers(self.frame) or f"{{{_LEADING_FIELD}}}" not in self.frame):
             return None
         spelled = {(one.name, fold(key)): value for one in self.fields for key, value in one.values.items()}
         return {
