@@ -18,7 +18,7 @@ from pytest_s1a.models.learnt.abstention import Abstention
 from pytest_s1a.models.learnt.features import Bags, Features, Floats, unit
 from pytest_s1a.models.learnt.ngrams import Bag, Vocabulary
 
-_FARTHEST = 4.0  # that vectors of length one can be, squared
+_FLATTENING = np.float32(0.3)  # about halves a squared distance
 
 
 class Projection(msgspec.Struct, frozen=True):
@@ -30,16 +30,12 @@ class Projection(msgspec.Struct, frozen=True):
     def apply(self, vectors: Floats) -> tuple[Floats, Floats]:
         """Return the directions from the mean, whole and along the main axes."""
         centred = unit(vectors - self.mean)
-        return centred, unit(centred @ self.axes)
+        return centred, unit(_times(centred, self.axes))
 
-    def distances(self, vectors: Floats, centres: Floats) -> Floats:
-        """Return each vector's squared distance to the nearest centre. Along the main axes, it counts half."""
-
-        def squared(some: Floats, others: Floats) -> Floats:
-            return np.asarray((some**2).sum(axis=1)[:, None] + (others**2).sum(axis=1) - 2 * some @ others.T)
-
-        found = squared(vectors, centres) - squared(vectors @ self.axes, centres @ self.axes) / 2
-        return np.asarray(found.min(axis=1, initial=_FARTHEST))
+    def flattened(self, vectors: Floats) -> Floats:
+        """Shrink vectors along the main axes, so that a distance in any other direction counts more."""
+        flat: Floats = vectors - _FLATTENING * _times(_times(vectors, self.axes), self.axes.T)
+        return flat
 
 
 class Head(msgspec.Struct, frozen=True):
@@ -58,7 +54,7 @@ class Familiarity(msgspec.Struct, frozen=True):
     A language that the encoder can't read all looks alike to it, so the share of known n-grams has a limit too.
     """
 
-    centres: np.ndarray  # of clusters of the examples' vectors
+    centres: np.ndarray  # of clusters of the examples' vectors, flattened
     farthest: float  # from the nearest centre
     least_known_characters: float
     least_known_earlier: float
@@ -99,18 +95,19 @@ class TextModel(msgspec.Struct, frozen=True):
         for question in questions:
             if (head := self.heads.get(question)) is None:
                 raise Abstention("unfamiliar")
-            scores = head.biases + centred @ head.linear + pairs @ head.quadratic
+            scores = head.biases + _times(centred, head.linear) + _times(pairs, head.quadratic)
             for (columns, values), weights in zip(sparse, head.ngrams, strict=True):
-                scores += values @ weights[columns]
+                scores += _times(values, weights[columns].astype(np.float32))
             answers[question] = dict(zip(head.options, _probabilities(scores, highest), strict=True))
         return answers
 
     def _is_familiar(self, features: Features) -> bool:
         limits = self.familiarity
         characters, _, earlier = self.vocabularies
+        offsets = limits.centres - self.projection.flattened(features.vector)
         return (
             not is_empty(features.bags)
-            and self.projection.distances(features.vector[None], limits.centres)[0] <= limits.farthest
+            and bool((np.linalg.norm(offsets, axis=1) <= limits.farthest).any())
             and known_share(characters, features.bags.characters) >= limits.least_known_characters
             and known_share(earlier, features.bags.earlier) >= limits.least_known_earlier
         )
@@ -126,6 +123,12 @@ def is_empty(bags: Bags) -> bool:
 
 def known_share(vocabulary: Vocabulary, bag: Bag) -> float:
     return float(bag.weights[vocabulary.find(bag)[1]].sum() / bag.weights.sum()) if len(bag.hashes) else 1.0
+
+
+def _times(vectors: Floats, matrix: Floats) -> Floats:
+    """Multiply without BLAS, whose threads take ten times as long for one text, and take the other cores too."""
+    product: Floats = np.einsum("...i,ij->...j", vectors, matrix)
+    return product
 
 
 def _probabilities(scores: Floats, highest: float) -> list[float]:

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.cluster import KMeans
+from sklearn.metrics import euclidean_distances
 
 from pytest_s1a.models.learnt.features import Floats
 from pytest_s1a.models.learnt.fitting.examples import Example
 from pytest_s1a.models.learnt.fitting.projection import fit_projection
 from pytest_s1a.models.learnt.fitting.vocabulary import LEAST_GROUPS, fit_vocabulary
 from pytest_s1a.models.learnt.ngrams import Bag
-from pytest_s1a.models.learnt.text_model import Familiarity, known_share
+from pytest_s1a.models.learnt.text_model import Familiarity, Projection, known_share
 
 # The shares of the site's own traffic that are given up.
 _FAR_SHARE = 0.025
@@ -28,17 +29,17 @@ _LEAST_GROUPS_A_CLUSTER = 3  # the centre of fewer would give their texts away
 _MOST_CLUSTERS = 500
 _ITERATIONS = 10
 _PARTS = 5
-_ROUNDING = 1e-5  # another processor's last digits mustn't turn away a text that equals the examples
+_ROUNDING = 1e-4  # another processor's last digits mustn't turn away a text that equals the examples
 
 
-def fit_familiarity(examples: Sequence[Example]) -> Familiarity:
+def fit_familiarity(examples: Sequence[Example], projection: Projection) -> Familiarity:
     groups = [example.group for example in examples]
     features = [example.features for example in examples]
     vectors = np.array([one.vector for one in features])
     numbers = np.unique(groups, return_inverse=True)[1]
     latest, earlier = np.quantile([one.lengths for one in features], 1 - _LONG_SHARE, axis=0, method="lower")
     return Familiarity(
-        _centres(vectors, numbers),
+        projection.flattened(_centres(vectors, numbers)),
         -_least(-_held_out_distances(vectors, numbers), _FAR_SHARE),
         _least(_held_out_known([one.bags.characters for one in features], groups), _UNKNOWN_SHARE),
         _least(_held_out_known([one.bags.earlier for one in features], groups), _UNKNOWN_SHARE),
@@ -63,9 +64,12 @@ def _held_out_distances(vectors: Floats, groups: np.ndarray) -> Floats:
     distances = np.zeros(len(vectors), np.float32)
     for part in range(_PARTS):
         is_held_out = groups % _PARTS == part
-        if len(others := vectors[~is_held_out]):
-            centres = _centres(others, groups[~is_held_out])
-            distances[is_held_out] = fit_projection(others).distances(vectors[is_held_out], centres)
+        others = vectors[~is_held_out]
+        if is_held_out.any() and len(others) and len(centres := _centres(others, groups[~is_held_out])):
+            flattened = fit_projection(others).flattened
+            distances[is_held_out] = euclidean_distances(flattened(vectors[is_held_out]), flattened(centres)).min(
+                axis=1
+            )
     return distances
 
 

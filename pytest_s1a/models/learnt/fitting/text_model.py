@@ -44,7 +44,7 @@ def fit_text_model(examples: Sequence[Example], option_vector: OptionVector, sha
         projection = fit_projection(np.array([example.features.vector for example in examples]))
         bags = zip(*(example.features.bags for example in examples), strict=True)
         characters, words, earlier = (fit_vocabulary(found, groups) for found in bags)
-        model = TextModel(projection, (characters, words, earlier), fit_familiarity(examples), {})
+        model = TextModel(projection, (characters, words, earlier), fit_familiarity(examples, projection), {})
         for rows, questions in _asked_together(examples).items():
             model.heads.update(_fit_heads(model, [examples[row] for row in rows], questions, option_vector, shards))
     return model
