@@ -5,7 +5,6 @@ import random
 import stat
 import subprocess
 import tomllib
-from dataclasses import replace
 
 import pytest
 
@@ -147,7 +146,7 @@ def test_of_a_conversation_the_model_reads_what_varies(project):
 
 
 def test_the_conversations_of_one_task_share_a_fold(project):
-    calls = [replace(one, task=str(n % 7)) for n, one in enumerate(survey_of(project, routing(50)).calls)]
+    calls = survey_of(project, [{**one, "task_id": n % 7} for n, one in enumerate(routing(50))]).calls
     assert len(set(learning.groups_of(calls))) == 7
 
 
