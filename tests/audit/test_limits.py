@@ -59,11 +59,13 @@ def test_unfamiliar_and_long_texts_are_passed_on(audit, reasons):
 
 
 def test_long_texts_are_read_whole_and_the_audit_counts_those_that_cannot_be(audit):
-    calls = [call(f"{text} {'filler ' * 300}", queue) for text, queue in tickets(200)]
     rng = random.Random(0)
-    too_long = [call(" ".join(rng.randbytes(3).hex() for _ in range(4001)), "billing") for _ in range(3)]
-    site, notes = audit(calls + too_long)
-    assert site["agreement"] > 0.9 and site["too_long"] == 3 and "3 as too long" in notes
+
+    def with_noise(text, queue, words):
+        return call(" ".join([text, *(rng.randbytes(3).hex() for _ in range(words))]), queue)
+
+    site, notes = audit([with_noise(*row, 300 if n > 1 else 4000) for n, row in enumerate(tickets(200))])
+    assert site["agreement"] > 0.9 and site["too_long"] == 2 and "2 as too long" in notes
 
 
 def test_a_huge_text_is_never_tokenized_whole(audit, reasons, monkeypatch):
