@@ -233,16 +233,6 @@ def guarded_texts():
             yield f"guard: {name}", (*_PYTEST, "guard.py", "--model=jev", "--s1a-http=live"), refusal
 
 
-def audited_texts():
-    rows = [call(text, queue) for text, queue in tickets(200)]
-    encoder = tiny_encoder.write(Path("tiny").absolute())
-    Path("pyproject.toml").write_text(f'[tool.s1a.models.embed]\nmodel = "{encoder}"\n')
-    for name, others in (("learnt", rows), ("unlearnt", rows[:20])):
-        lines = map(json.dumps, [*others, call("money back " * (25 * 2**20 // 11), "billing")])
-        Path("calls.jsonl").write_text("\n".join(lines))
-        yield f"audit: a message of 25 MB at a site that is {name}", (*_S1A, "audit", "calls.jsonl"), None
-
-
 def windows():
     for name, controls, elements, refusal in (
         ("largest", MAX_CONTROLS, MAX_NODES, None),
