@@ -93,6 +93,7 @@ class Embed:
                 windows[text] = windows_of(text, self.encoder)
             seconds[text] = time.perf_counter() - start
         every = [window for found in windows.values() for window in found]
+        # The caller counts texts, and encode_all their windows.
         is_last = iter([window is found[-1] for found in windows.values() for window in found])
         vectors, taken = encode_all(self.encoder, every, lambda: advance() if next(is_last, False) else None)
         end = 0
