@@ -12,7 +12,19 @@ from typing import Any, NamedTuple
 
 from pytest_s1a.analysis.decisions import TimedDecision, timed_decisions
 from pytest_s1a.analysis.statistics import latencies, mean
-from pytest_s1a.core.episode import Amount, Count, Episode, EpisodeKey, Metrics, Number, Source, Status, Step, count
+from pytest_s1a.core.episode import (
+    Amount,
+    Count,
+    Episode,
+    EpisodeKey,
+    Metrics,
+    Number,
+    Source,
+    Status,
+    Step,
+    count,
+    total,
+)
 from pytest_s1a.core.fallbacks import FALLBACK, NOT_SENT, cause_of, is_fallback
 from pytest_s1a.core.text import printable
 
@@ -33,6 +45,13 @@ class ReplyDigest(NamedTuple):
     text: str
     arguments: str
     tools: str  # the names of those that were called
+
+
+class RoleUse(NamedTuple):
+    """What a model that isn't under test did in an episode."""
+
+    calls: Count
+    cost_usd: Amount | None
 
 
 class Labelled(NamedTuple):
@@ -76,6 +95,7 @@ class Outcome:
     chat_steps: Count = 0  # those that the chat model chose
     prompts: tuple[str, ...] = ()
     replies: tuple[ReplyDigest, ...] = ()
+    roles: Mapping[str, RoleUse] = field(default_factory=dict)
     # A saved run holds the row's figures in place of these three.
     decision_seconds: tuple[float, ...] = ()
     labelled: tuple[Labelled, ...] = ()
@@ -162,6 +182,7 @@ class Outcome:
             chat_steps=sum(step.by == "chat" and step.key is not None for step in episode.trajectory),
             prompts=episode.prompts,
             replies=reply_digests(episode),
+            roles=_roles(episode),
             decision_seconds=episode.rounds or _decision_seconds(episode),
             labelled=tuple(labelled),
             decisions=independent,
@@ -175,6 +196,13 @@ def infer_unanswered(outcome: Outcome) -> tuple[str, ...]:
         return ()
     keyless = tuple(name for name, made in outcome.moves.items() if any(move.key is None for move in made))
     return keyless if keyless and not outcome.is_one_sample else tuple(outcome.samples)
+
+
+def _roles(episode: Episode) -> dict[str, RoleUse]:
+    costs: dict[str, list[float | None]] = {}
+    for call in episode.role_calls:
+        costs.setdefault(call.purpose, []).append(call.cost_usd)
+    return {role: RoleUse(len(each), total(each)) for role, each in costs.items()}
 
 
 def _moves(episode: Episode) -> dict[str, tuple[StepDigest, ...]]:

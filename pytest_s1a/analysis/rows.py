@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from pytest_s1a.analysis import accuracy, statistics
-from pytest_s1a.analysis.outcome import Outcome, StepDigest
+from pytest_s1a.analysis.outcome import Outcome, RoleUse, StepDigest
 from pytest_s1a.core.episode import Conditions, Episode, EpisodeKey, RowKey, total
 from pytest_s1a.core.identity import id_in
 from pytest_s1a.core.model_names import BASELINES, CHAT
@@ -227,6 +227,16 @@ class Row:
     def decision_ms_p50(self) -> float | None:
         middle = statistics.percentile((seconds for one in self.outcomes for seconds in one.decision_seconds), 50)
         return self.saved.get("decision_ms_p50") if middle is None else middle * 1000
+
+    @property
+    def roles(self) -> dict[str, RoleUse]:
+        """As for the row itself, a role's calls are a total, and its dollars a mean per episode."""
+        found = {}
+        for role in sorted({role for outcome in self.outcomes for role in outcome.roles}):
+            uses = [outcome.roles[role] for outcome in self.outcomes if role in outcome.roles]
+            dollars = total(use.cost_usd for use in uses)
+            found[role] = RoleUse(sum(use.calls for use in uses), dollars and dollars / self.episodes)
+        return found
 
     @property
     def total_cost_usd(self) -> float | None:

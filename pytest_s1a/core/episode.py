@@ -153,6 +153,7 @@ class Episode:
     conversation: tuple[StoredMessage, ...] = ()  # under run_app and run_agent; each message once
     tools: tuple[Mapping[str, Any], ...] = ()  # and each tool and format of answer that the agent offered
     score_texts: Mapping[str, str] = field(default_factory=dict)  # what `score` returned beside its numbers
+    role_calls: tuple[Call, ...] = ()  # to the models that aren't under test, each with its role as its purpose
 
     @property
     def key(self) -> EpisodeKey:

@@ -34,6 +34,10 @@ def _is_count(value: object, least: int) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
 
 
+def _is_name(value: object) -> bool:
+    return isinstance(value, str) and bool(value.strip()) and value.isprintable()
+
+
 @dataclass(frozen=True, eq=False)
 class Scenario:
     """A task, its budget and its reference policy.
@@ -45,6 +49,9 @@ class Scenario:
     `samples` is a list of JSON values, one for each seed, or such a function that returns one. Cassettes and
     comparisons then follow a sample wherever it moves. Each is played `trials` times, and those with one "id" are
     trials too.
+
+    `roles` are the models that aren't under test: a request that names a role goes to its model. A name with None is
+    under test on purpose. `record_http` keeps an app's other HTTP traffic in its cassettes.
     """
 
     name: str
@@ -62,6 +69,8 @@ class Scenario:
     directions: Mapping[str, Direction] = field(default_factory=dict)
     samples: Sequence[Any] | Callable[..., Iterable[Any]] | None = None
     trials: int = 1
+    roles: Mapping[str, str | None] = field(default_factory=dict)
+    record_http: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", self.name):
@@ -95,6 +104,12 @@ class Scenario:
                 "a list of JSON values, or a function of the data file",
             ),
             "trials": (_is_count(self.trials, 1), "a whole number from 1"),
+            "roles": (
+                isinstance(self.roles, Mapping)
+                and all(_is_name(name) and (model is None or _is_name(model)) for name, model in self.roles.items()),
+                "a dict from each role's name to a model's id",
+            ),
+            "record_http": (isinstance(self.record_http, bool), "True or False"),
             "rule": (self.rule is None or callable(self.rule), "a function"),
             "settings": (
                 isinstance(self.settings, Mapping)

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 # Anything else is a placeholder for a local server, such as "x" or "anything", and may well occur in ordinary text.
 _REAL_KEY = re.compile(r"(?=.*[^A-Za-z]).{8,}|.{20,}")
-_MASK = "[key]"
+MASK = "[key]"
 
 __tracebackhide__ = True  # pytest would print these functions' arguments, which hold the keys
 
@@ -16,23 +16,28 @@ __tracebackhide__ = True  # pytest would print these functions' arguments, which
 class KeyMask:
     def __init__(self, keys: Iterable[str]) -> None:
         self._keys = list(keys)
-        real = filter(_REAL_KEY.fullmatch, self._keys)
+        self._spellings: list[str] = []
+        self.add_real(self._keys)
+
+    def add_real(self, keys: Iterable[str]) -> None:
+        """Mask these too from now on, but for placeholders."""
+        real = filter(_REAL_KEY.fullmatch, keys)
         spellings = (form for key in real for form in (key, key.replace("/", "\\/"), quote(key, "")))
-        self._spellings = list(dict.fromkeys(spellings))
+        self._spellings = list(dict.fromkeys([*self._spellings, *spellings]))
 
     def __bool__(self) -> bool:
-        return bool(self._keys)
+        return bool(self._keys or self._spellings)
 
     def __call__(self, text: str) -> str:
         for key in self._spellings:
-            text = text.replace(key, _MASK)
+            text = text.replace(key, MASK)
         return text
 
     def in_error(self, text: str) -> str:
         """Also mask a placeholder, where it stands as a word of its own."""
         text = self(text)
         for key in self._keys:
-            text = re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", _MASK, text)
+            text = re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", MASK, text)
         return text
 
     def in_bytes(self, data: bytes) -> bytes:

@@ -59,6 +59,7 @@ class Response:
     unqueued: float = 0.0  # if other independent requests were at the server too: the seconds of its run's first ones
     refusals: int = 0  # the 429s before it that such requests brought about, which aren't kept
     wire: Wire | None = field(default=None, compare=False)  # of a chat model's
+    other_route: str = field(default="", compare=False)  # of a request that is no turn
 
     def __post_init__(self) -> None:
         # To the microsecond, as a cassette keeps them, so that a recording and its replay report the same times.
@@ -134,7 +135,7 @@ async def post(endpoint: Endpoint, request: Request, deadline: float) -> Respons
         async with borrowed(endpoint.url) as client, asyncio.timeout(deadline):
             start = time.perf_counter()
             async with client.stream("POST", url, content=content, headers=headers) as r:
-                data = await _read(r, endpoint.mask, request.relay)
+                data = await _read(r, endpoint.mask, request)
                 seconds = time.perf_counter() - start
     except TimeoutError:
         return Response(time.perf_counter() - start, failure=f"{TIMED_OUT} {deadline:g} s")
@@ -146,7 +147,14 @@ async def post(endpoint: Endpoint, request: Request, deadline: float) -> Respons
         kept["retry-after"] = f"{wait:g}"  # a date would mean another wait on the day of the replay
     _answered.add(endpoint.origin)
     mask = endpoint.mask if r.is_success else endpoint.mask.in_error
-    return Response(seconds, r.status_code, mask(data.decode("utf-8-sig", "replace")), kept, wire=request.wire)
+    return Response(
+        seconds,
+        r.status_code,
+        mask(data.decode("utf-8-sig", "replace")),
+        kept,
+        wire=request.wire,
+        other_route=request.other_route,
+    )
 
 
 def has_answered(origin: str) -> bool:
@@ -166,9 +174,10 @@ def _relay_events(data: bytearray, sent: int, mask: KeyMask, relay: Relay) -> in
     return sent
 
 
-async def _read(response: httpx.Response, mask: KeyMask, relay: Relay | None) -> bytes:
+async def _read(response: httpx.Response, mask: KeyMask, request: Request) -> bytes:
+    relay = request.relay
     is_stream = EVENTS in response.headers.get("content-type", "")
-    most = MAX_STREAM_BYTES if is_stream else MAX_REPLY_BYTES
+    most = MAX_STREAM_BYTES if is_stream or request.other_route else MAX_REPLY_BYTES  # embeddings are large
     data = bytearray()
     sent = 0
     async for chunk in response.aiter_bytes():

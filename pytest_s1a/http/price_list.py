@@ -68,7 +68,7 @@ class ListPrice:
     @property
     def known(self) -> bool:
         model = _find_model(self.provider, _plain(self.asked))
-        return model is not None and self._is_whole(model.get_prices(datetime.now(UTC)))
+        return model is not None and self._is_whole(model, model.get_prices(datetime.now(UTC)))
 
     def cost(self, usage: Usage) -> float | None:
         rates = self._rates(usage)
@@ -131,11 +131,13 @@ class ListPrice:
         for name, price in self.overrides.items():
             setattr(rates, name, Decimal(str(price)))
         lacks_rate = usage.written_for_an_hour and rates.cache_write_1h_mtok is None
-        return rates if self._is_whole(rates) and not lacks_rate else None
+        return rates if self._is_whole(model, rates) and not lacks_rate else None
 
-    def _is_whole(self, rates: ModelPrice) -> bool:
+    def _is_whole(self, model: ModelInfo, rates: ModelPrice) -> bool:
         """Tell whether both prices are there: the list leaves out an unknown one just as one that is zero."""
-        return rates.input_mtok is not None and (self.decides or rates.output_mtok is not None)
+        return rates.input_mtok is not None and (
+            self.decides or "embedding" in model.id or rates.output_mtok is not None
+        )
 
 
 def _context(usage: Usage) -> dict[str, str]:

@@ -24,6 +24,9 @@ from pytest_s1a.wires.wire import Envelope, Wire
 T = TypeVar("T")
 
 DECISION = "decision"  # the name of the decision model's endpoint; every other is a chat model's
+APART = "@"  # in the name of an endpoint that isn't under test
+TOOL_HTTP = f"{APART}http"  # stands for all the servers that an app's tools call
+COUNTING = "counting"  # the purpose of a call that only counts tokens, which is free
 
 
 def role_of(target: str) -> Role:
@@ -46,11 +49,12 @@ class Request:
     deadline: float | None = None  # seconds, where it is shorter than the settings'
     has_fallback: bool = False  # its failure is then no reason to stop
     envelope: Envelope = field(default_factory=Envelope)
+    other_route: str = ""  # of a request to a chat provider that is no turn
 
     @property
     def route(self) -> str:
         """The route beside the endpoint's own, if it goes to another."""
-        return self.wire.ROUTE if self.wire else ""
+        return self.wire.ROUTE if self.wire else self.other_route
 
     @property
     def role(self) -> Role:
@@ -120,7 +124,7 @@ class Transport:
         """Enter a try in the ledger, with what its reply says that it cost."""
         call = replace(attempt.call, error=error)
         reply = attempt.response.json if attempt.response.ok and error != CANCELLED else None
-        if error and failures.is_free(attempt.response):
+        if call.purpose == COUNTING or (error and failures.is_free(attempt.response)):
             call = replace(call, input_tokens=0, output_tokens=0, cost_usd=0.0)
             reply = None
         call = enter(self.log, call, reply, self.price(target))

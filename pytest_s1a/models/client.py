@@ -9,7 +9,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -26,9 +26,9 @@ from pytest_s1a.http.failures import RequestFailed
 from pytest_s1a.http.ledger_entry import enter
 from pytest_s1a.http.post import CANCELLED, Relay
 from pytest_s1a.http.prices import Price
-from pytest_s1a.http.transport import DECISION, Answered, Request, Transport, encode, role_of
+from pytest_s1a.http.transport import APART, DECISION, Answered, Request, Transport, encode, role_of
 from pytest_s1a.models.fallback import DecisionTurn, Fallback
-from pytest_s1a.models.hosted import chat, jev, openai_decisions, providers, quirks
+from pytest_s1a.models.hosted import chat, jev, openai_decisions, providers, quirks, roles
 from pytest_s1a.models.hosted.forms import Forms
 from pytest_s1a.models.local import forward
 from pytest_s1a.models.local.baselines import free_reply, rule_reply
@@ -56,6 +56,7 @@ class Models:
     endpoints: Mapping[str, Endpoint]
     needed: tuple[str, ...]  # the endpoints without which no turn can be taken, the named model's own first
     serves_app: bool = False  # each request then brings its model's id, and its route says which provider it is for
+    apart: Mapping[str, ModelSettings] = field(default_factory=dict)  # of the endpoints that aren't under test
 
     @classmethod
     def find(
@@ -84,13 +85,21 @@ class Models:
         needed += (first,) if needs_chat else ()
         return cls(registry, settings, chat_settings, endpoints, needed, app_names_model)
 
+    def with_roles(self, named: Mapping[str, str | None], environ: Mapping[str, str] = os.environ) -> Models:
+        """Add the endpoints for the calls that aren't under test."""
+        found = list(roles.find(self.registry, named, environ))
+        endpoints = {**self.endpoints, **{name: endpoint for name, _, endpoint in found}}
+        return replace(self, endpoints=endpoints, apart={name: settings for name, settings, _ in found})
+
     def speaks_for(self, target: str) -> bool:
         """Tell whether the chat model's table holds for an endpoint."""
-        return not self.serves_app or providers.speaks_for(self.chat_settings, target)
+        return target not in self.apart and (not self.serves_app or providers.speaks_for(self.chat_settings, target))
 
     def settings_of(self, target: str) -> ModelSettings:
         if target == DECISION:
             return self.settings
+        if target in self.apart:
+            return self.apart[target]
         return self.chat_settings if self.speaks_for(target) else providers.bare(self.chat_settings)
 
 
@@ -114,7 +123,11 @@ class ModelClient:
     def load(self) -> None:
         """Do what is slow, and what can fail, before the first request."""
         self._check_callable()
-        _ = [self.transport.price(target) for target in self.transport.models], self.backend, self.heads
+        _ = (
+            [self.transport.price(target) for target in self.transport.models if APART not in target],
+            self.backend,
+            self.heads,
+        )
 
     def _check_callable(self) -> None:
         check_callable(self.settings.name, self.models.endpoints, self.models.needed)
@@ -146,6 +159,9 @@ class ModelClient:
             return self.transport.models[target].asked
         lacks = self.transport.endpoints[target].lacks
         advice = f"Set {lacks}." if lacks else "Its cassette was recorded without one; run it with --s1a-http=record."
+        if target in self.models.apart:
+            error = SetupError if self.models.needed else NotApplicable
+            raise error(f'the role "{purpose}" can\'t be called. {advice}')
         if "chat" in map(role_of, self.models.needed):  # it has another provider, and no row could do without this one
             raise SetupError(f'"{self.settings.name}" has no provider for one of the app\'s requests. {advice}')
         raise NotApplicable(f'"{self.settings.name}" needs a chat model for this turn ({purpose}). {advice}')

@@ -12,6 +12,8 @@ from pytest_s1a.analysis.rows import task_name
 from pytest_s1a.core.errors import NotApplicable, S1AError
 from pytest_s1a.core.scenario import turn_budget
 from pytest_s1a.core.text import printable
+from pytest_s1a.http.endpoints import HostedModel
+from pytest_s1a.http.transport import APART, DECISION
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.plugin.episode_runner import EpisodeRunner
 from pytest_s1a.plugin.options import RunOptions
@@ -48,7 +50,7 @@ def _account(episodes: list[Planned], runner_of: Callable[[Planned], EpisodeRunn
             ways["replayed, apart from any new case"] += 1
         elif traffic.replays:
             ways[f"replayed from the stand-in {traffic.stand_in}" if traffic.stand_in else "replayed"] += 1
-        elif "decision" in traffic.models or ("chat" in traffic.models and _may_chat(runner.planned, runner.client)):
+        elif _called(runner.planned, runner.client) or runner.planned.setup.scenario.record_http:
             live = runner.client
             ways["live"] += 1
         else:
@@ -59,9 +61,7 @@ def _account(episodes: list[Planned], runner_of: Callable[[Planned], EpisodeRunn
     planned = episodes[0]
     calls = _calls_per_episode(planned)
     parts = []
-    for role, model in live.connection.traffic.models.items():
-        if role == "chat" and not _may_chat(planned, live):
-            continue
+    for role, model in _called(planned, live).items():
         # Beside the agent's own turns, the chat model may be asked for one plan or value a turn.
         per_turn = (
             2
@@ -70,9 +70,23 @@ def _account(episodes: list[Planned], runner_of: Callable[[Planned], EpisodeRunn
         )
         tries = live.transport.settings(role).retries + 1
         bound = "a call a case" if calls is None else f"at most {calls * per_turn * ways['live']:,} calls"
+        asked = model.asked or "the app's model"
         price = "" if live.transport.price(role).known else ", price unknown"
-        parts.append(f"{bound} to {model.asked} at {model.origin} (up to {tries} tries each{price})")
+        parts.append(f"{bound} to {asked} at {model.origin} (up to {tries} tries each{price})")
+    scenario = planned.setup.scenario
+    parts += [f"the calls of the role {role} to {model}" for role, model in scenario.roles.items() if model]
+    parts += ["the calls of its tools"] * scenario.record_http
     return f"{account}; {' and '.join(parts)}"
+
+
+def _called(planned: Planned, client: RecordedClient) -> dict[str, HostedModel]:
+    """Return the models under test that may be called, by their endpoints. Two of an app's may be one."""
+    found: dict[str, HostedModel] = {}
+    for name, model in client.connection.traffic.models.items():
+        is_known = any((model.origin, model.asked) == (other.origin, other.asked) for other in found.values())
+        if name == DECISION or (APART not in name and not is_known and _may_chat(planned, client)):
+            found[name] = model
+    return found
 
 
 def _may_chat(planned: Planned, client: RecordedClient) -> bool:

@@ -15,6 +15,8 @@ import pytest
 from pytest_s1a.core.episode import Episode
 from pytest_s1a.core.errors import CassetteError, HarnessError, NoCassette, NotApplicable, SetupError
 from pytest_s1a.decide.router import Router
+from pytest_s1a.http.endpoints import Endpoint
+from pytest_s1a.http.transport import TOOL_HTTP
 from pytest_s1a.models.client import Models
 from pytest_s1a.models.registry import Registry
 from pytest_s1a.plugin import verbs
@@ -61,8 +63,16 @@ class EpisodeRunner:
     def client(self) -> RecordedClient:
         planned, shared = self.planned, shared_of(self._config)
         models = Models.find(self._registry, planned.model, app_names_model=self._is_app)
+        scenario = planned.setup.scenario
+        has_endpoint = self._is_app or "run_agent" in planned.benchmark.verbs
+        if not has_endpoint and (scenario.roles or scenario.record_http):
+            raise SetupError(f"{scenario.name}: roles and record_http work only under run_app and run_agent.")
+        models = models.with_roles(scenario.roles) if has_endpoint else models
+        models = models if planned.is_named else _unpaid(models)
+        if scenario.record_http:
+            models = replace(models, endpoints={**models.endpoints, TOOL_HTTP: Endpoint("http://tool.invalid", "")})
         return RecordedClient(
-            models if planned.is_named else _unpaid(models),
+            models,
             seed=planned.seed + ((planned.repeat - 1) << _SEED_BITS),  # so that `random` draws anew in each trial
             selector=self._selector,
             cost_limit=shared.cost_limit,

@@ -47,6 +47,7 @@ class Attribution:
             return "stand-in"
         if not sources and self._over_http:
             return "replay" if self._traffic.replays or not self._traffic.models else "live"
+        sources |= {call.source for call in self._client.apart.log.calls if sources}
         return "mixed" if len(sources) > 1 else next(iter(sources), "local")
 
     @property

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from pytest_s1a.core.errors import SetupError
@@ -20,6 +21,7 @@ from pytest_s1a.models.hosted.forms import Form, Forms
 from pytest_s1a.models.local import forward
 from pytest_s1a.recording.background import Background
 from pytest_s1a.recording.cassettes.selector import CassetteSelector
+from pytest_s1a.recording.cassettes.traffic import Replayer
 from pytest_s1a.recording.connection import Connection
 from pytest_s1a.recording.cost_limit import CostLimit
 from pytest_s1a.recording.fallback import RecordedFallback
@@ -54,6 +56,15 @@ class RecordedClient(ModelClient):
         self.background = Background()
         self.fallback = self.fallback and RecordedFallback(settings, transport)
 
+    @cached_property
+    def apart(self) -> RecordedClient:
+        """The client for the calls that aren't under test. Only its ledger and its clock are its own."""
+        twin = copy.copy(self)
+        twin.transport = self.transport.with_own_ledger()
+        twin.log = twin.transport.log
+        twin.clock = twin.transport.clock
+        return twin
+
     def _check_callable(self) -> None:
         _ = self.connection.traffic  # a cassette needs no key
 
@@ -63,6 +74,13 @@ class RecordedClient(ModelClient):
             return self.models.settings_of(target)
         own = self.registry.settings(stand_in)
         return replace(self.models, settings=own, chat_settings=self.registry.chat_settings(own)).settings_of(target)
+
+    def chat_model(self, purpose: str, target: str = "chat") -> str:
+        traffic = self.connection.traffic
+        is_demanded = target in self.models.apart or not self.decides
+        if isinstance(traffic, Replayer) and target not in traffic.models and is_demanded:
+            raise traffic.lacks_call(target)
+        return super().chat_model(purpose, target)
 
     def decision_body(self, state: Any, questions: Mapping[str, Question]) -> str:
         assert self._api is not None

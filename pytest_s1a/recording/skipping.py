@@ -27,7 +27,7 @@ def now() -> float:
     return time.perf_counter() + _skipped
 
 
-def _skip(seconds: float) -> None:
+def skip(seconds: float) -> None:
     global _skipped
     _skipped += seconds
 
@@ -47,7 +47,7 @@ class SkippingLoop(_Loop):
                 if loop.watches_files and loop._files() - loop._idle_files:
                     return super().select(timeout)
                 if not (events := super().select(0)):
-                    _skip(timeout)
+                    skip(timeout)
                 return events
 
         super().__init__(selector := Selector())
@@ -77,7 +77,7 @@ class SkippingLoop(_Loop):
 async def sleep(seconds: float, may_skip: Callable[[], bool] = lambda: True) -> None:
     loop = asyncio.get_running_loop()
     if not isinstance(loop, SkippingLoop):  # an agent's own loop, on which nothing is known to overlap
-        _skip(seconds)
+        skip(seconds)
         return
     loop.sleepers.append(may_skip)
     try:

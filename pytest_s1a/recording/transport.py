@@ -6,6 +6,7 @@ import asyncio
 import math
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -36,6 +37,8 @@ _CHARACTERS_PER_TOKEN = 3  # fewer than in English, so that an estimate errs on 
 _POLL_SECONDS = 0.02
 _SLACK_SECONDS = 1.0  # for a deadline to strike before the episode's limit does, or a caller's timeout in replay
 
+is_own_call = ContextVar("is_own_call", default=False)  # while a call of an episode's is on its way out
+
 
 class RecordedTransport(Transport):
     def __init__(
@@ -57,6 +60,13 @@ class RecordedTransport(Transport):
         self._cost_limit = cost_limit
         self._episode = uuid4().hex
         self._may_have_streak = True
+
+    def with_own_ledger(self) -> RecordedTransport:
+        """Return a transport for the same cassette and cost limit, with a clock that never runs."""
+        twin = RecordedTransport(self.connection, self.settings, CallLog(), self._cost_limit, self.run)
+        twin.mask = self.mask
+        twin._episode = self._episode
+        return twin
 
     @property
     def models(self) -> Mapping[str, HostedModel]:
@@ -155,12 +165,14 @@ class RecordedTransport(Transport):
         would_hang = takes_the_rest and left >= timeouts.hung_after(clock.limit, self.log.calls, request.role)
         slack = _SLACK_SECONDS if would_hang else 0
         clock.allow(slack)
+        token = is_own_call.set(True)
         try:
             response = await self._post(request, min(deadline, left) if slack else deadline)
             if not background_call.get() and failures.is_transient(response):
                 clock.allow(response.seconds)
             return response
         finally:
+            is_own_call.reset(token)
             clock.allow(-slack)
 
     async def _replay(self, request: Request, playback: Playback) -> Response:

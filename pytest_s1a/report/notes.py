@@ -56,6 +56,8 @@ def notes(row: Row) -> list[str]:
         found.append(f"the model couldn't read all of its input: {', '.join(map(_cut, row.cut.items()))}")
     if row.cost_usd is None and row.known_cost_usd:
         found.append(f"cost unknown; the calls with a known price cost ${row.known_cost_usd:.4g} in all")
+    if row.roles:
+        found.append(_roles(row))
     if row.apart:
         found.append(why_apart(*row.apart))
     if row.repeats:
@@ -84,6 +86,14 @@ def _trials(row: Row) -> str:
         f"{row.trials} trials of each sample" if fewest == row.trials else f"{fewest} to {row.trials} trials a sample"
     )
     return "; ".join([counts, *(f"{name} {score(row.metrics[name])}" for name in PASS_METRICS if name in row.metrics)])
+
+
+def _roles(row: Row) -> str:
+    def cost(usd: float | None) -> str:
+        return "cost unknown" if usd is None else f"${usd:.3g} an episode"
+
+    uses = (f"{role} ({plural(use.calls, 'call')}, {cost(use.cost_usd)})" for role, use in row.roles.items())
+    return f"counted apart: {', '.join(uses)}"
 
 
 def few_turns(row: Row) -> str:

@@ -68,6 +68,7 @@ def summary_json(row: Row) -> dict[str, Any]:
         "live_calls": sum(outcome.live_calls for outcome in row.outcomes),
         "input_tokens": count([outcome.input_tokens for outcome in row.outcomes]),
         "output_tokens": count([outcome.output_tokens for outcome in row.outcomes]),
+        "roles": {role: use._asdict() for role, use in row.roles.items()},
         "cut": row.cut,
         "metrics": row.metrics,
         "notes": [*notes.notes(row), *filter(None, [notes.no_interval(row)])],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from pytest_s1a.core.errors import HarnessError
@@ -10,10 +11,12 @@ from pytest_s1a.core.text import printable, shown
 from pytest_s1a.decide.mapping import UserMapping
 from pytest_s1a.integrations.openjiuwen import jiuwen, registries
 from pytest_s1a.integrations.openjiuwen.slot import SlotModel
-from pytest_s1a.recording import runtime
+from pytest_s1a.recording import runtime, skipping
 from pytest_s1a.runners.conversation import Conversation, Query, message_of
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
+from pytest_s1a.runners.roles import QUERY, SCORE, TOOLS, RoleRouter
 from pytest_s1a.runners.scoring import score_episode
+from pytest_s1a.runners.serving import serving
 from pytest_s1a.runners.supervision import SupervisedRouter
 
 _OUT_OF_ITERATIONS = "Max iterations reached"  # how openJiuwen's result begins when the agent's own limit ends it
@@ -29,10 +32,25 @@ async def run_agent(
 ) -> None:
     """`score` gets the answer to the last user turn, which is empty if the episode was cut short."""
     _check(build, score)
-    conversation = Conversation(builder, query)
     router = SupervisedRouter(builder, mapping)
+    others = RoleRouter(builder, router, TOOLS)
+    conversation = Conversation(builder, query, partial(_calling_as, others, QUERY))
     if mapping is None and not builder.client.is_rule:  # only the chat model can end the conversation
         builder.client.chat_model("answer")
+    async with serving(builder, others):
+        output = await _play(builder, router, build, conversation)
+        await score_episode(builder, _calling_as(others, SCORE, score, output))
+
+
+async def _calling_as(router: RoleRouter, role: str, function: Callable[[Any], Any], argument: Any) -> Any:
+    """Call one of the test's own functions, whose calls to models are never under test."""
+    with router.calls_of(role), skipping.serving_app():
+        return await runtime.call(function, argument, waits_for_models=True)
+
+
+async def _play(
+    builder: EpisodeBuilder, router: SupervisedRouter, build: Callable[[SlotModel], Any], conversation: Conversation
+) -> str:
     model = SlotModel(router)
     jiuwen.skip_image_probe(model)
 
@@ -59,7 +77,7 @@ async def run_agent(
     # A rail may end an agent before its first turn. Otherwise another model has answered in this one's name.
     if not router.turns and builder.status == "done" and not (is_deep and agent.deep_config.model is model):
         raise HarnessError("the agent never called the model under test. In build(model), give it that model.")
-    await score_episode(builder, runtime.call(score, output))
+    return output
 
 
 async def _converse(builder: EpisodeBuilder, router: SupervisedRouter, agent: Any, conversation: Conversation) -> str:

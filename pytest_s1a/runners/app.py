@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-import os
 import re
 import sys
-from collections.abc import Callable, Coroutine, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
 from typing import Any
@@ -21,9 +19,11 @@ from pytest_s1a.decide.mapping import UserMapping
 from pytest_s1a.recording import runtime, skipping
 from pytest_s1a.runners.app_loop import AppLoop, ThreadLoop
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
+from pytest_s1a.runners.roles import SCORE, RoleRouter
 from pytest_s1a.runners.scoring import score_episode
+from pytest_s1a.runners.serving import AppEndpoint, serving
 from pytest_s1a.runners.supervision import SupervisedRouter
-from pytest_s1a.serve.endpoint import AppServer, AppTurns
+from pytest_s1a.serve.endpoint import AppTurns
 from pytest_s1a.wires import RESPONSES
 
 _UNWIND_SECONDS = 2.0  # for an app to end by itself on the endpoint's error, before it is interrupted
@@ -34,6 +34,7 @@ _BUILT_AT_IMPORT = (
 )
 _OF_A_CLIENT = re.compile(r"\w*(API|Authentication|Connect|HTTP|URL)")  # the class of an error that it would meet
 _MANY_MODULES = 100
+_IMPORTS = "an episode's seconds include imports, which no later model pays for: import at the top"
 _LOADED_LATE = {
     "pytest_s1a": "openai.resources",
     "langchain_core": "langchain_openai",
@@ -41,17 +42,7 @@ _LOADED_LATE = {
     "anthropic": "anthropic.resources",
 }
 
-_endpoint = cache(AppServer)
 _thread_loop = cache(ThreadLoop)
-
-
-@dataclass(frozen=True)
-class AppEndpoint:
-    """What `app` gets. `env` is the whole environment for a subprocess."""
-
-    base_url: str
-    api_key: str = field(repr=False)
-    env: Mapping[str, str] = field(repr=False)
 
 
 async def run_app(
@@ -66,51 +57,61 @@ async def run_app(
     for name, given, of in (("app", app, "the endpoint"), ("score", score, "what the app returns")):
         if not callable(given):
             raise HarnessError(f"run_app's {name} is a function of {of}, not {shown(given)}.")
-    router = SupervisedRouter(builder, mapping)
-    server = _endpoint()
+    agent = SupervisedRouter(builder, mapping)
+    router = RoleRouter(builder, agent)
     loop = loop or _thread_loop()
     output = ""
-    await server.start()
     _warm_up()
-    turns = server.turns = AppTurns(router)
-    server.refusals.clear()
-    modules = len(sys.modules)
-    try:
-        with _pointed_at(server, builder) as endpoint, skipping.serving_app():
-            async with builder.playing():
-                output = await router.supervise(_until_stopped(builder, turns, partial(_call, loop, app, endpoint)))
-            # While the environment still points here: afterwards its calls would be the next episode's, or real.
-            if _was_stopped(builder) and not await loop.becomes_idle(_LINGER_SECONDS):
-                raise SetupError(
-                    f"the app is still running {_LINGER_SECONDS:g} s after its episode was stopped. Let it end on an "
-                    "error from the endpoint, and give its tools a timeout."
-                )
-    finally:
-        server.turns = None
-        await turns.close()
-        builder.metrics.update(router.metrics())
+    async with serving(builder, router) as served:
+        modules = len(sys.modules)
+        with skipping.serving_app():
+            try:
+                async with builder.playing():
+                    running = partial(_call, loop, app, served.endpoint)
+                    output = await agent.supervise(_until_stopped(builder, served.turns, running))
+                # While the environment still points here: afterwards its calls would be the next episode's, or real.
+                if _was_stopped(builder) and not await loop.becomes_idle(_LINGER_SECONDS):
+                    raise SetupError(
+                        f"the app is still running {_LINGER_SECONDS:g} s after its episode was stopped. Let it end on "
+                        "an error from the endpoint, and give its tools a timeout."
+                    )
+            finally:
+                await served.turns.close()
+                builder.metrics.update(agent.metrics())
+            _check_calls(builder, agent, router, served.refusals)
+            if len(sys.modules) - modules > _MANY_MODULES:
+                builder.notes.append(_IMPORTS)
+            was_stopped = _was_stopped(builder)
+            with router.calls_of(SCORE):
+                scoring = _call(loop, score, "" if was_stopped and output is None else output)
+                await score_episode(builder, scoring, may_raise=was_stopped)  # it may well need the app's output
 
-    refused = f" It refused a request: {server.refusals[0]}." if server.refusals else ""
-    if not router.turns:
+
+def _check_calls(builder: EpisodeBuilder, agent: SupervisedRouter, router: RoleRouter, refusals: list[str]) -> None:
+    """Fail an episode in which the model under test had no part, and note what else a reader should know."""
+    client = builder.client
+    if not agent.turns and client.log.faults:
+        raise client.log.faults[0]
+    if not agent.turns:
         raised = builder.error
         builder.error = builder.error_kind = None
         cause = f" The app raised {raised}." if raised else ""
+        if router.turns:
+            raise HarnessError(f"every call named a role, so none was under test.{cause} Check the Scenario's roles.")
         usual = _BUILT_AT_IMPORT if not raised or _OF_A_CLIENT.match(raised) else ""
+        refused = f" It refused a request: {refusals[0]}." if refusals else ""
         raise HarnessError(f"no call reached the endpoint.{cause}{refused or usual}")
-    chat = builder.client.chat_settings
-    if chat.name != CHAT and not any(map(builder.client.models.speaks_for, router.targets)):
-        api = "openai" if chat.api == "anthropic" else "anthropic"
+    if client.chat_settings.name != CHAT and not any(map(client.models.speaks_for, agent.targets)):
+        api = "openai" if client.chat_settings.api == "anthropic" else "anthropic"
         raise HarnessError(
-            f'"{chat.name}" took none of the app\'s calls, since they are for another provider. '
+            f'"{client.chat_settings.name}" took none of the app\'s calls, since they are for another provider. '
             f'Test a table that has api = "{api}" and a model of that provider.'
         )
-    if refused:
-        builder.notes.append(printable(f"the endpoint refused a request: {server.refusals[0]}", 300))
-    if len(sys.modules) - modules > _MANY_MODULES:
-        builder.notes.append("an episode's seconds include imports, which no later model pays for: import at the top")
-    was_stopped = _was_stopped(builder)
-    scoring = _call(loop, score, "" if was_stopped and output is None else output)
-    await score_episode(builder, scoring, may_raise=was_stopped)  # it may well need the app's output
+    if refusals:
+        builder.notes.append(printable(f"the endpoint refused a request: {refusals[0]}", 300))
+    if len(router.named) > 1 and not router.named.keys() <= builder.scenario.roles.keys():
+        names = printable(", ".join(sorted(router.named)), 200)
+        builder.notes.append(f"the calls to {names} all count as the agent's; the Scenario's roles set one apart")
 
 
 def _was_stopped(builder: EpisodeBuilder) -> bool:
@@ -163,35 +164,3 @@ def _warm_up_sdk() -> None:
     completion = {"choices": [{"index": 0, "message": message, "finish_reason": "tool_calls"}]}
     ChatCompletion.construct(**completion)
     Response.construct(**RESPONSES.from_completion(completion, {}, ""))
-
-
-@contextmanager
-def _pointed_at(server: AppServer, builder: EpisodeBuilder) -> Iterator[AppEndpoint]:
-    mask = builder.client.transport.mask
-    unproxied = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"]))
-    changes: dict[str, str | None] = {
-        **{
-            name: None
-            for name, value in os.environ.items()
-            if name in builder.client.registry.key_variables or mask(value) != value
-        },
-        **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{server.origin}/v1"),  # LangChain prefers the second
-        **dict.fromkeys(("NO_PROXY", "no_proxy"), unproxied),
-        **dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "AZURE_OPENAI_ENDPOINT"), server.origin),
-        **dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AZURE_OPENAI_API_KEY"), server.api_key),
-        "OPENAI_AGENTS_DISABLE_TRACING": "1",  # it would upload the conversation to OpenAI
-    }
-    before = {name: os.environ.get(name) for name in changes}
-    _set_environment(changes)
-    try:
-        yield AppEndpoint(f"{server.origin}/v1", server.api_key, dict(os.environ))
-    finally:
-        _set_environment(before)
-
-
-def _set_environment(values: Mapping[str, str | None]) -> None:
-    for name, value in values.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, cast
 from uuid import uuid4
 
 from pytest_s1a.core.errors import HarnessError, ModelError
 from pytest_s1a.core.scenario import turn_budget
 from pytest_s1a.core.text import shown
-from pytest_s1a.recording import runtime
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 
 UserTurn = str | Mapping[str, Any]  # the message, or all the inputs of the agent's `invoke`
@@ -21,7 +20,10 @@ USER_SECONDS = 300.0
 
 
 class Conversation:
-    def __init__(self, builder: EpisodeBuilder, query: Query) -> None:
+    """`call` calls the user's function with the transcript."""
+
+    def __init__(self, builder: EpisodeBuilder, query: Query, call: Callable[[Any, Any], Awaitable[Any]]) -> None:
+        self._call = call
         self._builder = builder
         # With every step taken and every turn answered, the model has then used its budget of turns exactly.
         self._most_turns = turn_budget(builder.scenario) - builder.scenario.max_steps
@@ -82,7 +84,7 @@ class Conversation:
         try:
             with self._builder.clock.paused():
                 async with limit:
-                    return await runtime.call(self._user, [dict(entry) for entry in self._transcript])
+                    return await self._call(self._user, [dict(entry) for entry in self._transcript])
         except ModelError as error:  # it mustn't count against the model under test
             raise HarnessError(f"the simulated user failed: {error}") from error
         except TimeoutError:

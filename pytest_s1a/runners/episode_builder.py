@@ -152,6 +152,7 @@ class EpisodeBuilder:
             metrics=_plain_numbers(self.metrics),
             trajectory=tuple(map(self._without_keys, self.trajectory)),
             calls=tuple(client.log.calls),
+            role_calls=tuple(client.apart.log.calls),
             error=self.error and client.transport.mask(self.error),
             error_kind=self.error_kind,
             partial=self.partial,
@@ -179,7 +180,7 @@ class EpisodeBuilder:
             return None
         traffic.is_partial = self.partial and status == "error"
         timeout = self.clock.limit if math.isfinite(self.clock.limit) else None
-        answered_by = {name: answerers(self.client.log.calls, role_of(name)) for name in traffic.models}
+        answered_by = {name: answerers(self.client.log.calls, role_of(name)) for name in self.client.transport.called}
         return traffic.seal(status, timeout, answered_by)
 
     def _without_keys(self, step: Step) -> Step:
@@ -197,8 +198,9 @@ class EpisodeBuilder:
             "timeout": float(scenario.timeout),
             "stall_after": scenario.stall_after,
         }
+        roles = {"roles": dict(scenario.roles)} if scenario.roles else {}
         return Conditions(
-            settings=_finite({"rules": self.rules, **budget, **self.settings}),
+            settings=_finite({"rules": self.rules, **budget, **roles, **self.settings}),
             model=_finite(model),
             score_range=scenario.score_range and (float(scenario.score_range[0]), float(scenario.score_range[1])),
             directions=dict(scenario.directions),

@@ -19,7 +19,7 @@ async def score_episode(builder: EpisodeBuilder, scoring: Awaitable[Any], *, may
     except (SetupError, NotApplicable):
         raise
     except Exception as error:
-        if not may_raise:
+        if not (may_raise or builder.client.log.faults):  # such as a judge's failure, which says more
             builder.fail(error, culprit="score")
     else:
         _keep(builder, result)

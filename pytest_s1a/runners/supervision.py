@@ -74,7 +74,7 @@ class SupervisedRouter(Router):
         if not self.stopped and self.turns >= turn_budget(builder.scenario):
             builder.status = "budget"
         if self.stopped or builder.status == "budget":
-            await self._stop()
+            await self.stop()
         self.targets.add(request.target)
         async with self._attempting(request):
             with builder.clock.paused():
@@ -103,7 +103,7 @@ class SupervisedRouter(Router):
         reply = read_message(message)
         if len(reply.calls) > builder.scenario.max_steps - builder.steps:
             builder.status = "budget"
-            await self._stop()
+            await self.stop()
         builder.steps += len(reply.calls)
         turn = read_turn(request)
         if turn.obstacle and self.client.decides:
@@ -132,10 +132,11 @@ class SupervisedRouter(Router):
         except BaseException as error:
             self._builder.transcript.add_request(request.chat)
             if isinstance(error, Exception):
-                await self._stop(error)
+                await self.stop(error)
             raise
 
-    async def _stop(self, error: Exception | None = None) -> NoReturn:
+    async def stop(self, error: Exception | None = None) -> NoReturn:
+        """End the agent, and the call that this is raised in. With an error, the episode fails."""
         if error is not None:
             self.client.log.fail(error)
         self.stopped = True

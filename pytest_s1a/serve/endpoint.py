@@ -6,16 +6,17 @@ import asyncio
 import contextvars
 import secrets
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
+from typing import Any
 
 from aiohttp import web
 
 from pytest_s1a.core.text import digest, printable
 from pytest_s1a.decide.router import Router
 from pytest_s1a.decide.turn import Delegate
-from pytest_s1a.http.post import EVENTS
-from pytest_s1a.serve.protocol import Refusal, has_key
+from pytest_s1a.http.post import EVENTS, Response
+from pytest_s1a.serve.protocol import Refusal, has_key, parse_body
 from pytest_s1a.serve.response_store import ResponseStore
 from pytest_s1a.serve.routes import Route, route_of
 from pytest_s1a.serve.server import BACKLOG, Server, read_body
@@ -24,6 +25,9 @@ from pytest_s1a.wires import WIRES
 from pytest_s1a.wires.chat import ONLY_USAGE
 from pytest_s1a.wires.wire import Wire
 
+EMBEDDINGS = "/embeddings"
+COMPACTION = "/responses/compact"
+_OTHER_ROUTES = (EMBEDDINGS, COMPACTION, "/responses/input_tokens", "/messages/count_tokens")
 _ENDED = "the episode has ended: its budget or its time is spent, or a model has failed. The test's report says which."
 _EPISODE_BYTES = 2**30  # an episode ends, and its score mustn't depend on what was forgotten
 
@@ -68,10 +72,11 @@ class _Progress:
 
 
 class AppTurns(TurnHandler):
-    """The turns of one episode of an app."""
+    """The calls of one episode of an app. `send` passes on those that are no turns."""
 
-    def __init__(self, router: Router) -> None:
+    def __init__(self, router: Router, send: Callable[[Route, dict[str, Any]], Awaitable[Response]]) -> None:
         super().__init__(router, ResponseStore(_EPISODE_BYTES))
+        self._send = send
         self._undelivered: dict[str, _Progress] = {}  # by the digest of the request
         self._running: dict[asyncio.Task[Reply], _Progress] = {}
 
@@ -81,13 +86,21 @@ class AppTurns(TurnHandler):
         self._undelivered = {key: one for key, one in self._undelivered.items() if not one.was_delivered}
         if http.headers.get("x-stainless-retry-count", "0") != "0" and key in self._undelivered:
             return self._undelivered[key]
-        if (turn := self.read(http, route, data)).problem:
+        if not route.is_turn:
+            answering = self._pass_other(route, self.resolved(route, route.with_deployment(parse_body(data))))
+        elif (turn := self.read(http, route, data)).problem:
             raise Refusal(400, turn.problem)
+        else:
+            answering = self.answer(turn)
         progress = self._undelivered[key] = _Progress(route.wire)
-        progress.task = asyncio.create_task(self.answer(turn))
+        progress.task = asyncio.create_task(answering)
         progress.task.add_done_callback(lambda task: self._running.pop(task).news.set())
         self._running[progress.task] = progress
         return progress
+
+    async def _pass_other(self, route: Route, body: dict[str, Any]) -> Reply:
+        said = await self._send(route, body)
+        return Reply(said.body.encode(errors="replace"), {"content-type": "application/json"})
 
     async def pass_on(self, turn: ServedTurn, plan: Delegate) -> Reply:
         task = asyncio.current_task()
@@ -162,11 +175,11 @@ class AppServer(Server):
                 "this endpoint takes only its own key: endpoint.api_key, which is in the environment",
             )
         route = route_of(request)
-        if not route.is_turn:
+        if not route.is_turn and (request.method != "POST" or route.path not in _OTHER_ROUTES):
             raise Refusal(
                 404,
                 f"{request.method} {printable(request.path, 80)} isn't served: this endpoint has POST "
-                f"{', '.join(wire.ROUTE for wire in WIRES)}. "
+                f"{', '.join([*(wire.ROUTE for wire in WIRES), *_OTHER_ROUTES])}. "
                 "Give the client for that route a base URL and a key of its own",
             )
         data = await read_body(request)

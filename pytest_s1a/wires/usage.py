@@ -54,6 +54,8 @@ class Usage:
             "cache_creation_input_tokens",
         )
         input_tokens, output_tokens = _totals(usage, (read or 0) + (written or 0))
+        if _at(body, "object") == "list":  # of embeddings
+            output_tokens = output_tokens or 0
         created = _count(body, "created", "created_at") or 0
         return cls(
             input_tokens,

@@ -234,6 +234,11 @@ def test_a_cache_write_for_an_hour_costs_twice_the_input():
     assert price(OPENROUTER, "anthropic/claude-sonnet-4.5").cost(used(CLAUDES)) is None, "its list has no such rate"
 
 
+def test_an_embedding_has_a_price_though_it_has_no_output():
+    usage = used({"prompt_tokens": 10**6, "total_tokens": 10**6}, object="list", model="text-embedding-3-small")
+    assert price(OPENAI, "").cost(usage) == dollars(0.02)
+
+
 def test_the_settings_come_before_the_list():
     assert price(OPENAI, "gpt-4o", input=1, output=10).cost(used()) == dollars(0.0011)
     assert price(OPENAI, "gpt-4o", input=1, output=10).notes([used()]) == []

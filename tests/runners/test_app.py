@@ -74,7 +74,7 @@ def app(endpoint):
         return httpx.post(endpoint.base_url + path, headers={"authorization": f"Bearer {key}"}, **body).status_code
 
     chat = "/chat/completions"
-    found = [status(chat, "loopback-chat-key", json={}), status("/embeddings", json={})]
+    found = [status(chat, "loopback-chat-key", json={}), status("/moderations", json={})]
     found += [status(chat, content=" " * 6000)]
     found += [status(chat, content=text) for text in ("{", "[]", "[" * 2000, '{"messages": 1}', '{"a": NaN}')]
     found += [status("/responses", json={"input": [1]})]

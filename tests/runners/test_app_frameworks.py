@@ -108,6 +108,20 @@ def test_a_typed_answer_needs_no_chat_model(project, jev_server, framework):
     assert (episode.score, episode.metrics["chat_share"], len(episode.trajectory)) == (1, 0, 1)
 
 
+def test_the_guides_simulated_user_and_judge_are_apart(project, chat_server):
+    def answer(request):
+        text = request["messages"][-1]["content"]
+        return lighting(request) if request.get("tools") else chat_reply(text="Yes." if "Yes or no" in text else text)
+
+    page = (REPOSITORY / "docs/any-agent.md").read_text(encoding="utf-8")
+    agent, _, benchmark = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    project.write("lights.py", agent), project.write("test_talk.py", benchmark)
+    chat_server.respond = answer
+    row = project.run("--model=llm:weak").row("llm:weak")
+    assert (row["score"], row["calls"], list(row["roles"])) == (1, 4, ["judge", "user"])
+    assert [request["model"] for request in chat_server.requests[:4]] == ["gpt-4o-mini", "weak", "weak", "gpt-4o"]
+
+
 def test_the_guide_takes_a_langgraph_agent_to_a_gate_that_fails_as_it_says(project, chat_server, capsys):
     page = (REPOSITORY / "docs/any-agent.md").read_text(encoding="utf-8")
     agent, benchmark = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[:2]

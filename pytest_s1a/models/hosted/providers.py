@@ -20,6 +20,7 @@ from pytest_s1a.wires import CHAT_COMPLETIONS, MESSAGES
 
 OPENAIS = CHAT_COMPLETIONS.PROVIDER
 ANTHROPICS = MESSAGES.PROVIDER
+ALL = (OPENAIS, AZURE, ANTHROPICS)
 KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN")
 
 _AZURE_PATH = re.compile(r"(?P<root>|.*/openai)(/deployments/(?P<name>[^/]+))?/chat/completions")
@@ -40,13 +41,17 @@ def bare(settings: ModelSettings) -> ModelSettings:
 
 def for_app(settings: ModelSettings, environ: Mapping[str, str]) -> dict[str, Endpoint]:
     """Return each provider's endpoint. Those that the app doesn't speak to needn't be callable."""
-    ways = {OPENAIS: _openai, AZURE: _azure, ANTHROPICS: _anthropic}
-    found = {name: or_lacking(partial(find, settings, environ)) for name, find in ways.items()}
+    found = {name: endpoint(settings, name, environ) for name in ALL}
     if all(one.lacks for one in found.values()) and not (settings.url or settings.key_env or settings.api):
         found[OPENAIS] = replace(
             found[OPENAIS], lacks=f"{found[OPENAIS].lacks}, or for Claude {found[ANTHROPICS].lacks}"
         )
     return found
+
+
+def endpoint(settings: ModelSettings, provider: str, environ: Mapping[str, str]) -> Endpoint:
+    find = {OPENAIS: _openai, AZURE: _azure, ANTHROPICS: _anthropic}[provider]
+    return or_lacking(partial(find, settings, environ))
 
 
 def first_of(settings: ModelSettings, endpoints: Mapping[str, Endpoint]) -> str:

@@ -54,7 +54,7 @@ class Cassette:
     def _line(self, call: Interaction) -> str:
         request = {
             "method": "POST",
-            "uri": with_route(self.models[call.target].url, call.response.wire.ROUTE if call.response.wire else ""),
+            "uri": with_route(self.models[call.target].url, _route_of(call.response)),
             "body": call.request,
             "headers": _HEADERS,
         }
@@ -81,6 +81,10 @@ class Cassette:
             raise ValueError("a call belongs to no model")
         msgspec.json.encode(facts)  # half of a surrogate pair couldn't be written again
         return cls(facts.models, calls, facts.status, facts.timeout, facts.recorded)
+
+
+def _route_of(response: Response) -> str:
+    return response.wire.ROUTE if response.wire else response.other_route
 
 
 class _Facts(msgspec.Struct):

@@ -15,6 +15,7 @@ from pytest_s1a.core.errors import CassetteError
 from pytest_s1a.core.text import digest
 from pytest_s1a.http.endpoints import HostedModel
 from pytest_s1a.http.post import CANCELLED, Response
+from pytest_s1a.http.transport import APART, TOOL_HTTP
 from pytest_s1a.recording.cassettes import diff
 from pytest_s1a.recording.cassettes.cassette import (
     Cassette,
@@ -180,7 +181,12 @@ class Recorder(Passthrough):
                 return self.grows.digest
         if not calls:
             return None
-        models = {target: replace(who, answered=answered_by.get(target)) for target, who in self.models.items()}
+        used = {call.target for call in calls}
+        models = {
+            target: replace(who, answered=answered_by.get(target))
+            for target, who in self.models.items()
+            if APART not in target or target in used
+        }
         text = Cassette(models, calls, status, timeout, datetime.now(UTC).date().isoformat()).dump()
         self.file.store.write(self.file.name, text)
         if not self._keeps_journal:
@@ -250,7 +256,7 @@ class Replayer(Passthrough):
             self._command = self._command.replace("--s1a-http=record", "--s1a-http=auto")
             raise self.error("lacks the cases that are new or changed. With the model's key, record only those")
         if not left:
-            raise self.error(f"holds no further call to the {target} model: the episode has changed. Record it again")
+            raise self.lacks_call(target)
         # As they were matched: a difference that is masked would hide the one that isn't.
         recorded, request = map(self.file.normalize, (self.cassette.interactions[min(left)].request, request))
         advice = "If the change is meant, record it again"
@@ -267,6 +273,14 @@ class Replayer(Passthrough):
     def unused_calls(self) -> list[Interaction]:
         left = (position for positions in self._unplayed.values() for position in positions)
         return [self.cassette.interactions[position] for position in left] if self.lacks_only_new_samples else []
+
+    def lacks_call(self, target: str) -> CassetteError:
+        role, is_apart, _ = target.rpartition(APART)
+        called = (
+            f'the role "{role}"' if role else "a model that isn't under test" if is_apart else f"the {target} model"
+        )
+        called = "a tool's server" if target == TOOL_HTTP else called
+        return self.error(f"holds no further call to {called}: the episode has changed. Record it again")
 
     def error(self, problem: str) -> CassetteError:
         return CassetteError(f"{self.file.store.show(self.file.name)} {problem}:\n  {self._command}")
