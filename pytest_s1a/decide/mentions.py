@@ -6,8 +6,11 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from itertools import islice
+from itertools import chain, islice
+from threading import Lock
 from typing import Any, NamedTuple
+
+from cachetools import LRUCache, cached
 
 from pytest_s1a.core.values import is_number, is_too_deep
 from pytest_s1a.wires.message import Message
@@ -21,7 +24,10 @@ MAX_MENTIONS = 10_000
 MAX_LENGTH = 200  # of a value; anything longer is prose
 _CONTEXT = 30  # characters on each side
 _SHORT_REPLY = 3  # words: such a message may be a value itself
+_CACHED_BYTES = 32 * 2**20
+_MENTION_BYTES = 300  # about
 
+_ID = re.compile(r"\d\d|@")
 _LETTER = r"[^\W\u2e80-\ud7ff]"  # Chinese, Japanese and Korean put no space around an id
 _TOKEN = re.compile(
     rf"https?://[^\s<>\"'`]*[^\s<>\"'`.,;:!?)\]]"
@@ -41,28 +47,54 @@ _PHRASES = (
 )
 
 
+Path = tuple[str | int, ...]
+
+
 class Mention(NamedTuple):
     value: str | int | float
     key: str  # in JSON, the name that it stands under
     context: str
+    path: Path = ()  # to it, or to the text that it stands in. A call's arguments are under its number and name
+    is_in_text: bool = True
+
+
+class Scanned(NamedTuple):
+    """The values of one message, in its order."""
+
+    mentions: tuple[Mention, ...]
+    characters: int  # that were read
+    is_whole: bool
 
 
 def mentions(messages: Sequence[Message]) -> list[Mention]:
     """List the values from the newest message to the oldest, and within one in its order."""
-    found = (mention for message in _recent(messages) for mention in islice(_of(message), MAX_PER_MESSAGE))
-    return list(islice((mention for mention in found if _is_value(mention.value)), MAX_MENTIONS))
+    return list(islice(chain.from_iterable(one.mentions for one in scan(messages)), MAX_MENTIONS))
 
 
-def _recent(messages: Sequence[Message]) -> Iterator[Message]:
+def scan(messages: Sequence[Message]) -> Iterator[Scanned]:
+    """Scan the messages from the newest back, as far as the limits allow."""
     read = 0
     for message in reversed(messages[-MAX_MESSAGES:]):
-        text = message.text
-        if len(text) > MAX_CHARACTERS:  # up to a word's end, since half an id would be a new one
-            text = text[: max(text.rfind(end, 0, MAX_CHARACTERS) for end in (" ", "\n", '",')) + 1]
-        passed = sum(len(str(call.arguments)) for call in message.calls)
-        yield Message(message.role, text, message.calls if passed <= MAX_CHARACTERS else ())
-        if (read := read + len(text) + min(passed, MAX_CHARACTERS)) >= MAX_READ:
+        yield (scanned := _scan(message))
+        if (read := read + scanned.characters) >= MAX_READ:
             return
+
+
+def _key(message: Message) -> tuple[str, ...]:
+    return message.role, message.text, *map(repr, message.calls)
+
+
+@cached(LRUCache(_CACHED_BYTES, lambda one: one.characters + _MENTION_BYTES * (len(one.mentions) + 1)), _key, Lock())
+def _scan(message: Message) -> Scanned:
+    """Scan a message once, and not again for each later turn of its conversation."""
+    text = message.text
+    if len(text) > MAX_CHARACTERS:  # up to a word's end, since half an id would be a new one
+        text = text[: max(text.rfind(end, 0, MAX_CHARACTERS) for end in (" ", "\n", '",')) + 1]
+    passed = sum(len(str(call.arguments)) for call in message.calls)
+    read = Message(message.role, text, message.calls if passed <= MAX_CHARACTERS else ())
+    found = list(islice(_of(read), MAX_PER_MESSAGE))
+    is_whole = read == message and len(found) < MAX_PER_MESSAGE
+    return Scanned(tuple(one for one in found if _is_value(one.value)), len(text) + min(passed, MAX_CHARACTERS), is_whole)
 
 
 def _is_value(value: Any) -> bool:
@@ -70,8 +102,8 @@ def _is_value(value: Any) -> bool:
 
 
 def _of(message: Message) -> Iterator[Mention]:
-    for call in message.calls:
-        yield from _in_json(dict(call.arguments or {}), f"passed to {call.name}", "", "")
+    for number, call in enumerate(message.calls):
+        yield from _in_json(dict(call.arguments or {}), f"passed to {call.name}", "", "", (number, call.name))
     text = message.text
     source = message.role
     try:
@@ -79,38 +111,40 @@ def _of(message: Message) -> Iterator[Mention]:
     except (ValueError, RecursionError):
         parsed = None
     if parsed is not None and not is_too_deep(parsed):
-        yield from _in_json(parsed, source, "", "")
+        yield from _in_json(parsed, source, "", "", ())
         return
     if source in ("user", "tool") and len(text) <= MAX_LENGTH and len(text.split()) <= _SHORT_REPLY:
         yield Mention(text.strip().rstrip(".!?"), "", f"{source}: {text.strip()}")
-    yield from _in_text(text, source, with_names=source != "assistant")
+    yield from _in_text(text, source, (), with_names=source != "assistant")
 
 
-def _in_json(node: Any, source: str, key: str, beside: str) -> Iterator[Mention]:
+def _in_json(node: Any, source: str, key: str, beside: str, path: Path) -> Iterator[Mention]:
     """Yield the leaves. `beside` is the first field of the enclosing object, which tends to say which one it is."""
     if isinstance(node, dict):
         first = next(iter(node), None)
         lead = f" ({first}: {node[first]})"[: 2 * _CONTEXT] if isinstance(node.get(first), str | int) else beside
-        for name, child in node.items():
-            if isinstance(name, str) and re.search(r"\d\d|@", name):  # a table by id
-                yield Mention(name, key, f"{source}: a key of {key or 'the result'}")
-            yield from _in_json(child, source, str(name), beside if name == first else lead)
+        for number, (name, child) in enumerate(node.items()):
+            step = name
+            if isinstance(name, str) and _ID.search(name):  # a table by id is much like a list
+                step = number
+                yield Mention(name, key, f"{source}: a key of {key or 'the result'}", (*path, step), False)
+            yield from _in_json(child, source, str(name), beside if name == first else lead, (*path, step))
     elif isinstance(node, list):
-        for child in node:
-            yield from _in_json(child, source, key, beside)
+        for number, child in enumerate(node):
+            yield from _in_json(child, source, key, beside, (*path, number))
     else:
-        yield Mention(node, key, f"{source}: {key[: 2 * _CONTEXT] or 'an item'}{beside}")
+        yield Mention(node, key, f"{source}: {key[: 2 * _CONTEXT] or 'an item'}{beside}", path, False)
         if isinstance(node, str) and " " in node:
-            yield from _in_text(node, source)
+            yield from _in_text(node, source, path)
 
 
-def _in_text(text: str, source: str, *, with_names: bool = False) -> Iterator[Mention]:
+def _in_text(text: str, source: str, path: Path, *, with_names: bool = False) -> Iterator[Mention]:
     for start, end in sorted(_spans(text, with_names)):
         value = text[start:end]
         context = f"{source}: {' '.join(text[max(start - _CONTEXT, 0) : end + _CONTEXT].split())}"
-        yield Mention(value, "", context)
+        yield Mention(value, "", context, path)
         if (number := _number(value)) is not None:
-            yield Mention(number, "", context)
+            yield Mention(number, "", context, path)
 
 
 def _spans(text: str, with_names: bool) -> set[tuple[int, int]]:
