@@ -63,7 +63,7 @@ async def judge(client: ModelClient, call: SampledCall, site: Site, settings: Si
     if not isinstance(plan, Move) and plan.purpose in ABSTENTIONS:
         return Judgement(_paid(replace(judged, handling=plan.purpose), plan.calls), plan.calls)
     if plan.certainty is None or plan.choice is None:
-        return unasked(call)
+        return Judgement(replace(unasked(call).call, labels=labels))
     judged = _paid(replace(judged, certainty=plan.certainty, handling="passed"), plan.calls)
     if isinstance(plan, Move):
         given = menu.compared(plan.message)

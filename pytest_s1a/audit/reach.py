@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pytest_s1a.audit.sample import SampledCall
@@ -12,9 +13,9 @@ from pytest_s1a.audit.sites.found import Site
 from pytest_s1a.decide.answer_form import AnswerForm
 from pytest_s1a.decide.fields import Field, flatten
 from pytest_s1a.decide.menu import Menu
-from pytest_s1a.wires.message import read_message
+from pytest_s1a.wires.message import Message, read_message
 
-_WORTH_A_FLAG = 0.01  # of a site's calls
+WORTH_A_FLAG = 0.01  # of a site's calls
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Reach:
     """A site with the form of its answers, and its decidable calls and their dollars, scaled to the whole log.
 
     `written` names the fields that vary freely in its answers. `to_fill` are those that --fill could leave out.
+    `by_tools` has the decidable calls that take a copied value or several tool calls, by the tools that they call.
     """
 
     site: Site
@@ -30,6 +32,7 @@ class Reach:
     written: Sequence[str] = ()
     to_fill: Sequence[str] = ()
     calls_if_filled: float = 0.0
+    by_tools: Mapping[frozenset[str], float] = field(default_factory=dict)
 
 
 def find_reach(
@@ -56,7 +59,7 @@ def find_reach(
     more = [name for name in could_fill.form.fill if name not in fill]
     if more and any(len(one.values) > 1 and not one.is_open for one in _fields(could_fill)):
         if_filled = _counted(could_fill, calls, copy=copy).calls
-        if if_filled - reach.calls >= _WORTH_A_FLAG * site.totals.calls:
+        if if_filled - reach.calls >= WORTH_A_FLAG * site.totals.calls:
             return replace(reach, to_fill=more, calls_if_filled=if_filled)
     return reach
 
@@ -79,9 +82,20 @@ def _counted(site: Site, calls: Sequence[SampledCall], *, copy: bool) -> Reach:
     if site.kind == "text":
         return Reach(site)
     settings = site.settings
-    whole = (call for call in calls if call.is_whole)
-    decidable = [call for call in whole if Menu(call.turn, settings, copy=copy).can_give(read_message(call.message))]
+    decidable = []
+    by_tools: Counter[frozenset[str]] = Counter()
+    for call in (call for call in calls if call.is_whole):
+        reply = read_message(call.message)
+        menu = Menu(call.turn, settings, copy=copy)
+        parts = [Message(reply.role, "", [one]) for one in reply.calls] or [reply]
+        if all(map(menu.can_give, parts)) and (len(parts) == 1 or menu.allows(Message(reply.role, "", reply.calls))):
+            decidable.append(call)
+            if len(parts) > 1 or (reply.calls and menu.copies(reply)):
+                by_tools[frozenset(one.name for one in reply.calls)] += 1
     sampled, dollars = (sum(call.dollars or 0.0 for call in some) for some in (calls, decidable))
     return Reach(
-        site, site.totals.calls * len(decidable) / len(calls), sampled and site.totals.dollars * dollars / sampled
+        site,
+        site.totals.calls * len(decidable) / len(calls),
+        sampled and site.totals.dollars * dollars / sampled,
+        by_tools={tools: site.totals.calls * count / len(calls) for tools, count in by_tools.items()},
     )

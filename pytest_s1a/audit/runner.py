@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +15,7 @@ from pytest_s1a.audit.figures import Audit, JudgedCall, SiteAudit
 from pytest_s1a.audit.judging import Judgement, add_chat, judge, menu_of, unasked
 from pytest_s1a.audit.prices import LogPrices
 from pytest_s1a.audit.sample import SampledCall
+from pytest_s1a.audit.sites.found import Site
 from pytest_s1a.audit.survey import Files, Survey, watched_survey
 from pytest_s1a.core.episode import Role, total
 from pytest_s1a.core.errors import ModelError, NotApplicable, SetupError
@@ -23,6 +24,7 @@ from pytest_s1a.decide.sites import ConfiguredSites
 from pytest_s1a.decide.turn import SiteSettings
 from pytest_s1a.models.learnt import folds
 from pytest_s1a.models.learnt.file import SiteModel
+from pytest_s1a.models.learnt.text_model import TextModel
 from pytest_s1a.models.local.embed import Embed
 from pytest_s1a.recording import runtime, skipping
 from pytest_s1a.recording.attribution import Attribution, answerers
@@ -31,6 +33,9 @@ from pytest_s1a.report.notes import plural
 from pytest_s1a.runners.concurrency import advice_after, advice_on, in_flight, note_congestion, number_steps, run_each
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.progress import progress
+
+_NEEDS_COPIES = "hardly any of its answers can be given without writing or copying a value"
+_NO_LOOKUP_RECURS = "too few of its conversations have a look-up whose arguments stand in the same place"
 
 
 @dataclass(frozen=True)
@@ -100,6 +105,8 @@ class _Run:
         self._calls = dict(enumerate(survey.calls))
         self._configured = ConfiguredSites(survey.settings, self._client.heads)
         self._models: dict[str, learning.SiteModels] = {}
+        self._unlearnt: dict[str, str] = {}  # why a site has nothing to learn, by its key
+        self._named_groups: dict[str, dict[int, str]] = {}
         self._encoder_seconds: dict[int, float] = {}
         self._judgements: dict[int, Judgement] = {}
         self._notes: list[str] = []
@@ -113,40 +120,60 @@ class _Run:
     async def learn(self, embed: Embed) -> None:
         for key, calls in self._by_site.items():
             if len({call.conversation for call in calls.values()}) >= learning.MIN_CONVERSATIONS:
-                await self._learn_site(embed, key, calls)
+                await self._learn_site(embed, self._survey.sites[key], calls)
 
-    async def _learn_site(self, embed: Embed, key: str, calls: Mapping[int, SampledCall]) -> None:
-        site = self._survey.sites[key]
-        lessons = {}
-        with self._progress(f"reading {site.name}", len(calls)) as advance:
-            for at, call in calls.items():
-                menu = menu_of(call, site, copy=self._copy)
-                if not menu.turn.obstacle and menu.is_worth_asking:
-                    lessons[at] = learning.lesson_of(call, menu, self._groups[at])
-                advance()
-                await asyncio.sleep(0)  # for Ctrl-C
-        if not any(lesson.answers for lesson in lessons.values()):
-            return
-        texts = {at: lesson.text for at, lesson in lessons.items()}
-        with self._progress(f"encoding {site.name}", len(set(texts.values()))) as advance:
-            await runtime.call(embed.remember, texts.values(), advance)
-        readings = {at: embed.remembered[text] for at, text in texts.items() if text in embed.remembered}
-        with self._progress(f"learning {site.name}", folds.FITS) as advance:
-            models = await runtime.call(learning.fit, embed, list(lessons.values()), advance)
-        if models is not None:
-            self._models[key] = models
-            self._encoder_seconds |= {at: reading.saved_seconds for at, reading in readings.items()}
-        elif count := len({reading.features.wording for reading in readings.values()}):
+    async def _learn_site(self, embed: Embed, site: Site, calls: Mapping[int, SampledCall]) -> None:
+        listed = list(calls.values())
+        roles = await runtime.call(learning.text_roles, site, listed)
+        texts = await self._learn_texts(embed, site, calls, roles) if roles else []
+        lookups = []
+        if site.form.read_only:
+            groups = list(self._groups(site.key).values())
+            with self._progress(f"learning the look-ups of {site.name}", folds.FITS) as advance:
+                lookups = await runtime.call(learning.fit_lookups, site, listed, groups, advance)
+        if texts or lookups:
+            self._models[site.key] = learning.combine(texts, roles, lookups)
+        elif not roles:
+            self._unlearnt[site.key] = _NO_LOOKUP_RECURS if site.form.read_only else _NEEDS_COPIES
+            for at in calls:
+                del self._to_ask[at]
+        else:
+            count = len({learning.text_of(call).wording() for call in listed})
             self._notes.append(
                 f"{printable(site.name, 80)}: apart from numbers, dates and ids, it has {plural(count, 'text')}, "
                 "too few to learn from some and be judged on others. The option nearest to the text was taken."
             )
 
+    async def _learn_texts(
+        self, embed: Embed, site: Site, calls: Mapping[int, SampledCall], roles: Collection[str]
+    ) -> list[TextModel]:
+        groups = self._groups(site.key)
+        lessons = {}
+        with self._progress(f"reading {site.name}", len(calls)) as advance:
+            for at, call in calls.items():
+                menu = menu_of(call, site, copy=self._copy)
+                if not menu.turn.obstacle and menu.turn.last_role in roles and menu.is_worth_asking:
+                    lessons[at] = learning.lesson_of(call, menu, groups[at])
+                advance()
+                await asyncio.sleep(0)  # for Ctrl-C
+        texts = {at: lesson.text for at, lesson in lessons.items()}
+        with self._progress(f"encoding {site.name}", len(set(texts.values()))) as advance:
+            await runtime.call(embed.remember, texts.values(), advance)
+        with self._progress(f"learning {site.name}", folds.FITS) as advance:
+            models: list[TextModel] = await runtime.call(
+                learning.fit_texts, embed, list(lessons.values()), groups.values(), advance
+            )
+        if models:
+            known = embed.remembered
+            self._encoder_seconds |= {at: known[text].saved_seconds for at, text in texts.items() if text in known}
+        return models
+
     async def leave_out_seen(self) -> None:
-        heads = self._client.heads
-        for at, call in list(self._to_ask.items()):
-            if call.site in heads and learning.text_of(call).wording() in heads[call.site].text.seen:
-                del self._calls[at], self._to_ask[at]
+        for key, calls in self._by_site.items():
+            if heads := self._client.heads.get(key):
+                for at, is_seen in zip(calls, learning.were_learnt(list(calls.values()), heads), strict=True):
+                    if is_seen:
+                        del self._calls[at], self._to_ask[at]
         if left_out := len(self._survey.calls) - len(self._calls):
             self._notes.append(f"{left_out:,} calls aren't judged, since the heads were fitted on their text.")
 
@@ -157,17 +184,17 @@ class _Run:
             found[call.site][at] = call
         return found
 
-    @cached_property
-    def _groups(self) -> dict[int, str]:
-        sites = self._by_site.values()
-        return {
-            at: name for calls in sites for at, name in zip(calls, learning.groups_of([*calls.values()]), strict=True)
-        }
+    def _groups(self, key: str) -> dict[int, str]:
+        if key not in self._named_groups:
+            calls = self._by_site[key]
+            names = learning.groups_of(list(calls.values()), self._survey.sites[key])
+            self._named_groups[key] = dict(zip(calls, names, strict=True))
+        return self._named_groups[key]
 
     def _settings(self, at: int) -> SiteSettings:
         call = self._calls[at]
         models = self._models.get(call.site)
-        heads = models.by_fold[folds.fold_of(self._groups[at])] if models else None
+        heads = models.by_fold[folds.fold_of(self._groups(call.site)[at])] if models else None
         found = replace(self._survey.sites[call.site].settings, heads=heads)
         return replace(self._configured.by_key.get(call.site, found), slots=call.slots)
 
@@ -240,6 +267,7 @@ class _Run:
         return replace(
             site,
             judged=judged,
+            obstacle=self._unlearnt.get(site.key, site.obstacle),
             is_learned=is_learned,
             is_untrained=isinstance(self._client.backend, Embed) and asks_model and not is_learned,
             held_from=self._configured.by_key.get(site.key, SiteSettings(None)).escalate_from,
@@ -249,9 +277,10 @@ class _Run:
         """Return the calls for a gate: those that the served model hasn't learnt, or without one, a fifth."""
         found = []
         for key, calls in self._by_site.items():
-            names = sorted({self._groups[at] for at in calls})
-            chosen = self._models[key].kept_back if key in self._models else set(names[::5])
-            found += [call for at, call in calls.items() if self._groups[at] in chosen]
+            groups = {} if key in self._unlearnt else self._groups(key)
+            names = sorted(set(groups.values()))
+            chosen = folds.kept_back(names) if key in self._models else set(names[::5])
+            found += [calls[at] for at, name in groups.items() if name in chosen]
         return found
 
     def _judged(self, at: int, call: SampledCall) -> JudgedCall:

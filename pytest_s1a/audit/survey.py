@@ -16,12 +16,14 @@ from pytest_s1a.audit.logs.call import LoggedCall
 from pytest_s1a.audit.logs.reader import read_logs
 from pytest_s1a.audit.prices import LogPrices
 from pytest_s1a.audit.reach import Reach, find_reach
+from pytest_s1a.audit.read_only import read_only_notes, with_read_only
 from pytest_s1a.audit.repeats import Repeats, find_repeats
 from pytest_s1a.audit.report import gain
 from pytest_s1a.audit.sample import MAX_BYTES, MAX_CALLS, Sample, SampledCall
 from pytest_s1a.audit.sites.found import Site, Sites, Totals, find_sites
 from pytest_s1a.audit.sites.names import has_fixed_text
 from pytest_s1a.core.errors import DataError, SetupError
+from pytest_s1a.core.model_names import EMBED
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.text import printable
 from pytest_s1a.decide.sites import templates_of
@@ -49,6 +51,7 @@ def take_survey(
     limit: int | None = None,
     seed: int = 0,
     fill: Sequence[str] = (),
+    read_only: Sequence[str] = (),
     watch: Callable[[int], Callable[[], None]] | None = None,
 ) -> Survey:
     """Where `settings` has sites, they stand as they are. `watch(steps)` returns what to call after each."""
@@ -80,11 +83,14 @@ def take_survey(
     for call in sample.calls():
         by_site[call.site].append(replace(call, template=found.by_key[call.site].template))
     reaches = [find_reach(site, by_site[site.key], configured.get(site.key), fill, copy=copy) for site in found]
+    reaches = [with_read_only(reach, read_only) for reach in reaches] if read_only else reaches
     sites = {reach.site.key: reach.site for reach in reaches}
     repeats = {key: find_repeats(site, by_site[key], copy=copy) for key, site in sites.items()}
     audits = [_site_audit(reach, repeats[reach.site.key], margin, configured) for reach in reaches]
     notes = [*log.notes, *_notes(found, prices, calls, sample, log.left_out, log.first_left_out)]
     notes += _fill_notes(reaches, fill)
+    if settings.kind == EMBED and not configured:
+        notes += read_only_notes(reaches, read_only)
     if undefined:
         notes.append(
             f"{undefined.total():,} logged tool calls name a tool that their request lacks, such as "
@@ -106,13 +112,16 @@ def watched_survey(
     limit: int,
     seed: int,
     fill: Sequence[str] = (),
+    read_only: Sequence[str] = (),
 ) -> Survey:
     with ExitStack() as stack:
 
         def watch(steps: int) -> Callable[[], None]:
             return stack.enter_context(progress(terminal, "finding the sites", steps))
 
-        return take_survey(files, settings, prices, margin=margin, limit=limit, seed=seed, fill=fill, watch=watch)
+        return take_survey(
+            files, settings, prices, margin=margin, limit=limit, seed=seed, fill=fill, read_only=read_only, watch=watch
+        )
 
 
 @dataclass

@@ -14,6 +14,7 @@ from pytest_s1a.core.text import printable
 from pytest_s1a.decide.turn import Delegate, Move, Turn
 from pytest_s1a.recording import runtime
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
+from pytest_s1a.wires.message import ToolCall
 
 _MAX_BLIND_TURNS = 3  # a rail that withholds a page once will mostly do so again
 
@@ -33,7 +34,7 @@ class DecisionPolicy:
         state = _read_state(turn.messages[-1].text)
         self._blind_turns = self._blind_turns + 1 if state is None else 0
         if state is None:
-            return Move(OBSERVE if self._blind_turns < _MAX_BLIND_TURNS else "blocked")
+            return Move([ToolCall(OBSERVE if self._blind_turns < _MAX_BLIND_TURNS else "blocked")])
         if (
             self._builder.settings.get("prefetch")
             and client.has_chat

@@ -8,6 +8,7 @@ from typing import Any
 
 from pytest_s1a.browser.heads import OPERATIONS, TARGET_QUESTIONS, Action
 from pytest_s1a.decide.turn import Move, Tool
+from pytest_s1a.wires.message import ToolCall
 
 OBSERVE = "observe"
 PROTOCOL = (
@@ -31,9 +32,8 @@ def tools_for(perform: Callable[[Action], Awaitable[str]], observe: Callable[[],
 
 
 def move_for(action: Action) -> Move:
-    return Move(
-        action.operation, dict(zip(_parameters(action.operation), (action.target, action.argument), strict=False))
-    )
+    arguments = dict(zip(_parameters(action.operation), (action.target, action.argument), strict=False))
+    return Move([ToolCall(action.operation, arguments)])
 
 
 def _parameters(operation: str) -> dict[str, str]:

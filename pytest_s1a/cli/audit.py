@@ -43,6 +43,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--chat", metavar="MODEL", help="for a table: also ask this chat model, such as llm, and match its accuracy")
     add("--margin", type=_margin, default=DEFAULT_MARGIN, metavar="SHARE", help="of answers that may change (0.02)")
     add("--fill", action="append", default=[], metavar="FIELD", help="a field whose value your app can do without")
+    add(
+        "--read-only",
+        action="extend",
+        type=_patterns,
+        default=[],
+        metavar="PATTERNS",
+        help="tools that change nothing, such as 'get_*,search_*'",
+    )
     add("--concurrency", **RUN_OPTIONS["concurrency"], default=1)
     add("--limit", type=at_least(int, 1), default=0, metavar="N", help="ask about a seeded sample of N conversations")
     add("--dry-run", action="store_true", help="find the sites and what is decidable, and ask no model")
@@ -60,6 +68,12 @@ def _margin(text: str) -> float:
     raise argparse.ArgumentTypeError(f"give a share above 0 and below 1, such as 0.02 or 2%, not {text!r}")
 
 
+def _patterns(text: str) -> list[str]:
+    if not (patterns := text.replace(",", " ").split()):
+        raise argparse.ArgumentTypeError("give tools' names or patterns, such as 'get_*,search_*'")
+    return patterns
+
+
 def run(args: argparse.Namespace) -> int:
     registry = _registry(args.model, args.chat)
     settings = registry.settings(args.model)
@@ -69,7 +83,7 @@ def run(args: argparse.Namespace) -> int:
         # A missing key shows before a large log is read, and a wrong path before weights are downloaded.
         client = None if args.dry_run else _client(args, registry)
         terminal, prices = sys.stderr if sys.stderr.isatty() else None, LogPrices(registry.chat_models())
-        options = {"margin": args.margin, "limit": args.limit, "fill": args.fill}
+        options = {"margin": args.margin, "limit": args.limit, "fill": args.fill, "read_only": args.read_only}
         survey = watched_survey(args.files, settings, prices, terminal, seed=0, **options)
         audit = survey.audit
         if client is not None:
@@ -124,7 +138,11 @@ def _check(args: argparse.Namespace, kind: str, *, has_sites: bool) -> None:
         raise UsageError("--commit-calls is about the folder of --write. Add --write DIR, or leave it out.")
     if args.write and args.dry_run:
         raise UsageError("--write needs thresholds, and --dry-run finds none. Leave one of them out.")
-    if (args.write or args.fill) and has_sites:
+    if args.read_only and kind != EMBED:
+        raise UsageError(
+            f'--read-only is for a model that learns, and "{printable(args.model, 80)}" is none. Try embed.'
+        )
+    if (args.write or args.fill or args.read_only) and has_sites:
         raise UsageError(f'"{printable(args.model, 80)}" has its sites already. For new ones, audit --model {kind}.')
     if args.write:
         from pytest_s1a.audit import project as audit_project

@@ -131,6 +131,7 @@ _SITE_CHECKS: dict[str, _Check] = {
     "ranges": (_are_ranges, "a table of pairs of numbers"),
     "unlogged": (_are_texts, "a list of texts"),
     "fill": (_are_texts, "a list of fields' names"),
+    "read_only": (_are_texts, "a list of tools' names"),
     "escalate_from": (_are_cuts, "a table like { label = { Yes = 0.01 } }"),
     "margin": _PROBABILITY,
     "checksum": _TEXT,

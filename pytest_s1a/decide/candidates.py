@@ -38,14 +38,14 @@ class Candidates:
         if not schemas:
             return []
         words = _words(name)
-        shapes = {_shape(example) for schema in schemas for example in _examples(schema)}
+        shapes = {shape_of(example) for schema in schemas for example in _examples(schema)}
         keys = {mention.key for found in self._by_value.values() for mention in found}
         alike = {key for key in keys if _words(key) & words}
         fitting = []
         for value, found in self._by_value.items():
             if (typed := _typed(value, schemas)) is not None:
                 is_named_alike = any(mention.key in alike for mention in found)
-                likeness = is_named_alike + (isinstance(typed, str) and _shape(typed) in shapes)
+                likeness = is_named_alike + (isinstance(typed, str) and shape_of(typed) in shapes)
                 fitting.append((likeness, typed, found[0].context))
         kept = sorted(range(len(fitting)), key=lambda place: -fitting[place][0])[:MAX_CANDIDATES]
         return [fitting[place][1:] for place in sorted(kept)]
@@ -71,7 +71,7 @@ def _examples(schema: Mapping[str, Any]) -> list[str]:
     return [one for one in (*quoted, *(listed if isinstance(listed, list) else ())) if isinstance(one, str)]
 
 
-def _shape(text: str) -> str:
+def shape_of(text: str) -> str:
     """Return a text's shape. Codes of capitals are alike if they are as long, and other words at any length."""
     return re.sub(r"[^\W_]+", lambda run: _shape_of_word(run[0]), text)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from itertools import chain, islice
 from threading import Lock
@@ -24,7 +25,7 @@ MAX_MENTIONS = 10_000
 MAX_LENGTH = 200  # of a value; anything longer is prose
 _CONTEXT = 30  # characters on each side
 _SHORT_REPLY = 3  # words: such a message may be a value itself
-_CACHED_BYTES = 32 * 2**20
+CACHED_BYTES = 32 * 2**20
 _MENTION_BYTES = 300  # about
 
 _ID = re.compile(r"\d\d|@")
@@ -58,9 +59,11 @@ class Mention(NamedTuple):
     is_in_text: bool = True
 
 
-class Scanned(NamedTuple):
-    """The values of one message, in its order."""
+@dataclass(frozen=True, eq=False)
+class Scanned:
+    """What was read of one message, and its values in its order."""
 
+    message: Message
     mentions: tuple[Mention, ...]
     characters: int  # that were read
     is_whole: bool
@@ -84,7 +87,12 @@ def _key(message: Message) -> tuple[str, ...]:
     return message.role, message.text, *map(repr, message.calls)
 
 
-@cached(LRUCache(_CACHED_BYTES, lambda one: one.characters + _MENTION_BYTES * (len(one.mentions) + 1)), _key, Lock())
+def size_of(text: str, values: int) -> int:
+    """Return about how many bytes it takes to remember a message."""
+    return 2 * len(text) + _MENTION_BYTES * (values + 2)
+
+
+@cached(LRUCache(CACHED_BYTES, lambda one: size_of(one.message.text, len(one.mentions))), _key, Lock())
 def _scan(message: Message) -> Scanned:
     """Scan a message once, and not again for each later turn of its conversation."""
     text = message.text
@@ -93,8 +101,9 @@ def _scan(message: Message) -> Scanned:
     passed = sum(len(str(call.arguments)) for call in message.calls)
     read = Message(message.role, text, message.calls if passed <= MAX_CHARACTERS else ())
     found = list(islice(_of(read), MAX_PER_MESSAGE))
-    is_whole = read == message and len(found) < MAX_PER_MESSAGE
-    return Scanned(tuple(one for one in found if _is_value(one.value)), len(text) + min(passed, MAX_CHARACTERS), is_whole)
+    values = tuple(one for one in found if _is_value(one.value))
+    is_whole = len(text) == len(message.text) and passed <= MAX_CHARACTERS and len(found) < MAX_PER_MESSAGE
+    return Scanned(read, values, len(text) + min(passed, MAX_CHARACTERS), is_whole)
 
 
 def _is_value(value: Any) -> bool:

@@ -17,7 +17,7 @@ from pytest_s1a.decide.shapes import answer_shape, tool_call
 from pytest_s1a.decide.shapes.frame import ANSWER_FIELD
 from pytest_s1a.decide.shapes.shape import Shape
 from pytest_s1a.decide.turn import ANSWER, SiteSettings, Tool, Turn
-from pytest_s1a.wires.message import Message
+from pytest_s1a.wires.message import Message, ToolCall
 
 NEXT = "next"
 _WHAT_NEXT = "An agent follows these instructions, and this is its conversation so far. What should it do next?"
@@ -89,16 +89,29 @@ class Menu:
             return False
         return shape.compared(given) == shape.compared(values) and self.allows(shape.render(given).message)
 
+    def copies(self, reply: Message) -> bool:
+        """Tell whether a reply's shape has a field that may take a value from the conversation."""
+        shape = self.shape(option_of(reply))
+        return shape is not None and any(one.is_open for one in flatten(shape.fields))
+
     def allows(self, reply: Message) -> bool:
         """Tell whether the chat model could have given a reply, under all of the request as it was sent."""
         sent = self._sent
         if not is_within_limit(sent, reply) or (sent.must_call and not reply.calls):
+            return False
+        if len(reply.calls) > 1 and not sent.allows_parallel:
             return False
         if reply.calls or sent.schema is self.turn.schema:
             return all(call.name in sent.options for call in reply.calls)
         form = self._site.form
         values = {name.removeprefix(f"{ANSWER_FIELD}."): listed for name, listed in form.values.items()}
         return Menu(sent, SiteSettings(0.0, form=AnswerForm(values=values, fill=form.fill)), copy=False).can_give(reply)
+
+    def may_look_up(self, call: ToolCall) -> bool:
+        """Tell whether a learnt model may make a call with copied arguments."""
+        tools = (option.tool for option in self.options.values() if option.tool and not option.arguments)
+        tool = next((tool for tool in tools if tool.name == call.name), None)
+        return tool is not None and tool.name in self._site.form.read_only and tool_call.is_valid(call.arguments, tool)
 
     def compared(self, reply: Message) -> str:
         """Return a text that two replies share if they are the same answer. Any prose is the same as any other."""

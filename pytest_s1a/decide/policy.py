@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_s1a.core.cutoffs import Cutoffs, Label
 from pytest_s1a.core.episode import Call
@@ -17,13 +17,18 @@ from pytest_s1a.decide.menu import NEXT, Menu, question_for
 from pytest_s1a.decide.prompts import MAX_CHARACTERS
 from pytest_s1a.decide.shapes.shape import Shape
 from pytest_s1a.decide.sites import ConfiguredSites
-from pytest_s1a.decide.turn import Choice, Delegate, Move, Plan, SiteSettings, Turn
+from pytest_s1a.decide.turn import ANSWER, Choice, Delegate, Move, Plan, SiteSettings, Turn
 from pytest_s1a.decide.varying import varying_text
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.models.learnt.abstention import Abstention
 from pytest_s1a.wires.message import Message
 
+if TYPE_CHECKING:
+    from pytest_s1a.models.learnt.lookups.model import LookupModel
+
 _RIVALS = 5  # of each question; an audit holds them for every call
+_DECIMALS = 6  # as a local model's probabilities
+_NO_LOOKUP = "Any other reply, which the chat model writes."
 
 
 class AgentPolicy:
@@ -65,28 +70,64 @@ class AgentPolicy:
             if not options:
                 return Delegate("mapping")
         menu = Menu(turn, site, copy=self._copy, options=options)
-        if not menu.is_worth_asking:
-            return Delegate("text")
+        heads = site.heads
+        plan: Plan = Delegate("text")
+        if heads and heads.lookups:
+            looking = _Questioning(self._client, site)
+            plan = await looking.unless_abstaining(looking.look_up(menu, heads.lookups))
+            # Whether it is sure enough mustn't count here: an audit tries its thresholds on this one plan.
+            if plan.choice and plan.choice.key != ANSWER:
+                return plan
+        if (heads and turn.last_role not in heads.text_after) or not menu.is_worth_asking:
+            return plan
         # A learnt model reads what it read in the audit, whatever a mapping makes of the state.
-        read = varying_text(turn, site.slots) if site.heads and site.slots else state
-        questioning = _Questioning(self._client, site, read)
-        try:
-            return await questioning.plan(menu)
-        except Abstention as abstention:
-            return Delegate(abstention.reason, calls=questioning.calls)
+        read = varying_text(turn, site.slots) if heads and site.slots else state
+        questioning = _Questioning(self._client, site, read, plan.calls)
+        return await questioning.unless_abstaining(questioning.plan(menu))
 
 
 @dataclass
 class _Questioning:
-    """The questions of one turn, in at most two requests, and the plan that rests on their answers."""
+    """The questions of one turn to one model, in at most two requests, and the plan that rests on their answers."""
 
     client: ModelClient
     site: SiteSettings
-    state: Any
+    state: Any = None
     calls: tuple[Call, ...] = ()
     certainty: float = 1.0
     weakest: Choice | None = None  # the answer that gave `certainty`
     rivals: dict[Label, float] = field(default_factory=dict)
+
+    async def unless_abstaining(self, planning: Awaitable[Plan]) -> Plan:
+        try:
+            return await planning
+        except Abstention as abstention:
+            return Delegate(abstention.reason, calls=self.calls)
+
+    async def look_up(self, menu: Menu, model: LookupModel) -> Plan:
+        """Ask which of the turns of calls that the conversation offers comes next, if any."""
+        from pytest_s1a.decide.events import read_conversation  # it takes numpy, which a hosted model doesn't need
+
+        self.state = offer = model.layout.offer(read_conversation(menu.turn, self.site.slots))
+        if not offer.options:
+            return Delegate("text")
+        turns = {str(number): option.calls for number, (_, option) in enumerate(offer.options)}
+        answer = (await self._ask({NEXT: Question("choice", None, dict.fromkeys([*turns, ANSWER]))}))[NEXT]
+        # What is shown and kept of the choice goes by tools, so it holds no value of the conversation.
+        tools = {key: calls[0].tool for key, calls in turns.items()} | {ANSWER: ANSWER}
+        by_tool = dict.fromkeys(tools.values(), 0.0)
+        for key, probability in answer.probabilities.items():
+            by_tool[tools[key]] = round(by_tool[tools[key]] + probability, _DECIMALS)
+        choice = Choice(dict.fromkeys(by_tool) | {ANSWER: _NO_LOOKUP}, tools[str(answer.key)], by_tool)
+        self.certainty = answer.top
+        self.rivals = {(NEXT, tool): probability for tool, probability in by_tool.items() if tool != choice.key}
+        move = Move([lookup.call for lookup in turns.get(str(answer.key), ())])
+        if not move.tool_calls:
+            return self._planned(Delegate("answer"), choice)
+        is_allowed = all(map(menu.may_look_up, move.tool_calls)) and menu.allows(move.message)
+        return self._planned(
+            Delegate("escalation") if self._is_unsure else move if is_allowed else Delegate("value"), choice
+        )
 
     async def plan(self, menu: Menu) -> Plan:
         choice = None
@@ -106,14 +147,17 @@ class _Questioning:
             plan = Delegate("value" if option.tool else "answer")
         else:
             plan = move
-        choice = choice or self.weakest or Choice({key: option.description}, key, {key: 1.0})
+        return self._planned(plan, choice or self.weakest or Choice({key: option.description}, key, {key: 1.0}))
+
+    def _planned(self, plan: Plan, choice: Choice) -> Plan:
         return replace(plan, choice=choice, certainty=self.certainty, rivals=self.rivals, calls=self.calls)
 
     async def _fill(self, shape: Shape) -> Move | None:
         """Pick every field in one request. Those of an object that is left out are asked in vain."""
         every = flatten(shape.fields)
         questions = {one.name: question_for(shape, one) for one in every if len(one.values) > 1}
-        if self.site.heads and not self.site.heads.text.knows(questions):  # such as those for copied values
+        learnt = self.site.heads.text if self.site.heads else None
+        if learnt and not learnt.knows(questions):  # such as those for copied values
             return None
         answers = await self._ask(questions) if questions else {}
         picked = {one.name: next(iter(one.values)) for one in every}

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from pytest_s1a.core.episode import Call
 from pytest_s1a.core.fallbacks import FALLBACK
 from pytest_s1a.core.questions import ABSTENTIONS
+from pytest_s1a.core.text import digest
 from pytest_s1a.decide.policy import AgentPolicy
 from pytest_s1a.decide.record import ModelUse, TurnRecord
 from pytest_s1a.decide.requests import read_turn
@@ -68,15 +69,17 @@ class Router:
 
     def completion(self, move: Move) -> dict[str, Any]:
         message: dict[str, Any] = {"role": "assistant", "content": move.text}
-        if move.tool is not None:
-            function = {"name": move.tool, "arguments": json.dumps(move.arguments, ensure_ascii=False)}
-            message["tool_calls"] = [{"id": move.call_id, "type": "function", "function": function}]
+        for number, call in enumerate(move.tool_calls):
+            call_id = digest(f"{move.call_id} {number}")[:ID_LENGTH] if number else move.call_id
+            function = {"name": call.name, "arguments": json.dumps(call.arguments, ensure_ascii=False)}
+            message.setdefault("tool_calls", []).append({"id": call_id, "type": "function", "function": function})
+        reason = "tool_calls" if move.tool_calls else "stop"
         return {
             "id": f"chatcmpl-{move.call_id}",
             "object": "chat.completion",
             "created": 0,
             "model": self.client.settings.name,
-            "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if move.tool else "stop"}],
+            "choices": [{"index": 0, "message": message, "finish_reason": reason}],
             "usage": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0},
         }
 

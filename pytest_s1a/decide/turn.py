@@ -43,6 +43,16 @@ class Turn:
     site: str | None = None  # as the app named it
 
     @property
+    def allows_parallel(self) -> bool:
+        return self.request.get("parallel_tool_calls") is not False
+
+    @property
+    def last_role(self) -> str:
+        """Whether it follows a "tool" or the "user"."""
+        last = next((one.role for one in reversed(self.messages) if one.role != "system"), None)
+        return "tool" if last == "tool" else "user"
+
+    @property
     def options(self) -> dict[str, Any]:
         """The tools' names and the answer, as far as the request allows them, each with its description."""
         tools = {tool.name: tool.description or None for tool in self.tools}
@@ -84,16 +94,15 @@ class _Planned:
 
 @dataclass(frozen=True)
 class Move(_Planned):
-    """A decided turn's whole reply: a call of `tool`, or without one, an answer in text."""
+    """A decided turn's whole reply: one or more calls of tools, or an answer in text."""
 
-    tool: str | None = None
-    arguments: Mapping[str, Any] = field(default_factory=dict)
+    tool_calls: Sequence[ToolCall] = ()
     text: str = ""
-    call_id: str = ""
+    call_id: str = ""  # the first call's, from which the others' are made
 
     @property
     def message(self) -> Message:
-        return Message("assistant", self.text, [] if self.tool is None else [ToolCall(self.tool, self.arguments)])
+        return Message("assistant", self.text, self.tool_calls)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from pytest_s1a.recording import runtime
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.rethink import Advice, Rethink
 from pytest_s1a.runners.tool_loop import drive
+from pytest_s1a.wires.message import ToolCall
 
 _PROTOCOL = (
     "You are shown a view: a state, and the options that are open. Call the tool act with the key of one option, once "
@@ -125,14 +126,14 @@ class _Game:
         news = takewhile(lambda message: message.role != "assistant", reversed(turn.messages))
         view = next(filter(None, (_read_view(message.text) for message in news)), None)
         if view is None:
-            return Move("observe")
+            return Move([ToolCall("observe")])
         state = {"plan": view["plan"], "state": view["state"]} if "plan" in view else view["state"]
         question = Question("choice", self._builder.rules or _NO_RULES, view["options"])
         client = self._builder.client
         self._answer = (await client.ask(state, {"act": question}, rule=self._ask_rule)).answers["act"]
         if client.escalates(self._answer):
             return Delegate("escalation")
-        return Move("act", {"key": self._answer.key})
+        return Move([ToolCall("act", {"key": self._answer.key})])
 
     def close(self) -> None:
         builder, view = self._builder, self._view

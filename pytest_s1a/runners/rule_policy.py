@@ -10,11 +10,12 @@ from pytest_s1a.core.errors import HarnessError
 from pytest_s1a.core.questions import MAX_OPTIONS, Question
 from pytest_s1a.core.text import printable, shown
 from pytest_s1a.core.values import as_json
-from pytest_s1a.decide.menu import NEXT
+from pytest_s1a.decide.menu import NEXT, option_of
 from pytest_s1a.decide.policy import state_of
-from pytest_s1a.decide.turn import ANSWER, Choice, Delegate, Move, Plan, Tool, Turn
+from pytest_s1a.decide.turn import Choice, Delegate, Move, Plan, Tool, Turn
 from pytest_s1a.models.client import ModelClient
 from pytest_s1a.recording import runtime
+from pytest_s1a.wires.message import ToolCall
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,10 @@ class RulePolicy:
         async def pick() -> dict[str, str]:
             nonlocal move
             move = _read_move(await runtime.call(self.rule, state_of(turn)), turn.tools)
-            return {NEXT: move.tool or ANSWER}
+            return {NEXT: option_of(move.message)}
 
         reply = await self.client.ask({}, {NEXT: Question("choice", None, options)}, rule=pick)
-        return replace(move, choice=Choice(options, move.tool or ANSWER, reply.answers[NEXT].probabilities))
+        return replace(move, choice=Choice(options, option_of(move.message), reply.answers[NEXT].probabilities))
 
 
 def _read_move(result: Any, tools: Sequence[Tool]) -> Move:
@@ -45,7 +46,7 @@ def _read_move(result: Any, tools: Sequence[Tool]) -> Move:
         case str():
             return Move(text=result)
         case (str(name), Mapping() as arguments) if name in names:
-            return Move(name, as_json(dict(arguments), "one of the rule's arguments"))
+            return Move([ToolCall(name, as_json(dict(arguments), "one of the rule's arguments"))])
     raise HarnessError(
         f"the rule must return the answer's text, or a tool's name and a dict of its arguments, not {shown(result)}. "
         f"The tools: {printable(', '.join(names), 200)}."

@@ -160,7 +160,7 @@ class SupervisedRouter(Router):
             step = Step(
                 {**self._user_turn, "messages": conversation(news)} if self._user_turn else conversation(news),
                 choice.options if choice else turn.options,
-                decided.key if decided else call.name,
+                decided.key if decided and len(reply.calls) < 2 else call.name,
                 self._builder.score,
                 by="decision" if decided else "chat",
                 probabilities=choice.probabilities if choice else None,

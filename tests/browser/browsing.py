@@ -92,8 +92,8 @@ def calling_tools(rule):
     """A `respond` for the chat arm that plays like `rule`."""
 
     def respond(request):
-        move = move_for(read_rule(rule(json.loads(request["messages"][-1]["content"]))))
-        return chat_reply((move.tool, move.arguments))
+        [call] = move_for(read_rule(rule(json.loads(request["messages"][-1]["content"])))).tool_calls
+        return chat_reply((call.name, call.arguments))
 
     return respond
 

@@ -11,6 +11,7 @@ from pytest_s1a.core.values import is_too_deep
 from pytest_s1a.decide.answer_form import AnswerForm
 from pytest_s1a.decide.candidates import Candidates
 from pytest_s1a.decide.fields import Field, canonical, comparable, object_fields
+from pytest_s1a.decide.schemas import UnknownSchema, alternatives, fits, listed_values
 from pytest_s1a.decide.turn import Move, Tool
 from pytest_s1a.wires.message import Message, ToolCall
 
@@ -30,6 +31,25 @@ def detect(tool: Tool, given: Mapping[str, Any], candidates: Candidates | None, 
 def compared(calls: Sequence[ToolCall]) -> str:
     """Return any calls as one text, in which their order doesn't count."""
     return "; ".join(sorted(f"{call.name}({_listed(call.arguments)})" for call in calls))
+
+
+def is_valid(arguments: Any, tool: Tool) -> bool:
+    """Tell whether a tool's schema takes each value of a call that wasn't made from it."""
+
+    def takes(schema: Any, value: Any) -> bool:
+        return any(takes_as(branch, value) for branch in alternatives(schema, tool.parameters))
+
+    def takes_as(branch: Mapping[str, Any], value: Any) -> bool:
+        properties = branch.get("properties")
+        if isinstance(value, dict) and isinstance(properties, Mapping):
+            return all(takes(properties.get(name, {}), member) for name, member in value.items())
+        listed = listed_values(branch)
+        return fits(value, branch) and (listed is None or value in listed)
+
+    try:
+        return takes(tool.parameters, arguments)
+    except UnknownSchema:
+        return False
 
 
 def _listed(arguments: Mapping[str, Any] | None) -> str:
@@ -55,7 +75,7 @@ class Call:
         return " ".join(filter(None, parts))
 
     def render(self, values: Mapping[str, Any]) -> Move:
-        return Move(self.tool.name, {**self.given, **values})
+        return Move([ToolCall(self.tool.name, {**self.given, **values})])
 
     def read(self, reply: Message) -> Mapping[str, Any] | None:
         arguments = reply.calls[0].arguments if [call.name for call in reply.calls] == [self.tool.name] else None

@@ -14,6 +14,7 @@ import numpy as np
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.text import digest, printable
+from pytest_s1a.models.learnt.lookups.model import LookupModel
 from pytest_s1a.models.learnt.text_model import TextModel
 
 FORMAT = 2
@@ -22,9 +23,11 @@ _AGAIN = "Restore it, or run s1a audit --write again."
 
 
 class SiteModel(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What was learnt at one site, with a field for each kind of model."""
+    """What was learnt at one site. The text model is asked only after a message of the roles `text_after`."""
 
-    text: TextModel
+    text: TextModel | None = None
+    text_after: list[str] = []
+    lookups: LookupModel | None = None
 
 
 class _Saved(NamedTuple):

@@ -37,6 +37,11 @@ def kept_back(names: Iterable[str]) -> set[str]:
     return set(groups[: min(math.ceil(len(groups) / FOLDS), _MOST_KEPT_BACK)])
 
 
+def held_out_groups(names: Collection[str]) -> list[set[str]]:
+    """Return the groups that each fold's model doesn't learn from, and then those that the served one doesn't."""
+    return [*({name for name in names if fold_of(name) == fold} for fold in range(FOLDS)), kept_back(names)]
+
+
 def rows_apart_from(held_out: Collection[str], names: Sequence[str], wordings: Sequence[str]) -> list[int]:
     """Return the calls that share no wording with the `held_out` groups."""
     tested = {wording for name, wording in zip(names, wordings, strict=True) if name in held_out}

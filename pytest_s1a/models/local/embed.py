@@ -17,6 +17,7 @@ from pytest_s1a.core.questions import Question
 from pytest_s1a.models.learnt.abstention import Abstention
 from pytest_s1a.models.learnt.features import Features, features_of, windows_of
 from pytest_s1a.models.learnt.file import SiteModel
+from pytest_s1a.models.learnt.lookups.model import Offer
 from pytest_s1a.models.learnt.text import Text
 from pytest_s1a.models.learnt.text_model import question_key
 from pytest_s1a.models.local import checkpoints
@@ -151,21 +152,24 @@ class LearntEmbed(NamedTuple):
     embed: Embed
     heads: SiteModel
 
-    def decide(self, state: Text, questions: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    def decide(self, state: Text | Offer, questions: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
         asked = checkpoints.read_questions(questions)
-        keys = {name: question_key(name, question) for name, question in asked.items()}
-        model = self.heads.text
         tokens = 0
         try:
-            model.check_length(state.lengths)  # before the encoder's time is spent
-            features, tokens, _ = self.embed.read(state)
-            learnt = model.predict(features, keys.values())
+            if isinstance(state, Offer):
+                assert self.heads.lookups is not None
+                chances = dict.fromkeys(asked, self.heads.lookups.predict(state))
+            else:
+                model = self.heads.text
+                assert model is not None
+                model.check_length(state.lengths)  # before the encoder's time is spent
+                features, tokens, _ = self.embed.read(state)
+                keys = {name: question_key(name, question) for name, question in asked.items()}
+                learnt = model.predict(features, keys.values())
+                chances = {name: [learnt[keys[name]].get(one, 0.0) for one in asked[name].options] for name in asked}
         except Abstention as abstention:
             return {**_reply(self.embed, tokens), "abstained": abstention.reason}
-        answers = {
-            name: wire_answer(question, [learnt[keys[name]].get(option, 0.0) for option in question.options])
-            for name, question in asked.items()
-        }
+        answers = {name: wire_answer(question, chances[name]) for name, question in asked.items()}
         return {**_reply(self.embed, tokens), "answers": answers}
 
 

@@ -11,7 +11,7 @@ import msgspec
 from pytest_s1a.models.learnt.abstention import Abstention
 from pytest_s1a.models.learnt.fitting.examples import Example
 from pytest_s1a.models.learnt.fitting.text_model import OptionVector, fit_text_model
-from pytest_s1a.models.learnt.folds import FOLDS, fold_of, kept_back, rows_apart_from
+from pytest_s1a.models.learnt.folds import fold_of, held_out_groups, rows_apart_from
 from pytest_s1a.models.learnt.text_model import TextModel
 
 _LARGEST_SHARD = 3_500  # examples; a fit takes the cube of them in time, and their square in memory
@@ -24,16 +24,21 @@ class CrossValidated(NamedTuple):
 
 
 def cross_validate(
-    examples: Sequence[Example], option_vector: OptionVector, advance: Callable[[], None] = lambda: None
+    examples: Sequence[Example],
+    option_vector: OptionVector,
+    advance: Callable[[], None] = lambda: None,
+    groups: Collection[str] = (),
 ) -> CrossValidated | None:
-    """Return None if a fold leaves too few different texts to learn from. `advance` is called after each fit."""
+    """Return None if a fold leaves too few different texts to learn from. `advance` is called after each fit.
+
+    `groups` are all of the site's, if the examples are only some of its calls.
+    """
     names = [example.group for example in examples]
     wordings = [example.features.wording for example in examples]
     shards = math.ceil(len(set(wordings)) / _LARGEST_SHARD)  # the same for all, or they would be different models
-    held_out: list[Collection[str]] = [{name for name in names if fold_of(name) == fold} for fold in range(FOLDS)]
     models = []
-    for groups in [*held_out, kept_back(names)]:
-        rows = rows_apart_from(groups, names, wordings)
+    for held_out in held_out_groups(groups or names):
+        rows = rows_apart_from(held_out, names, wordings)
         if (model := fit_text_model([examples[row] for row in rows], option_vector, shards)) is None:
             return None
         models.append(model)
