@@ -77,9 +77,7 @@ def _shape(value: Scalar) -> str:
 
 def _form(scanned: Scanned) -> str:
     """Return a result's first field, or what it is if it is no object."""
-    if not scanned.mentions:
-        return "without values"
-    first = scanned.mentions[0]
-    if first.path:
-        return first.path[0] if isinstance(first.path[0], str) else "list"
-    return "text" if " " in scanned.message.text.strip() else "value"
+    text = scanned.message.text.strip()
+    if scanned.mentions and (path := scanned.mentions[0].path):
+        return path[0] if isinstance(path[0], str) else "list"
+    return "empty" if text[:1] in "[{" and not scanned.mentions else "text" if " " in text else "value"

@@ -81,6 +81,11 @@ class Conversation:
         return Bags(*map(_merged, (self._users[-1:], self._users, self._said[-1:], results)))
 
     @cached_property
+    def user_bags(self) -> tuple[Bag, Bag, Bag]:
+        """Those of the user's first message, which tends to have the topic, of the last, and of all."""
+        return _merged(self._users[:1]), self.bags.last_user, self.bags.all_user
+
+    @cached_property
     def features(self) -> list[int]:
         """What holds for all of its options."""
         user = self._users[-1] if self._users else Event(USER, USER, "", (), {})
@@ -194,5 +199,6 @@ def _age(values: Collection[Leaf], events: Sequence[Event]) -> int:
 
 
 def _merged(events: Sequence[Event]) -> Bag:
-    hashes = np.unique(np.concatenate([np.zeros(0, np.uint32), *(event.bag.hashes for event in events)]))
+    every = [event.bag.hashes for event in events] or [np.zeros(0, np.uint32)]
+    hashes = np.unique(np.concatenate(every)) if every[1:] else every[0]
     return Bag(hashes, np.ones(len(hashes), np.float32))

@@ -23,11 +23,11 @@ from pytest_s1a.models.learnt.text_model import known_share
 _MOST_NAMES = 32  # of kinds and of tools, each of which is a column
 _MOST_NGRAMS = 512  # of a bag
 _PARTS = 4
-_PENALTY = 1.0
+_PENALTY = 3.0
 _DEPTH = 4
-_BOOSTING = {"n_estimators": 100, "learning_rate": 0.08, "subsample": 0.5, "max_features": 0.15, "min_samples_leaf": 5}
+_BOOSTING = {"n_estimators": 80, "learning_rate": 0.09, "subsample": 0.5, "max_features": 0.15, "min_samples_leaf": 5}
 
-_UNKNOWN_SHARE = 0.01  # of the site's own look-ups, for each of the two shares
+_UNKNOWN_SHARE = 0.01  # of the site's own look-ups, for each of the three shares
 _LONG_SHARE = 0.01  # and only those of them that are `_LENGTH_ROOM` times longer than the rest
 _LENGTH_ROOM = 2
 _ALWAYS_SHORT = 250  # characters
@@ -61,7 +61,7 @@ def fit_lookup_model(examples: Sequence[Example], schemas: Mapping[str, str]) ->
             fitted, held_out = _fit_words(tf_idf_rows(vocabularies[-1], bags), targets, groups)
             weights.append(fitted)
             scores.append(held_out)
-        rows = np.vstack(list(map(layout.rows, offers.values(), np.stack(scores, axis=1))))
+        rows = np.vstack(list(map(layout.rows, offers.values(), np.sum(scores, axis=0))))
         trees = _fit_trees(rows, np.concatenate(is_right))
     return LookupModel(layout, _fit_limits(examples), vocabularies, weights, trees)
 
@@ -132,8 +132,8 @@ def _fit_limits(examples: Sequence[Example]) -> Limits:
     looking = [one.conversation for one in examples if one.calls]
     # An example's n-gram would be known without its own group if one more group than usual has it.
     of_others = vocabulary(LEAST_GROUPS + 1)
-    known = [[known_share(of_others, bag) for bag in one.bags[:2]] for one in looking]
-    last, every = np.quantile(known, _UNKNOWN_SHARE, axis=0, method="weibull") - _ROUNDING
+    known = [[known_share(of_others, bag) for bag in one.user_bags] for one in looking]
+    least = np.quantile(known, _UNKNOWN_SHARE, axis=0, method="weibull") - _ROUNDING
     messages, characters = np.quantile([one.lengths for one in looking], 1 - _LONG_SHARE, axis=0, method="lower")
     longest = _LENGTH_ROOM * int(messages), max(_LENGTH_ROOM * int(characters), _ALWAYS_SHORT)
-    return Limits(vocabulary(LEAST_GROUPS), (float(last), float(every)), longest)
+    return Limits(vocabulary(LEAST_GROUPS), least.tolist(), longest)

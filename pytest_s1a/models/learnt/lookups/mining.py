@@ -18,6 +18,7 @@ LEAST_GROUPS = 3
 _MOST_RECIPES = 48
 _MOST_PATTERNS = 64
 _MOST_TRIED = 256  # recipes for one call
+_MOST_COUNTED = 300  # examples, for a pattern's usual number of options
 _LEAST_PRECISION = 0.02  # of a pattern's options; rarer hits would never be taken, and cost most of the time
 
 Constant = tuple[str, Path, str]  # a tool, an argument and a value's JSON
@@ -56,14 +57,12 @@ def find_patterns(examples: Sequence[Example], schemas: Mapping[str, str]) -> li
     looking = [example for example in examples if example.calls]
     recipes = _find_recipes(looking, _constants(looking, schemas))
     steps = [Step(recipe, takes_all) for recipe in recipes for takes_all in (False, True)]
-    groups = defaultdict(set)
+    hits: dict[Pattern, list[str]] = defaultdict(list)
     for example in looking:
         if pattern := _pattern_of(example, steps):
-            groups[pattern].add(example.group)
-    recurring = sorted(
-        (one for one in groups if len(groups[one]) >= LEAST_GROUPS), key=lambda one: (-len(groups[one]), one)
-    )
-    precision = {pattern: _precision(pattern, examples) for pattern in recurring[:_MOST_PATTERNS]}
+            hits[pattern].append(example.group)
+    recurring = sorted((-len(set(groups)), one) for one, groups in hits.items() if len(set(groups)) >= LEAST_GROUPS)
+    precision = {one: _precision(one, len(hits[one]), examples) for _, one in recurring[:_MOST_PATTERNS]}
     return sorted((one for one in precision if precision[one] >= _LEAST_PRECISION), key=lambda one: -precision[one])
 
 
@@ -150,6 +149,8 @@ def _pattern_of(example: Example, steps: Sequence[Step]) -> Pattern | None:
     return None if left else tuple(sorted(taken))
 
 
-def _precision(pattern: Pattern, examples: Iterable[Example]) -> float:
-    hits = [one.is_answered_by(option.calls) for one in examples for option in one.conversation.options(pattern)]
-    return sum(hits) / max(len(hits), 1)
+def _precision(pattern: Pattern, hits: int, examples: Sequence[Example]) -> float:
+    """Estimate the share of a pattern's options that are the logged turn."""
+    counted = examples[:_MOST_COUNTED]
+    options = sum(len(one.conversation.options(pattern)) for one in counted) * len(examples) / len(counted)
+    return hits / max(options, hits)

@@ -46,7 +46,7 @@ class Layout(msgspec.Struct, frozen=True):
         return Offer(conversation, list(found.values())[:MOST_OPTIONS])
 
     def rows(self, offer: Offer, by_words: Floats) -> Floats:
-        """Return a row for each option. `by_words` has a score for each of the conversation's bags and each aim."""
+        """Return a row for each option. `by_words` has the score that the conversation's words give each aim."""
         conversation = offer.conversation
         last, *before = (*conversation.kinds, "", "", "")[:3]
         shared = [
@@ -58,15 +58,15 @@ class Layout(msgspec.Struct, frozen=True):
         ]
         aims = np.array([self.aims[number] for number, _ in offer.options])
         own = [(number, *option.features) for number, option in offer.options]
-        is_aim = aims[:, None] == np.arange(by_words.shape[1])
-        return np.hstack([own, is_aim, by_words.T[aims], np.tile(shared, (len(own), 1))], dtype=np.float32)
+        is_aim = aims[:, None] == np.arange(len(by_words))
+        return np.hstack([own, is_aim, by_words[aims, None], np.tile(shared, (len(own), 1))], dtype=np.float32)
 
 
 class Limits(msgspec.Struct, frozen=True):
     """Those within which a conversation is like the ones that had a look-up."""
 
     vocabulary: Vocabulary  # of the users
-    least_known: tuple[float, float]  # shares of the user's last message, and of all of them
+    least_known: list[float]  # shares, as `Conversation.user_bags`
     longest: tuple[int, int]  # as `Conversation.lengths`
 
 
@@ -85,7 +85,7 @@ class LookupModel(msgspec.Struct, frozen=True):
         self._check(offer.conversation)
         sparse = map(Vocabulary.tf_idf, self.vocabularies, offer.conversation.bags)
         by_words = [values @ weights[columns] for (columns, values), weights in zip(sparse, self.weights, strict=True)]
-        chances = self.trees.predict(self.layout.rows(offer, np.array(by_words)))
+        chances = self.trees.predict(self.layout.rows(offer, np.sum(by_words, axis=0)))
         chances /= max(chances.sum(), 1.0)
         return [*chances.tolist(), max(1.0 - float(chances.sum()), 0.0)]
 
@@ -93,7 +93,7 @@ class LookupModel(msgspec.Struct, frozen=True):
         limits = self.limits
         if any(length > longest for length, longest in zip(conversation.lengths, limits.longest, strict=True)):
             raise Abstention("too_long")
-        known = (known_share(limits.vocabulary, bag) for bag in conversation.bags[:2])
+        known = (known_share(limits.vocabulary, bag) for bag in conversation.user_bags)
         if any(share < least for share, least in zip(known, limits.least_known, strict=True)):
             raise Abstention("unfamiliar")
         if any(event.kind not in self.layout.kinds for event in conversation.news):
