@@ -22,7 +22,7 @@ from pytest_s1a.models.learnt.file import SiteModel
 from pytest_s1a.models.learnt.fitting.examples import Example
 from pytest_s1a.models.learnt.folds import FITS, held_out_groups, name_groups, rows_apart_from
 from pytest_s1a.models.learnt.lookups import mining
-from pytest_s1a.models.learnt.lookups.events import Lookup
+from pytest_s1a.models.learnt.lookups.calls import Lookup
 from pytest_s1a.models.learnt.lookups.model import LookupModel
 from pytest_s1a.models.learnt.text import Text
 from pytest_s1a.models.learnt.text_model import TextModel, question_key
@@ -80,7 +80,7 @@ def were_learnt(calls: Sequence[SampledCall], model: SiteModel) -> list[bool]:
 
 def _exactly(call: SampledCall) -> str:
     """Return a digest of a call's conversation, without the ids of its tool calls."""
-    return digest(msgspec.json.encode(call.turn.messages))[:12]
+    return digest(msgspec.json.encode(list(map(read_message, call.request["messages"]))))[:12]
 
 
 def text_roles(site: Site, calls: Sequence[SampledCall]) -> list[str]:

@@ -10,10 +10,12 @@ from typing import Any
 from pytest_s1a.audit.sample import SampledCall
 from pytest_s1a.audit.sites.answers import learn_form
 from pytest_s1a.audit.sites.found import Site
+from pytest_s1a.core.values import is_json
 from pytest_s1a.decide.answer_form import AnswerForm
 from pytest_s1a.decide.fields import Field, flatten
 from pytest_s1a.decide.menu import Menu
-from pytest_s1a.wires.message import Message, read_message
+from pytest_s1a.models.learnt.lookups.calls import Lookup, usual_values, value_of
+from pytest_s1a.wires.message import Message, ToolCall, read_message
 
 WORTH_A_FLAG = 0.01  # of a site's calls
 
@@ -81,17 +83,23 @@ def _filled(site: Site, names: Sequence[str]) -> Site:
 def _counted(site: Site, calls: Sequence[SampledCall], *, copy: bool) -> Reach:
     if site.kind == "text":
         return Reach(site)
-    settings = site.settings
+    replies = [read_message(call.message) for call in calls]
+    constants = _constants(calls, replies) if copy and site.kind == "tools" else {}
+    is_prose = site.kind == "tools" and not site.first.request.get("response_format")
     decidable = []
     by_tools: Counter[frozenset[str]] = Counter()
-    for call in (call for call in calls if call.is_whole):
-        reply = read_message(call.message)
-        menu = Menu(call.turn, settings, copy=copy)
-        parts = [Message(reply.role, "", [one]) for one in reply.calls] or [reply]
-        if all(map(menu.can_give, parts)) and (len(parts) == 1 or menu.allows(Message(reply.role, "", reply.calls))):
+    for call, reply in zip(calls, replies, strict=True):
+        if not call.is_whole or (is_prose and not reply.calls):  # and its history needn't be read
+            continue
+        tools = frozenset(one.name for one in reply.calls)
+        turn = call.turn
+        if known := [ToolCall(name, constants[name]) for name in sorted(tools & constants.keys())]:
+            turn = replace(turn, messages=[*turn.messages, Message("assistant", "", known)])
+        menu = Menu(turn, site.settings, copy=copy)
+        if _can_give_all(menu, reply):
             decidable.append(call)
-            if len(parts) > 1 or (reply.calls and menu.copies(reply)):
-                by_tools[frozenset(one.name for one in reply.calls)] += 1
+            if reply.calls[1:] or (reply.calls and menu.copies(reply)):
+                by_tools[tools] += 1
     sampled, dollars = (sum(call.dollars or 0.0 for call in some) for some in (calls, decidable))
     return Reach(
         site,
@@ -99,3 +107,19 @@ def _counted(site: Site, calls: Sequence[SampledCall], *, copy: bool) -> Reach:
         sampled and site.totals.dollars * dollars / sampled,
         by_tools={tools: site.totals.calls * count / len(calls) for tools, count in by_tools.items()},
     )
+
+
+def _can_give_all(menu: Menu, reply: Message) -> bool:
+    if not reply.calls[1:]:
+        return menu.can_give(reply)
+    parts = (Message(reply.role, "", [call]) for call in reply.calls)
+    return all(map(menu.can_give, parts)) and menu.allows(Message(reply.role, "", reply.calls))
+
+
+def _constants(calls: Sequence[SampledCall], replies: Sequence[Message]) -> dict[str, dict[str, Any]]:
+    """Return the arguments that each tool gets in most conversations, such as a page's size. They needn't be copied."""
+    logged = ((call.conversation, one) for call, reply in zip(calls, replies, strict=True) for one in reply.calls)
+    found: dict[str, dict[str, Any]] = {}
+    for tool, argument, leaf in usual_values((name, Lookup.of(one)) for name, one in logged if is_json(one.arguments)):
+        found.setdefault(tool, {})[".".join(argument)] = value_of(leaf)
+    return found

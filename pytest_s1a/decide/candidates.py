@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import islice
 from typing import Any
 
 from pytest_s1a.decide.mentions import MAX_LENGTH, Mention, mentions
@@ -24,11 +25,16 @@ class Candidates:
         self._messages = messages
 
     @cached_property
-    def _by_value(self) -> dict[Any, list[Mention]]:
-        by_value: dict[Any, list[Mention]] = {}
-        for mention in mentions(self._messages):
-            by_value.setdefault(mention.value, []).append(mention)
-        return by_value
+    def _mentions(self) -> list[Mention]:
+        return mentions(self._messages)
+
+    @cached_property
+    def _newest(self) -> list[Mention]:
+        """The newest mention of each value."""
+        by_value: dict[Any, Mention] = {}
+        for mention in self._mentions:
+            by_value.setdefault(mention.value, mention)
+        return list(by_value.values())
 
     def offer(self, name: str, schemas: Sequence[Mapping[str, Any]]) -> list[tuple[Any, str]]:
         """List the values that fit one of `schemas`, each with its context, newest first.
@@ -37,32 +43,35 @@ class Candidates:
         """
         if not schemas:
             return []
-        words = _words(name)
+        words = _words(name[:MAX_LENGTH])
         shapes = {shape_of(example) for schema in schemas for example in _examples(schema)}
-        keys = {mention.key for found in self._by_value.values() for mention in found}
-        alike = {key for key in keys if _words(key) & words}
-        fitting = []
-        for value, found in self._by_value.items():
-            if (typed := _typed(value, schemas)) is not None:
-                is_named_alike = any(mention.key in alike for mention in found)
-                likeness = is_named_alike + (isinstance(typed, str) and shape_of(typed) in shapes)
-                fitting.append((likeness, typed, found[0].context))
-        kept = sorted(range(len(fitting)), key=lambda place: -fitting[place][0])[:MAX_CANDIDATES]
-        return [fitting[place][1:] for place in sorted(kept)]
+        keys = {key for key in {mention.key for mention in self._mentions} if _words(key[:MAX_LENGTH]) & words}
+        named = {mention.value for mention in self._mentions if mention.key in keys}
+        newest = self._newest
+        unlike = [
+            -(value in named) - bool(shapes and isinstance(value, str) and shape_of(value) in shapes)
+            for value in (mention.value for mention in newest)
+        ]
+        # The schemas take the most time, so they are tried only until enough values fit.
+        typed = ((at, _typed(newest[at].value, schemas)) for at in sorted(range(len(newest)), key=unlike.__getitem__))
+        kept = islice((pair for pair in typed if pair[1] is not None), MAX_CANDIDATES)
+        return [(value, newest[at].context) for at, value in sorted(kept)]
 
 
 def _typed(value: Any, schemas: Sequence[Mapping[str, Any]]) -> Any:
     """Return `value` as one of the schemas takes it, or None. Only 2.0 changes its type, to 2."""
-    if any(fits(value, schema) for schema in schemas):
-        return value
+    for schema in schemas:
+        if fits(value, schema):
+            return value
     is_whole = isinstance(value, float) and value.is_integer() and abs(value) < _MAX_EXACT
     return _typed(int(value), schemas) if is_whole else None
 
 
-def _words(name: str) -> set[str]:
+@lru_cache(maxsize=1024)
+def _words(name: str) -> frozenset[str]:
     """Return a name's words, so that `orderId` and `orders` meet. "id" alone would match every id."""
-    words = {word.lower().removesuffix("s") for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name[:MAX_LENGTH])}
-    return words - {"id"} or words
+    words = {word.lower().removesuffix("s") for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+    return frozenset(words - {"id"} or words)
 
 
 def _examples(schema: Mapping[str, Any]) -> list[str]:
@@ -71,6 +80,7 @@ def _examples(schema: Mapping[str, Any]) -> list[str]:
     return [one for one in (*quoted, *(listed if isinstance(listed, list) else ())) if isinstance(one, str)]
 
 
+@lru_cache(maxsize=4096)
 def shape_of(text: str) -> str:
     """Return a text's shape. Codes of capitals are alike if they are as long, and other words at any length."""
     return re.sub(r"[^\W_]+", lambda run: _shape_of_word(run[0]), text)

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from threading import Lock
-
-from cachetools import LRUCache, cached
+from weakref import WeakKeyDictionary
 
 from pytest_s1a.decide.candidates import shape_of
-from pytest_s1a.decide.mentions import CACHED_BYTES, Mention, Scanned, scan, size_of
+from pytest_s1a.decide.mentions import Mention, Scanned, scan
 from pytest_s1a.decide.templates import Slots
 from pytest_s1a.decide.turn import Turn
 from pytest_s1a.models.learnt.abstention import Abstention
+from pytest_s1a.models.learnt.lookups.calls import Lookup, Scalar
 from pytest_s1a.models.learnt.lookups.conversation import Conversation
-from pytest_s1a.models.learnt.lookups.events import USER, Event, Holder, Lookup, Scalar
+from pytest_s1a.models.learnt.lookups.events import USER, Event, Holder
 from pytest_s1a.wires.message import Message, functions
 
 # Such as a UUID or a hash, whose runs of letters and digits differ from one to the next.
 _RANDOM = re.compile(r"(?:[A-Za-z]{1,8}[_-])?(?=.*\d)(?:(?=.*[a-fA-F])[\da-fA-F-]{8,}|(?=.*[a-z])[A-Za-z\d]{8,})")
+
+_events: WeakKeyDictionary[Scanned, dict[str, Event]] = WeakKeyDictionary()
 
 
 def read_conversation(turn: Turn, slots: Slots | None) -> Conversation:
@@ -47,8 +48,15 @@ def _origins(turn: Turn) -> Iterator[str]:
         yield f"{names.get(str(raw.get('tool_call_id')), '')}()" if message.role == "tool" else message.role
 
 
-@cached(LRUCache(CACHED_BYTES, lambda event: size_of(event.text, len(event.values))), lock=Lock())
 def _event(origin: str, scanned: Scanned) -> Event:
+    """Read a message once, for as long as its scan is remembered."""
+    events = _events.setdefault(scanned, {})
+    if origin not in events:
+        events[origin] = _read(origin, scanned)
+    return events[origin]
+
+
+def _read(origin: str, scanned: Scanned) -> Event:
     places: dict[str, dict[tuple[Scalar, Holder], None]] = {}
     for mention in scanned.mentions:
         items = [at + 1 for at, step in enumerate(mention.path) if isinstance(step, int)]

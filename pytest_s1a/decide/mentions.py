@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import chain, islice
+from operator import attrgetter
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -25,7 +26,7 @@ MAX_MENTIONS = 10_000
 MAX_LENGTH = 200  # of a value; anything longer is prose
 _CONTEXT = 30  # characters on each side
 _SHORT_REPLY = 3  # words: such a message may be a value itself
-CACHED_BYTES = 32 * 2**20
+_CACHED_BYTES = 32 * 2**20
 _MENTION_BYTES = 300  # about
 
 _ID = re.compile(r"\d\d|@")
@@ -65,8 +66,12 @@ class Scanned:
 
     message: Message
     mentions: tuple[Mention, ...]
-    characters: int  # that were read
     is_whole: bool
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it takes."""
+        return 2 * len(repr(self.message)) + _MENTION_BYTES * (len(self.mentions) + 2)
 
 
 def mentions(messages: Sequence[Message]) -> list[Mention]:
@@ -78,32 +83,27 @@ def scan(messages: Sequence[Message]) -> Iterator[Scanned]:
     """Scan the messages from the newest back, as far as the limits allow."""
     read = 0
     for message in reversed(messages[-MAX_MESSAGES:]):
-        yield (scanned := _scan(message))
-        if (read := read + scanned.characters) >= MAX_READ:
+        text = message.text
+        if len(text) > MAX_CHARACTERS:  # up to a word's end, since half an id would be a new one
+            text = text[: max(text.rfind(end, 0, MAX_CHARACTERS) for end in (" ", "\n", '",')) + 1]
+        passed = sum(len(str(call.arguments)) for call in message.calls)
+        is_cut = max(len(message.text), passed) > MAX_CHARACTERS
+        kept = Message(message.role, text, message.calls if passed <= MAX_CHARACTERS else ()) if is_cut else message
+        yield _scan(kept, is_cut)
+        if (read := read + len(text) + min(passed, MAX_CHARACTERS)) >= MAX_READ:
             return
 
 
-def _key(message: Message) -> tuple[str, ...]:
-    return message.role, message.text, *map(repr, message.calls)
+def _key(message: Message, is_cut: bool) -> tuple[object, ...]:
+    return is_cut, message.role, message.text, *map(repr, message.calls)
 
 
-def size_of(text: str, values: int) -> int:
-    """Return about how many bytes it takes to remember a message."""
-    return 2 * len(text) + _MENTION_BYTES * (values + 2)
-
-
-@cached(LRUCache(CACHED_BYTES, lambda one: size_of(one.message.text, len(one.mentions))), _key, Lock())
-def _scan(message: Message) -> Scanned:
+@cached(LRUCache(_CACHED_BYTES, attrgetter("size")), _key, Lock())
+def _scan(message: Message, is_cut: bool) -> Scanned:
     """Scan a message once, and not again for each later turn of its conversation."""
-    text = message.text
-    if len(text) > MAX_CHARACTERS:  # up to a word's end, since half an id would be a new one
-        text = text[: max(text.rfind(end, 0, MAX_CHARACTERS) for end in (" ", "\n", '",')) + 1]
-    passed = sum(len(str(call.arguments)) for call in message.calls)
-    read = Message(message.role, text, message.calls if passed <= MAX_CHARACTERS else ())
-    found = list(islice(_of(read), MAX_PER_MESSAGE))
+    found = list(islice(_of(message), MAX_PER_MESSAGE))
     values = tuple(one for one in found if _is_value(one.value))
-    is_whole = len(text) == len(message.text) and passed <= MAX_CHARACTERS and len(found) < MAX_PER_MESSAGE
-    return Scanned(read, values, len(text) + min(passed, MAX_CHARACTERS), is_whole)
+    return Scanned(message, values, not is_cut and len(found) < MAX_PER_MESSAGE)
 
 
 def _is_value(value: Any) -> bool:

@@ -18,6 +18,7 @@ PARTS = (
     "cases",
     "logs",
     "agent_log",
+    "agent_audit",
     "embed",
     "proxy",
 )

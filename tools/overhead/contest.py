@@ -76,13 +76,13 @@ def peer_python(name, *requirements):
     return venv / "bin/python"
 
 
-def release():
-    """A folder with the first release's files, from git. On PYTHONPATH it takes the place of the installed code."""
-    folder = PEERS / RELEASE
+def release(commit=RELEASE):
+    """A folder with a release's files, from git. On PYTHONPATH it takes the place of the installed code."""
+    folder = PEERS / commit
     if not folder.exists():
-        archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, stdout=subprocess.PIPE, check=False)
+        archive = subprocess.run(["git", "archive", commit], cwd=ROOT, stdout=subprocess.PIPE, check=False)
         if archive.returncode:
-            raise RuntimeError(f"This clone lacks commit {RELEASE}. Fetch it with: git fetch --unshallow")
+            raise RuntimeError(f"This clone lacks commit {commit}. Fetch it with: git fetch --unshallow")
         PEERS.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=PEERS))
         subprocess.run(["tar", "-x"], input=archive.stdout, cwd=draft, check=True)

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_s1a.models.learnt.lookups.events import ASSISTANT, USER, Event, Holder, Leaf, Lookup
+from pytest_s1a.models.learnt.lookups.calls import Leaf, Lookup
+from pytest_s1a.models.learnt.lookups.events import ASSISTANT, USER, Event, Holder
 from pytest_s1a.models.learnt.lookups.recipes import Batch, Recipe, batches
 from pytest_s1a.models.learnt.ngrams import Bag
 

@@ -2,46 +2,21 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
 
 from pytest_s1a.models.learnt import ngrams
+from pytest_s1a.models.learnt.lookups.calls import Lookup, Scalar
 from pytest_s1a.models.learnt.text import normalized, words
-from pytest_s1a.wires.message import ToolCall
 
-Scalar = str | int | float
-Leaf = Scalar | tuple[str]  # what can't be copied, such as true or a list, is its JSON in a tuple
 Holder = tuple[str | int, ...]  # the path to the innermost item of a list that a value stands in
 
 USER = "user"
 ASSISTANT = "assistant"
 _ID = re.compile(r"(?<![!-~])[!-/:-?A-~]*+[\d@][!-~]*+")
-
-
-class Lookup(NamedTuple):
-    """A tool call that can be hashed. Each argument goes by its path through the nested objects."""
-
-    tool: str
-    arguments: tuple[tuple[tuple[str, ...], Leaf], ...]
-
-    @classmethod
-    def of(cls, call: ToolCall) -> Lookup:
-        return cls(call.name, tuple(_leaves(call.arguments or {}, ())))
-
-    @property
-    def call(self) -> ToolCall:
-        arguments: dict[str, Any] = {}
-        for (*parents, name), leaf in self.arguments:
-            holder = arguments
-            for parent in parents:
-                holder = holder.setdefault(parent, {})
-            holder[name] = value_of(leaf)
-        return ToolCall(self.tool, arguments)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,20 +63,3 @@ class Event:
 
 def words_of(text: str) -> frozenset[str]:
     return frozenset(words(normalized(text)))
-
-
-def leaf_of(value: Any) -> Leaf:
-    is_scalar = isinstance(value, Scalar) and not isinstance(value, bool)
-    return value if is_scalar else (json.dumps(value, sort_keys=True),)
-
-
-def value_of(leaf: Leaf) -> Any:
-    return json.loads(leaf[0]) if isinstance(leaf, tuple) else leaf
-
-
-def _leaves(arguments: Mapping[str, Any], path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Leaf]]:
-    for name, value in sorted(arguments.items()):
-        if isinstance(value, dict) and value:
-            yield from _leaves(value, (*path, name))
-        else:
-            yield (*path, name), leaf_of(value)

@@ -13,8 +13,9 @@ from threadpoolctl import threadpool_limits
 
 from pytest_s1a.models.learnt.features import Floats
 from pytest_s1a.models.learnt.fitting.vocabulary import fit_vocabulary, tf_idf_rows
+from pytest_s1a.models.learnt.lookups.calls import LEAST_GROUPS
 from pytest_s1a.models.learnt.lookups.conversation import Pattern
-from pytest_s1a.models.learnt.lookups.mining import LEAST_GROUPS, Example, find_patterns
+from pytest_s1a.models.learnt.lookups.mining import Example, find_patterns
 from pytest_s1a.models.learnt.lookups.model import Layout, Limits, LookupModel
 from pytest_s1a.models.learnt.lookups.trees import Trees
 from pytest_s1a.models.learnt.ngrams import Vocabulary

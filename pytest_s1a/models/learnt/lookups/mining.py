@@ -9,19 +9,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice, product
 
+from pytest_s1a.models.learnt.lookups.calls import LEAST_GROUPS, Leaf, Lookup, Path, usual_values, value_of
 from pytest_s1a.models.learnt.lookups.conversation import Conversation, Pattern, Step
-from pytest_s1a.models.learnt.lookups.events import Leaf, Lookup, value_of
-from pytest_s1a.models.learnt.lookups.recipes import Path, Recipe, Source, batches
+from pytest_s1a.models.learnt.lookups.events import ASSISTANT
+from pytest_s1a.models.learnt.lookups.recipes import Recipe, Source, batches
 
-# Whatever is saved has been seen in so many groups, so it is the app's and no single user's.
-LEAST_GROUPS = 3
 _MOST_RECIPES = 48
 _MOST_PATTERNS = 64
 _MOST_TRIED = 256  # recipes for one call
 _MOST_COUNTED = 300  # examples, for a pattern's usual number of options
 _LEAST_PRECISION = 0.02  # of a pattern's options; rarer hits would never be taken, and cost most of the time
-
-Constant = tuple[str, Path, str]  # a tool, an argument and a value's JSON
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +52,7 @@ class Example:
 def find_patterns(examples: Sequence[Example], schemas: Mapping[str, str]) -> list[Pattern]:
     """Return the patterns that recur, the most precise first. `schemas` are the tools' parameters as JSON."""
     looking = [example for example in examples if example.calls]
-    recipes = _find_recipes(looking, _constants(looking, schemas))
+    recipes = _find_recipes(looking, _Constants(looking, schemas))
     steps = [Step(recipe, takes_all) for recipe in recipes for takes_all in (False, True)]
     hits: dict[Pattern, list[str]] = defaultdict(list)
     for example in looking:
@@ -66,34 +63,26 @@ def find_patterns(examples: Sequence[Example], schemas: Mapping[str, str]) -> li
     return sorted((one for one in precision if precision[one] >= _LEAST_PRECISION), key=lambda one: -precision[one])
 
 
-def _constants(examples: Iterable[Example], schemas: Mapping[str, str]) -> set[Constant]:
-    """Return the values that may be saved: those that a tool's schema spells, and those that most of its callers pass.
+class _Constants:
+    """The values that may be saved. Any other may be one user's id, which must never go into another user's call."""
 
-    Any other may be one user's id, however often it recurs, and must never go into another user's call.
-    """
-    callers = defaultdict(set)
-    passers = defaultdict(set)
-    for example in examples:
-        for call in example.calls:
-            callers[call.tool].add(example.group)
-            for argument, leaf in call.arguments:
-                passers[call.tool, argument, _json(leaf)].add(example.group)
-    return {
-        (tool, argument, text)
-        for (tool, argument, text), groups in passers.items()
-        if 2 * len(groups) > len(callers[tool]) or text in ("true", "false", "null") or _spells(schemas[tool], text)
-    }
+    def __init__(self, examples: Iterable[Example], schemas: Mapping[str, str]) -> None:
+        self._usual = set(usual_values((example.group, call) for example in examples for call in example.calls))
+        self._schemas = schemas
 
-
-def _spells(schema: str, text: str) -> bool:
-    return any(f"{before}{text}{after}" in schema for before in "[ " for after in ",]}")
+    def include(self, example: Example, tool: str, argument: Path, leaf: Leaf) -> bool:
+        """Take what the tool's schema spells, and what most callers pass though the conversation doesn't give it."""
+        text = _json(leaf)
+        is_spelt = any(f"{before}{text}{after}" in self._schemas[tool] for before in "[ " for after in ",]}")
+        is_given = any(origin != ASSISTANT for origin, _ in example.sources[leaf])
+        return is_spelt or text in ("true", "false", "null") or ((tool, argument, leaf) in self._usual and not is_given)
 
 
 def _json(leaf: Leaf) -> str:
     return json.dumps(value_of(leaf), sort_keys=True)
 
 
-def _find_recipes(examples: Sequence[Example], constants: Collection[Constant]) -> list[Recipe]:
+def _find_recipes(examples: Sequence[Example], constants: _Constants) -> list[Recipe]:
     """Take the recipe that explains calls of the most groups, then the one for the calls that are left, and so on."""
     claimed = defaultdict(set)
     for example in examples:
@@ -124,10 +113,10 @@ def _find_recipes(examples: Sequence[Example], constants: Collection[Constant]) 
     return chosen
 
 
-def _recipes_for(example: Example, call: Lookup, constants: Collection[Constant]) -> Iterator[Recipe]:
+def _recipes_for(example: Example, call: Lookup, constants: _Constants) -> Iterator[Recipe]:
     choices = []
     for argument, leaf in call.arguments:
-        fixed = [("", _json(leaf))] if (call.tool, argument, _json(leaf)) in constants else []
+        fixed = [("", _json(leaf))] if constants.include(example, call.tool, argument, leaf) else []
         choices.append([Source(argument, *place) for place in (*fixed, *example.sources[leaf])])
     return (Recipe(call.tool, sources) for sources in product(*choices))
 

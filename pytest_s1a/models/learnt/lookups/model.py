@@ -14,8 +14,8 @@ import numpy as np
 
 from pytest_s1a.models.learnt.abstention import Abstention
 from pytest_s1a.models.learnt.features import Floats
+from pytest_s1a.models.learnt.lookups.calls import Lookup
 from pytest_s1a.models.learnt.lookups.conversation import Conversation, Option, Pattern
-from pytest_s1a.models.learnt.lookups.events import Lookup
 from pytest_s1a.models.learnt.lookups.trees import Trees
 from pytest_s1a.models.learnt.ngrams import Vocabulary
 from pytest_s1a.models.learnt.text_model import known_share

@@ -8,12 +8,11 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
-from pytest_s1a.models.learnt.lookups.events import Event, Holder, Leaf, Lookup, Scalar, leaf_of
+from pytest_s1a.models.learnt.lookups.calls import Leaf, Lookup, Path, Scalar, leaf_of
+from pytest_s1a.models.learnt.lookups.events import Event, Holder
 
 _MOST_OF_ONE_MESSAGE = 256  # combinations of values
 _MOST_OF_OTHER_ORIGINS = 4
-
-Path = tuple[str, ...]
 
 
 class Source(NamedTuple):
