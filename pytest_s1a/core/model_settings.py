@@ -134,6 +134,7 @@ _SITE_CHECKS: dict[str, _Check] = {
     "read_only": (_are_texts, "a list of tools' names"),
     "escalate_from": (_are_cuts, "a table like { label = { Yes = 0.01 } }"),
     "margin": _PROBABILITY,
+    "share": _PROBABILITY,
     "checksum": _TEXT,
     "labels": (_are_labels, f"a list of 2 to {MAX_OPTIONS} texts, or a table from each to its description"),
 }

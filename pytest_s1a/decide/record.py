@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, cast
+from typing import Any, Literal, cast, get_args
 
 import msgspec
 
@@ -14,9 +14,9 @@ from pytest_s1a.core.fallbacks import FALLBACK, Cause, cause_of, error_class
 from pytest_s1a.core.questions import ABSTENTIONS, Abstained
 from pytest_s1a.decide.turn import Move, Plan
 
-Reason = Literal[
-    "decided", "escalated", "fallback", "breaker_open", "busy", "no_room", "not_decidable", "shadow", Abstained
-]
+Withheld = Literal["shadow", "no_room", "drifted", "outside_share"]  # by the proxy, from the decision model
+Reason = Literal["decided", "escalated", "fallback", "breaker_open", "busy", "not_decidable", Withheld, Abstained]
+_OWN_REASONS = (*get_args(Withheld), *ABSTENTIONS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +86,6 @@ def _who_and_why(plan: Plan) -> tuple[Role, Reason]:
         return "decision", "decided"
     if plan.purpose == FALLBACK:
         return "chat", plan.cause if plan.cause in ("breaker_open", "busy") else "fallback"
-    if plan.purpose in ("shadow", "no_room", *ABSTENTIONS):
+    if plan.purpose in _OWN_REASONS:
         return "chat", cast(Reason, plan.purpose)
     return "chat", "escalated" if plan.purpose == "escalation" else "not_decidable"

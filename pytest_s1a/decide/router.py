@@ -45,9 +45,12 @@ class Router:
 
     async def plan(self, request: ChatRequest) -> Plan:
         """Settle who takes a turn, by asking the decision model where there is something to decide."""
+        return await self._plan(read_turn(request) if self.client.decides else None, self.policy)
+
+    async def _plan(self, turn: Turn | None, policy: Policy) -> Plan:
         self.turns += 1
         call_id = self._call_id()
-        plan = await self._decide(read_turn(request)) if self.client.decides else Delegate("decision")
+        plan = await self._decide(turn, policy) if turn else Delegate("decision")
         self.chat_took_last_turn = isinstance(plan, Delegate)
         return replace(plan, call_id=call_id) if isinstance(plan, Move) else plan
 
@@ -104,12 +107,12 @@ class Router:
     def _call_id(self) -> str:
         return f"s1a{self.turns:0{ID_LENGTH - 3}}"
 
-    async def _decide(self, turn: Turn) -> Plan:
+    async def _decide(self, turn: Turn, policy: Policy) -> Plan:
         now = asyncio.get_running_loop().time
         start = now()
         with self.client.turn() as asked:
             try:
-                plan = await self.policy(turn)
+                plan = await policy(turn)
             except FellBack as failure:
                 plan = Delegate(FALLBACK, failure.cause)
             except (Exception, asyncio.CancelledError) as error:

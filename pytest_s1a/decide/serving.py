@@ -15,7 +15,8 @@ from pytest_s1a.decide.mapping import UserMapping
 from pytest_s1a.decide.policy import AgentPolicy
 from pytest_s1a.decide.record import ModelUse, TurnRecord
 from pytest_s1a.decide.router import ID_LENGTH, Router, error_name
-from pytest_s1a.decide.turn import Delegate, Move, Plan
+from pytest_s1a.decide.sites import ConfiguredSites
+from pytest_s1a.decide.turn import Delegate, Move, Plan, SiteSettings, Turn
 from pytest_s1a.http.price_list import PROVIDERS
 from pytest_s1a.http.transport import DECISION
 from pytest_s1a.models.client import ModelClient, Models
@@ -44,7 +45,8 @@ class ServingRouter(Router):
 
         client = ModelClient(models)
         client.load()
-        super().__init__(client, AgentPolicy(client, mapping))
+        self.sites = ConfiguredSites(client.settings, client.heads)
+        super().__init__(client, AgentPolicy(client, mapping, self.sites))
         for note in dict.fromkeys((*client.settings.notes, *client.chat_settings.notes)):
             logging.getLogger("pytest_s1a").warning("%s", note)
         # An unknown host goes by the wire that it speaks, and a model in this process by its kind.
@@ -53,6 +55,10 @@ class ServingRouter(Router):
             targets[name] = Target(PROVIDERS.get(model.origin.lower(), targets[name].provider), model.asked)
         named = {name: Target(_IN_CONVENTIONS.get(who, who), model) for name, (who, model) in targets.items()}
         self._emit = Telemetry(client.settings.name, named)
+
+    async def plan_at(self, turn: Turn, site: SiteSettings | None) -> Plan:
+        """Plan a turn that has been read, and whose site has been found."""
+        return await self._plan(turn, AgentPolicy(self.client, sites=lambda _: site))
 
     def observe(self, record: TurnRecord) -> TurnRecord:
         self._emit(record := replace(record, shadow=True) if in_shadow.get() else record)

@@ -26,10 +26,14 @@ class ConfiguredSites:
         self._templates = Templates((template, key) for key, template in templates_of(settings).items())
 
     def __call__(self, turn: Turn) -> SiteSettings | None:
+        return self.find(turn)[1]
+
+    def find(self, turn: Turn) -> tuple[str | None, SiteSettings | None]:
+        """Return the key of a turn's site, if it has one, and the settings under which it may be decided."""
         if self._everywhere or (found := self._templates.find(Prompt(turn))) is None:
-            return self._everywhere
+            return None, self._everywhere
         key, slots = found
-        return replace(self.by_key[key], slots=slots)
+        return key, replace(self.by_key[key], slots=slots)
 
 
 def templates_of(settings: ModelSettings) -> dict[str, Template]:

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from pytest_s1a.audit.logs.reader import read_logs
-from pytest_s1a.serve.proxy import review
+from pytest_s1a.serve.proxy import review, watch
 from tests.audit.traffic import tickets, write_log
 from tests.decide.test_fallback import CHAT_USD, PRICES
 from tests.decide.test_telemetry import sdk  # noqa: F401
@@ -103,7 +103,7 @@ def test_every_check_is_counted_in_dollars_or_as_unknown(project, start, chat_se
 
 def test_escalations_do_not_drown_the_checks(project, start, log, jev_server, s1a, monkeypatch):
     """Half of the turns escalate, and every decided one is wrong: the audit has to find that half have changed."""
-    monkeypatch.setattr(review, "random", random.Random(0))
+    monkeypatch.setattr(watch, "random", random.Random(0))
     jev_server.respond = picking(lambda state, question: ("billing", 0.9 if "parcel" in str(state) else 0.5))
     proxy = start(log=log, check=0.25)
     for number in range(200):

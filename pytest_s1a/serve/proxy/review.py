@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import asyncio
-import random
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from opentelemetry import metrics
 
 from pytest_s1a.core.episode import Call, total
 from pytest_s1a.decide.record import TurnRecord
-from pytest_s1a.decide.requests import read_turn
-from pytest_s1a.decide.serving import ServingRouter, in_shadow
+from pytest_s1a.decide.serving import in_shadow
 from pytest_s1a.decide.turn import Move
 from pytest_s1a.http.failures import RequestFailed, is_transient
+from pytest_s1a.http.post import Response
+from pytest_s1a.serve.proxy.tally import OUTCOMES, Check, avoided_dollars
 from pytest_s1a.serve.proxy.turn_log import LOG_FORMAT, TurnLog
 from pytest_s1a.serve.proxy.warnings import Warnings
-from pytest_s1a.serve.turns import ServedTurn, reply_message
+from pytest_s1a.serve.proxy.watch import CONVERSATION, Draw
+from pytest_s1a.serve.turns import reply_message
+from pytest_s1a.wires import MESSAGES
 from pytest_s1a.wires.message import read_message
+from pytest_s1a.wires.usage import Usage
 
 MAX_WAITING = 256
 _MAX_WAITING_BYTES = 32 * 2**20  # of requests
@@ -32,20 +34,19 @@ _AT_ONCE = 16
 class _Line:
     """A line of the log. Its "response" is only ever the chat model's."""
 
-    turn: ServedTurn
+    draw: Draw
     record: TurnRecord
-    about: dict[str, Any]  # under "s1a"
     chat: dict[str, Any]
+    about: dict[str, Any] = field(default_factory=dict)  # under "s1a"
+    check: Check | None = None
 
 
 class Review:
-    """It puts each turn to the decision model in `shadow`, and otherwise a sample of decided ones to the chat model."""
+    """It puts each turn to the decision model in `shadow`, and otherwise the drawn decided ones to the chat model."""
 
-    def __init__(self, router: ServingRouter, turn_log: TurnLog | None, *, shadow: bool, share: float) -> None:
-        self._router = router
+    def __init__(self, turn_log: TurnLog | None, *, shadow: bool) -> None:
         self._log = turn_log
         self._shadow = shadow
-        self._share = 1.0 if shadow or not router.client.decides else share
         self.counts: Counter[str] = Counter()
         self._waiting: dict[asyncio.Task[None], int] = {}  # with each one's bytes
         self._slots = asyncio.Semaphore(_AT_ONCE)
@@ -59,18 +60,21 @@ class Review:
     def waiting(self) -> int:
         return len(self._waiting)
 
-    def draw(self) -> bool:
-        """Draw whether a turn is in the audit's sample. That is settled before anyone answers, also when the queue is
-        full: to drop only checks would leave the sample short of the turns that can disagree."""
-        if random.random() >= self._share:
-            return False
-        return self._shadow or self._has_room()
+    def admit(self, draw: Draw) -> None:
+        """Take a turn out of the sample if the queue is full, before anyone answers it. To drop only checks would
+        leave the sample short of the turns that can disagree."""
+        if draw.chance and draw.may_be_decided and not self._has_room():
+            draw.chance = 0.0
 
-    def add(self, turn: ServedTurn, *, is_sampled: bool) -> None:
-        record = turn.record
-        if record is None or not (self._log or self._shadow or is_sampled):
+    def add(self, draw: Draw, record: TurnRecord) -> None:
+        """Take a turn that has ended."""
+        turn = draw.served
+        is_decided = record.answered_by == "decision" and record.error is None
+        if draw.watch:
+            draw.watch.tally.add_turn(is_decided=is_decided, dollars=draw.own_dollars(record))
+        if not (self._log or self._shadow or (is_decided and draw.chance)):
             return None
-        line = _Line(turn, record, {"sampled": is_sampled}, {"error": record.error} if record.error else {})
+        line = _Line(draw, record, {"error": record.error} if record.error else {})
         if record.error is not None or turn.reply is None:
             return self._write(line)
         if record.chat is not None:
@@ -81,7 +85,8 @@ class Review:
             if self._has_room():
                 return self._start(self._decide, line)
             line.about["review"] = "dropped"
-        elif is_sampled and record.chat is None:
+        elif is_decided and draw.chance:
+            line.check = Check("failed", 0.0)  # until it is sent
             return self._start(self._check, line)
         return self._write(line)
 
@@ -107,29 +112,33 @@ class Review:
             finally:
                 line.about["review"] = outcome
                 self._count(outcome, problem)
+                if line.check and line.draw.watch:
+                    line.check = line.check._replace(outcome=outcome if outcome in OUTCOMES else "failed")
+                    line.draw.watch.report(line.draw, line.check)
                 self._write(line)
 
         task = asyncio.create_task(run())
-        self._waiting[task] = len(line.turn.data)
+        self._waiting[task] = len(line.draw.served.data)
         task.add_done_callback(self._waiting.pop)
 
     async def _decide(self, line: _Line) -> str:
         in_shadow.set(True)
-        turn = line.turn
-        plan = await self._router.plan(turn.request)
-        record = self._router.observe(self._router.record(plan))
+        draw = line.draw
+        router = draw.router
+        plan = await router.plan_at(draw.turn, draw.site)
+        record = router.observe(router.record(plan))
         line.about["shadow_decision"] = record.to_json()
         if not isinstance(plan, Move):
             return "dropped" if record.cause == "busy" else "failed" if record.cause else "not_compared"
-        line.about["answer"] = self._router.completion(plan)["choices"][0]["message"]
-        return self._compare(line, reply_message(turn.request.wire, turn.reply))
+        line.about["answer"] = router.completion(plan)["choices"][0]["message"]
+        return self._compare(line, reply_message(draw.served.request.wire, draw.served.reply))
 
     async def _check(self, line: _Line) -> str:
-        request = line.turn.request
+        request = line.draw.served.request
         priced = replace(request, body=request.wire.with_usage(request.body))
         calls: Sequence[Call] = ()
         try:
-            answered = await self._router.client.chat(priced, purpose="check")
+            answered = await line.draw.router.client.chat(priced, purpose="check")
             said = answered.response
             calls = answered.calls
         except RequestFailed as failure:
@@ -140,15 +149,17 @@ class Review:
                 raise
         finally:  # a check that failed or was cancelled may be charged for too
             dollars = total(call.cost_usd for call in calls) if calls else None
+            line.check = Check("failed", dollars)
             if dollars is None:
                 self._unpriced.add(1)
             else:
                 self._cost.add(dollars)
+        line.check = line.check._replace(avoided=_avoided(line.draw, said))
         line.chat = {"response": said.json, "dollars": dollars, "seconds": calls[-1].seconds}
         return self._compare(line, reply_message(said.wire, said.json))
 
     def _compare(self, line: _Line, chat: dict[str, Any] | None) -> str:
-        menu = self._router.policy.menu(read_turn(line.turn.request))
+        menu = line.draw.router.policy.menu(line.draw.turn)
         if menu is None or chat is None:
             return "not_compared"
         decided = menu.compared(read_message(line.about["answer"]))
@@ -157,12 +168,19 @@ class Review:
     def _write(self, line: _Line) -> None:
         if self._log is None:
             return
-        about = {"format": LOG_FORMAT, "time": datetime.now(UTC).isoformat(timespec="milliseconds")}
+        draw = line.draw
+        about = {"format": LOG_FORMAT, "time": draw.time, "sampled": draw.chance > 0, "chance": draw.chance}
+        if watch := draw.watch:
+            about["site"] = {
+                **{name: getattr(watch, name) for name in ("name", "version", "margin", "stopped")},
+                "decision_usd": draw.own_dollars(line.record),
+                "check": line.check and line.check._asdict(),
+            }
         entry = {
             "s1a": about | line.record.to_json() | line.about,
-            "conversation_id": line.turn.http.headers.get("x-s1a-conversation"),
-            "site": line.turn.request.site,
-            "request": line.turn.whole,  # the turns that it refers to may be outside the sample, or in another file
+            "conversation_id": draw.served.http.headers.get(CONVERSATION),
+            "site": draw.served.request.site,
+            "request": draw.served.whole,  # the turns that it refers to may be outside the sample, or in another file
             **line.chat,
         }
         try:
@@ -175,3 +193,12 @@ class Review:
         self._outcomes.add(1, {"s1a.outcome": outcome, "s1a.shadow": self._shadow})
         if problem:
             self._warnings.warn(outcome, f"{problem}; {self.counts[outcome]} {outcome} so far")
+
+
+def _avoided(draw: Draw, said: Response) -> float | None:
+    request = draw.served.request
+    slots = draw.site.slots if draw.site else None
+    own = sum(map(len, slots.texts)) if slots and not slots.has_history else 0
+    repeated = max(1 - own / len(draw.served.data), 0.0)
+    price = draw.router.client.transport.price(request.target)
+    return avoided_dollars(price, Usage.of(said.json), repeated, caches_unasked=request.wire is not MESSAGES)

@@ -11,7 +11,7 @@ from typing import Any
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.text import printable
 
-LOG_FORMAT = 1  # a line that names none has it too
+LOG_FORMAT = 2  # a line that names none has format 1
 MAX_LINE_BYTES = 32 * 2**20  # as much as the audit reads
 
 _FLAGS = os.O_RDWR | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
@@ -22,7 +22,7 @@ class TurnLog:
 
     def __init__(self, path: Path, mask: Callable[[bytes], bytes]) -> None:
         self._path = path.absolute()
-        self._mask = mask
+        self.mask = mask
         try:
             self._append(b"")
         except OSError as error:
@@ -32,7 +32,7 @@ class TurnLog:
         """Append a line. Raises OSError."""
         if len(data := _encode(line)) >= MAX_LINE_BYTES:  # the audit would refuse the whole file
             data = _encode({"s1a": line["s1a"] | {"answer": None}, "error": "too_large"})
-        self._append(self._mask(data) + b"\n")
+        self._append(self.mask(data) + b"\n")
 
     def _append(self, data: bytes) -> None:
         with open(os.open(self._path, _FLAGS, 0o600), "r+b", buffering=0) as file:  # noqa: PTH123

@@ -25,11 +25,13 @@ from pytest_s1a.serve.protocol import Refusal
 from pytest_s1a.serve.proxy.review import Review
 from pytest_s1a.serve.proxy.upstream import Upstream
 from pytest_s1a.serve.proxy.warnings import Warnings
+from pytest_s1a.serve.proxy.watch import Draw, Watches
 from pytest_s1a.serve.response_store import ResponseStore
 from pytest_s1a.serve.routes import Route
 from pytest_s1a.serve.turns import Reply, ServedTurn, TurnHandler, reply_message, whole_reply
 
 _STREAM = web.RequestKey("stream", web.StreamResponse)  # the response, once the provider's stream is going into it
+_DRAW = web.RequestKey("draw", Draw)
 _NO_ROOM = (
     "the chat model gets turns on Responses, because the last hour's decided ones fill the memory for "
     "previous_response_id. Raise --response-memory, or set it to 0 if no client refers to earlier responses."
@@ -37,7 +39,9 @@ _NO_ROOM = (
 
 
 class ProxyTurns(TurnHandler):
-    """In `shadow`, every turn is passed on."""
+    """The handler for one reading of the settings. `counts` has the turns by their reason."""
+
+    router: ServingRouter
 
     def __init__(
         self,
@@ -45,28 +49,30 @@ class ProxyTurns(TurnHandler):
         upstreams: Mapping[str, Upstream],
         store: ResponseStore,
         review: Review,
-        *,
-        shadow: bool,
+        watches: Watches,
+        counts: Counter[str],
     ) -> None:
         super().__init__(router, store, secrets.randbits(64))
-        self.counts: Counter[str] = Counter()  # by reason
-        self._upstreams = upstreams
+        self.upstreams = upstreams
+        self._counts = counts
         self._review = review
-        self._shadow = shadow
+        self._watches = watches
         self._warnings = Warnings()
 
     async def serve(self, request: web.Request, route: Route, data: bytes) -> web.StreamResponse:
         turn = self.read(request, route, data)
-        is_sampled = self._review.draw()
+        draw = request[_DRAW] = self._watches.draw(self.router, turn)
+        self._review.admit(draw)
         try:
             reply = await self.answer(turn)
         except Refusal as refusal:
             refusal.headers = _headers(turn.record) if turn.record else {}
             raise
         finally:
+            del request[_DRAW]  # it refers to the request, and only the garbage collector would free the two
             if turn.record is not None:
-                self.counts["failed" if turn.record.error else turn.record.reason] += 1
-                self._review.add(turn, is_sampled=is_sampled)
+                self._counts["failed" if turn.record.error else turn.record.reason] += 1
+                self._review.add(draw, turn.record)
         if _STREAM in request:
             return request[_STREAM]
         assert turn.record is not None
@@ -75,19 +81,24 @@ class ProxyTurns(TurnHandler):
         return response
 
     async def plan(self, turn: ServedTurn) -> Plan:
-        if self._shadow:
-            return Delegate("shadow")
+        draw = turn.http[_DRAW]
+        if draw.withheld:
+            return Delegate(draw.withheld)
+        if not draw.may_be_decided:
+            return Delegate("site")
         if turn.request.wire.REFERS_TO_REPLIES and not turn.request.lost and not self._store.has_room(turn.whole):
             self._warnings.warn("no_room", _NO_ROOM)
             return Delegate("no_room")
         try:
-            return await super().plan(turn)
+            plan = await self.router.plan_at(draw.turn, draw.site)
         except BaseException as error:  # with on_error = "raise", or from a client that has left
             turn.record = record_of(error)
             if not isinstance(error, S1AError):
                 raise
             problem = printable(self.router.client.transport.mask(str(error)), 300)
             raise Refusal(502, problem, "decision_failed") from None
+        draw.note_plan(plan)
+        return plan
 
     async def pass_on(self, turn: ServedTurn, plan: Delegate) -> Reply:
         forms = self.router.client.forms(turn.request, plan.purpose)
@@ -113,7 +124,7 @@ class ProxyTurns(TurnHandler):
 
     async def _exchange(self, turn: ServedTurn, plan: Delegate, form: Form) -> Reply:
         """Send one form of the request. A stream on the client's own wire goes on to it as it arrives."""
-        upstream = self._upstreams[turn.request.target]
+        upstream = self.upstreams[turn.request.target]
         route = Route(form.wire.ROUTE, form.wire, turn.request.envelope, is_turn=True)
         data = turn.data if form.body is turn.body else json.dumps(form.body).encode()
         received = bytearray()

@@ -38,26 +38,38 @@ _UNSENT_HEADERS = re.compile(
 __tracebackhide__ = True  # pytest would print these functions' arguments, which hold the keys
 
 
-class Upstream:
-    """It has a client of its own beside the transport's, which reads whole JSON replies and costs more a request."""
+class Sessions:
+    """A pool of connections for each origin, beside the transport's client, which reads whole JSON replies and costs
+    more a request. It outlasts a reload, so no call in flight is cut off."""
 
-    def __init__(self, endpoint: Endpoint, mask: KeyMask) -> None:
+    def __init__(self) -> None:
+        self._by_origin: dict[str, aiohttp.ClientSession] = {}
+
+    def to(self, endpoint: Endpoint) -> aiohttp.ClientSession:
+        if endpoint.origin not in self._by_origin:
+            parts = urlsplit(str(URL(endpoint.url)))
+            proxies = {} if is_loopback(endpoint.url) else urllib.request.getproxies()
+            is_direct = not proxies or urllib.request.proxy_bypass(parts.netloc)
+            self._by_origin[endpoint.origin] = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, ssl=tls_context() if parts.scheme == "https" else True),
+                timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=_PATIENCE_SECONDS),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                proxy=None if is_direct else proxies.get(parts.scheme) or proxies.get("all"),
+            )
+        return self._by_origin[endpoint.origin]
+
+    async def close(self) -> None:
+        for session in self._by_origin.values():
+            await session.close()
+
+
+class Upstream:
+    def __init__(self, endpoint: Endpoint, mask: KeyMask, sessions: Sessions) -> None:
         self._endpoint = replace(endpoint, url=str(URL(endpoint.url)))  # encoded
-        parts = urlsplit(self._endpoint.url)
         self._origin = endpoint.origin
         self._mask = mask
         self._headers = endpoint.request_headers
-        proxies = {} if is_loopback(endpoint.url) else urllib.request.getproxies()
-        is_direct = not proxies or urllib.request.proxy_bypass(parts.netloc)
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=tls_context() if parts.scheme == "https" else True),
-            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=_PATIENCE_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=None if is_direct else proxies.get(parts.scheme) or proxies.get("all"),
-        )
-
-    async def close(self) -> None:
-        await self._session.close()
+        self._session = sessions.to(endpoint)
 
     async def send(self, request: web.Request, route: Route, body: bytes | None = None) -> aiohttp.ClientResponse:
         """Send a request on. Without `body`, its own is passed on as it arrives."""
