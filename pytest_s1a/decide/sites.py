@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pytest_s1a.core.cutoffs import from_table
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.decide.answer_form import AnswerForm
-from pytest_s1a.decide.prompts import Prompt
+from pytest_s1a.decide.prompts import MAX_CHARACTERS, Prompt
 from pytest_s1a.decide.templates import Template, Templates
 from pytest_s1a.decide.turn import SiteSettings, Turn
 
@@ -30,7 +30,8 @@ class ConfiguredSites:
 
     def find(self, turn: Turn) -> tuple[str | None, SiteSettings | None]:
         """Return the key of a turn's site, if it has one, and the settings under which it may be decided."""
-        if self._everywhere or (found := self._templates.find(Prompt(turn))) is None:
+        is_too_long = sum(len(message.text) for message in turn.messages) > MAX_CHARACTERS
+        if self._everywhere or is_too_long or (found := self._templates.find(Prompt(turn))) is None:
             return None, self._everywhere
         key, slots = found
         return key, replace(self.by_key[key], slots=slots)

@@ -62,7 +62,9 @@ def observe_sites(health: Callable[[], Health]) -> None:
 
     meter = metrics.get_meter("pytest_s1a")
     for figure in _OF_A_SITE:
-        create = meter.create_observable_counter if figure.is_count else meter.create_observable_gauge
+        create: Callable[..., object] = meter.create_observable_gauge
+        if figure.is_count:
+            create = meter.create_observable_counter
         create(f"s1a.site.{figure.key}", [partial(observations, figure)], description=figure.meaning)
 
 

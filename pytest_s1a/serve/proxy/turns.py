@@ -84,9 +84,10 @@ class ProxyTurns(TurnHandler):
         draw = turn.http[_DRAW]
         if draw.withheld:
             return Delegate(draw.withheld)
-        if not draw.may_be_decided:
-            return Delegate("site")
-        if turn.request.wire.REFERS_TO_REPLIES and not turn.request.lost and not self._store.has_room(turn.whole):
+        if not self.router.client.decides:
+            return Delegate("decision")
+        is_kept = draw.may_be_decided and turn.request.wire.REFERS_TO_REPLIES and not turn.request.lost
+        if is_kept and not self._store.has_room(turn.whole):
             self._warnings.warn("no_room", _NO_ROOM)
             return Delegate("no_room")
         try:
