@@ -34,7 +34,8 @@ _ROUNDING = 1e-9  # a loss of exactly the margin is within it, however the sums 
 
 def is_flawed(row: Row) -> bool:
     """Whether its figures can't be judged, whatever they are compared with."""
-    return bool(row.broken or row.skipped or row.stale or row.took_no_turn or not (row.played and row.finished))
+    is_unmeasured = row.took_no_turn or row.lost_sites
+    return bool(row.broken or row.skipped or row.stale or is_unmeasured or not (row.played and row.finished))
 
 
 @dataclass(frozen=True, eq=False)

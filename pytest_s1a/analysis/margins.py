@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pytest_s1a.analysis.rows import PASS_METRICS, Row
+from pytest_s1a.core.episode import SITE_TURNS
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.core.text import printable
 
@@ -19,7 +20,7 @@ _HIGHER = (
 )
 _LOWER = (
     *("calls", "turns", "failures", "invalid_keys", "invalid_calls", "extra_acts", "brier", "ece", "score_mae"),
-    *("uncertain_share", "chat_share", "escalated_share"),
+    *("uncertain_share", "chat_share", "escalated_share", "unmatched_turns"),
 )
 _LOWER_ENDINGS = ("_ms", "_seconds", "_tokens", "_usd")
 _FORM = re.compile(
@@ -44,7 +45,7 @@ class Margin:
         declared = _FIXED.get(self.metric) or self.direction or row.conditions.directions.get(self.metric)
         if declared:
             return declared
-        if self.metric in _HIGHER or self.metric.startswith(("accuracy.", RECALL)):
+        if self.metric in _HIGHER or self.metric.startswith(("accuracy.", RECALL, SITE_TURNS)):
             return "higher"
         return "lower" if self.metric in _LOWER or self.metric.endswith(_LOWER_ENDINGS) else None
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from pytest_s1a.analysis import accuracy, statistics
 from pytest_s1a.analysis.outcome import Outcome, RoleUse, StepDigest
-from pytest_s1a.core.episode import Conditions, Episode, EpisodeKey, RowKey, total
+from pytest_s1a.core.episode import EDITED_TURNS, SITE_TURNS, Conditions, Episode, EpisodeKey, RowKey, total
 from pytest_s1a.core.identity import id_in
 from pytest_s1a.core.model_names import BASELINES, CHAT
 from pytest_s1a.core.text import printable
@@ -139,6 +139,12 @@ class Row:
         """Whether the row bears the name of a decision model, and all of its score is the chat model's."""
         decided, passed = self.turns_taken
         return self.never_asked or (self.has_decision_model and passed > 0 and not decided)
+
+    @property
+    def lost_sites(self) -> list[str]:
+        """The audited sites that got no turn, while the app sent calls that look like an edit of theirs."""
+        edited = (name.removeprefix(EDITED_TURNS) for name in self.metrics if name.startswith(EDITED_TURNS))
+        return [site for site in edited if not self.metrics.get(SITE_TURNS + site)]
 
     @cached_property
     def identities(self) -> dict[str, str]:

@@ -14,6 +14,7 @@ from typing import Any
 
 import tomli_w
 
+from pytest_s1a.audit.dockerfile import DOCKER_FILES, docker_files
 from pytest_s1a.audit.figures import Audit
 from pytest_s1a.audit.prices import LogPrices
 from pytest_s1a.audit.runner import Audited
@@ -106,7 +107,7 @@ class Written:
 
 def check_free(folder: Path) -> None:
     """Before anything is paid for."""
-    for path in (folder / name for name in (_SETTINGS, _HEADS, _CALLS, _TEST, _WORKFLOW, _CASSETTE)):
+    for path in (folder / name for name in (_SETTINGS, _HEADS, _CALLS, _TEST, _WORKFLOW, _CASSETTE, *DOCKER_FILES)):
         in_the_way = (
             [path] if os.path.lexists(path) else [p for p in path.parents if os.path.lexists(p) and not p.is_dir()]
         )
@@ -148,6 +149,8 @@ def write(
         files[_TEST] = _test(_play_gate(Path(scratch), audited.audit.margin))
         if _CASSETTE in files:
             files[_CASSETTE] = Path(scratch, _CASSETTE).read_bytes()
+    served = [name for name in (_SETTINGS, _HEADS) if name in files]
+    files |= docker_files(MODEL, survey.settings.kind, _table(survey.settings).get("model"), served)
     if commit_calls:
         files[_WORKFLOW] = Path(__file__).with_name("workflow.yml").read_bytes()
     ignored = [] if commit_calls else [name for name in (_CALLS, _CASSETTE, _TEST) if name in files]
@@ -203,7 +206,9 @@ def _sites(survey: Survey, audit: Audit, digests: Mapping[str, str]) -> dict[str
         table: dict[str, Any] = {"key": site.key, "prompt": [*header, *site.template]}
         if site.cutoffs is not None:
             labels = {"labels": list(site.labels)} if site.labels else {}
-            table = {"escalate_below": site.escalate_below, "margin": site.margin, **labels, **table}
+            # Beside a chat model's accuracy, the margin is none of changed answers, and checks couldn't hold it.
+            margin = {"margin": site.margin} if site.chat_accuracy is None else {}
+            table = {"escalate_below": site.escalate_below, **margin, **labels, **table}
             table |= survey.sites[site.key].form.table
             if site.key in digests:
                 table["checksum"] = file.checksum(table, digests[site.key])

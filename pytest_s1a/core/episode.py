@@ -22,6 +22,9 @@ Probability = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Metrics = Mapping[str, Annotated[int, msgspec.Meta(gt=-(2**63), lt=2**63 - 1)] | Number | None]
 
 OPENING = "first "  # starts the digest of what a model was first shown, which is its sample's own
+# Each starts the name of a metric, before that of an audited site.
+SITE_TURNS = "site_turns."
+EDITED_TURNS = "edited_turns."
 
 
 class RowKey(NamedTuple):

@@ -71,6 +71,8 @@ def unfit_to_save(rows: Sequence[Row], *, interrupted: bool) -> str | None:
             return f"{row_name(row)} lacks {plural(len(row.deselected), 'deselected episode')}"
         if row.took_no_turn:
             return f"{row_name(row)} took no turn. Leave it out of --model"
+        if row.lost_sites:
+            return f"{row_name(row)} has a site that the app's calls no longer match. Audit again"
         if row.broken:
             return f"{row_name(row)} had a harness error"
         if len(row.unanswered) > _MOST_UNANSWERED * len(row.samples):

@@ -137,6 +137,11 @@ def shortfalls(row: Row) -> list[str]:
         why = "was never asked" if row.never_asked else f"took none of {plural(row.turns_taken[1], 'turn')}"
         why += f" ({sum(row.fallbacks.values()):,} by falling back to the chat model)" if row.fallbacks else ""
         found.append(f"{printable(row.key.model)} {why}, so these figures are not its own")
+    if row.lost_sites:
+        found.append(
+            f"the app's calls no longer match {printable(', '.join(row.lost_sites), 200)}, so the chat model took "
+            "them: undo the change to the request, or audit again"
+        )
     return found
 
 

@@ -25,6 +25,7 @@ from pytest_s1a.http.post import Relay
 from pytest_s1a.recording import runtime
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.rule_policy import RulePolicy
+from pytest_s1a.runners.site_turns import SiteTurns
 from pytest_s1a.wires.message import Message, ToolCall, read_message
 from pytest_s1a.wires.wire import ChatRequest
 
@@ -53,6 +54,7 @@ class SupervisedRouter(Router):
         self._counts: Counter[str] = Counter()
         self._could_copy = client.decides and not (client.is_rule or client.settings.copy_arguments)
         self._user_turn: dict[str, Any] = {}
+        self._site_turns = SiteTurns(client.settings)
 
     def begin_user_turn(self, number: int, message: str) -> None:
         """Note a conversation's next user turn, which each of its steps then names."""
@@ -106,6 +108,8 @@ class SupervisedRouter(Router):
             await self.stop()
         builder.steps += len(reply.calls)
         turn = read_turn(request)
+        with builder.clock.paused():
+            self._site_turns.add(turn, reply)
         if turn.obstacle and self.client.decides:
             builder.notes.append(f"the decision model isn't asked on a request with {turn.obstacle}")
         if self._could_copy and isinstance(plan, Delegate) and plan.purpose in _SAVED_BY_COPYING:
@@ -117,7 +121,8 @@ class SupervisedRouter(Router):
     def metrics(self) -> dict[str, float | None]:
         counts = self._counts
         shares = {f"{name}_share": ratio(counts[name], self.turns) for name in ("decided", "escalated", "chat")}
-        return {"turns": self.turns, **shares, **({"copyable_turns": counts["copyable"]} if self._could_copy else {})}
+        copyable = {"copyable_turns": counts["copyable"]} if self._could_copy else {}
+        return {"turns": self.turns, **shares, **copyable, **self._site_turns.metrics()}
 
     def _needs_only_copies(self, turn: Turn, reply: Message) -> bool:
         """Tell whether copy_arguments would have saved this chat call, had every pick been right."""

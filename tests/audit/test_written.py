@@ -72,7 +72,8 @@ def gate(project, s1a, encoder):
 
 def test_the_gate_passes_and_fails_for_a_worse_model(project, gate, jev_server):
     names = sorted(path.relative_to(gate).as_posix() for path in gate.rglob("*") if path.is_file())
-    assert names == [".gitignore", "calls.jsonl", "heads.json", "pyproject.toml", "test_audit.py"]
+    assert names[:3] == [".dockerignore", ".gitignore", "Dockerfile"]
+    assert names[3:] == ["calls.jsonl", "heads.json", "pyproject.toml", "test_audit.py"]
     assert "Summarise" not in (gate / "calls.jsonl").read_text(encoding="utf-8")
     project.use_jev(jev_server)
     jev_server.respond = picking(
