@@ -60,7 +60,9 @@ def build(context, root):
             case "COPY", [*sources, "." | "./"]:
                 for name in (name for name in sources if not name.startswith("--chown=")):
                     for path in sent if name == "." else [sent[sent.index(context / name)]]:
-                        shutil.copy(path, folder)
+                        copied = Path(shutil.copy(path, folder))
+                        if sources[0].startswith("--chown="):  # as its owner, the user could read it
+                            copied.chmod(0o644)
             case "RUN", _:
                 subprocess.run(["sh", "-c", rest], cwd=folder, env=env, stdout=subprocess.DEVNULL, check=True)
             case "USER", [user]:

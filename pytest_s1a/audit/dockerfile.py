@@ -14,9 +14,8 @@ _SERVING = (
     *("aiohttp", "cachetools", "genai-prices", "httpx", "msgspec", "opentelemetry-api", "prometheus-client"),
     *("pydantic-core", "zstandard"),
 )
-_FOR_KIND = dict.fromkeys((*HOSTED, *BASELINES), ()) | {
-    EMBED: ("huggingface-hub", "numpy", "onnxruntime", "tokenizers")
-}
+_ENCODING = ("huggingface-hub", "numpy", "onnxruntime", "tokenizers")
+_FOR_KIND = {**dict.fromkeys((*HOSTED, *BASELINES), ()), EMBED: _ENCODING}
 _TEXT = """\
 # The proxy with this folder's model. To build and run it:
 #   docker build --build-arg PACKAGE=... --tag hybrid .
@@ -48,7 +47,7 @@ ENTRYPOINT ["s1a", "proxy", "--model={model}", "--host=0.0.0.0"]
 """
 _LOADING = """\
 # This checks the settings, and fetches any encoder at the revision that they pin.
-RUN s1a proxy --model={model} --dry-run && chmod -R a+rX /opt/s1a"""
+RUN s1a proxy --model={model} --dry-run"""
 _MOUNTING = "# The encoder is the folder that pyproject.toml names as the model. Mount it at that path."
 
 

@@ -21,6 +21,7 @@ PARTS = (
     "agent_audit",
     "embed",
     "proxy",
+    "decided",
 )
 
 

@@ -13,11 +13,16 @@ from tests.wires import openai as wires
 WORDS = [f"word{number} " for number in range(20)]
 TEXT = "".join(WORDS)
 QUEUE = "billing"
+LABELLING = "Name the ticket's queue."  # under this prompt, the answer is the ticket's first word
+moved = {}  # unless a POST to /moved has given that word another answer
 
 
 def completion_for(request):
     message = {"role": "assistant", "content": TEXT}
-    if request.get("tools") and request.get("tool_choice") != "none":
+    if request.get("messages", [{}])[0].get("content") == LABELLING:
+        word = request["messages"][1]["content"].split()[0]
+        message["content"] = moved.get(word, word)
+    elif request.get("tools") and request.get("tool_choice") != "none":
         function = {"name": "assign", "arguments": json.dumps({"queue": QUEUE})}
         call = {"id": "call_1", "type": "function", "function": function}
         message = {"role": "assistant", "content": None, "tool_calls": [call]}
@@ -54,6 +59,11 @@ async def chat(request):
     return response
 
 
+async def move(request):
+    moved.update(await request.json())
+    return web.Response()
+
+
 async def decide(request):
     """It is unsure of a ticket that says so."""
     body, answers = await request.json(), {}
@@ -73,6 +83,7 @@ if __name__ == "__main__":
     CHAT_SECONDS, DECISION_SECONDS = map(float, sys.argv[2:])
     app = web.Application(client_max_size=2**27)
     app.add_routes([web.post("/v1/systemone", decide), web.post("/v1/{route:chat/completions|responses}", chat)])
+    app.add_routes([web.post("/moved", move)])
     web.run_app(
         app,
         host="127.0.0.1",
