@@ -18,7 +18,8 @@ MAX_NUMBER = 1e50
 def is_number(value: object, most: float = MAX_NUMBER) -> bool:
     """A real number from -`most` to `most`, and no bool."""
     try:
-        return isinstance(value, Real) and not isinstance(value, bool) and abs(float(value)) <= most
+        # The first two types are Real too, and far quicker to test for.
+        return isinstance(value, (float, int, Real)) and not isinstance(value, bool) and abs(float(value)) <= most
     except OverflowError:
         return False
 

@@ -84,7 +84,8 @@ def foreign_fields(request: Mapping[str, Any]) -> list[str]:
     """List the fields of a Chat Completions request that are set, and not known to be harmless."""
     found = others(request, _HARMLESS, _DEFAULTS)
     for path, known in _HARMLESS_IN.items():
-        found += [f"{path}.{key}" for one in _objects_at(request, path) for key in others(one, known, _DEFAULTS)]
+        if path.partition(".")[0] in request:
+            found += [f"{path}.{key}" for one in _objects_at(request, path) for key in others(one, known, _DEFAULTS)]
     if any(one.get("guardrails") for one in _objects_at(request, "metadata")):  # where LiteLLM takes them too
         found.append("metadata.guardrails")
     return list(dict.fromkeys(found))

@@ -11,6 +11,7 @@ from typing import Any
 from uuid import uuid4
 
 from pytest_s1a.core.fallbacks import FALLBACK
+from pytest_s1a.core.model_names import EMBED
 from pytest_s1a.decide.mapping import UserMapping
 from pytest_s1a.decide.policy import AgentPolicy
 from pytest_s1a.decide.record import ModelUse, TurnRecord
@@ -31,6 +32,7 @@ _IN_CONVENTIONS = {
     "x-ai": "x_ai",
 }
 _RECORD = "turn_record"
+_ENCODER_PASSES = 2  # at once; the second uses the cores while the first is in a step that has one thread
 
 in_shadow = ContextVar("in_shadow", default=False)  # set in a task whose decisions nobody gets
 
@@ -45,6 +47,8 @@ class ServingRouter(Router):
 
         client = ModelClient(models)
         client.load()
+        if client.settings.kind == EMBED:
+            client.passes_at_once = _ENCODER_PASSES
         self.sites = ConfiguredSites(client.settings, client.heads)
         super().__init__(client, AgentPolicy(client, mapping, self.sites))
         for note in dict.fromkeys((*client.settings.notes, *client.chat_settings.notes)):

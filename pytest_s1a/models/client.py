@@ -119,6 +119,7 @@ class ModelClient:
         self._quirks = quirks.KnownQuirks()
         self._api = _DECISION_APIS.get(settings.kind)
         self._seed = seed
+        self.passes_at_once = 1  # of a model in this process
 
     def load(self) -> None:
         """Do what is slow, and what can fail, before the first request."""
@@ -211,7 +212,8 @@ class ModelClient:
             elif turn.fallback is None:
                 reply = await send(self.log)
             else:
-                reply = await turn.fallback.ask_here(turn, state, questions, send, partial(forward.load, self.backend))
+                load = partial(forward.load, self.backend, self.passes_at_once)
+                reply = await turn.fallback.ask_here(turn, state, questions, send, load)
         except ModelError as error:
             turn.calls += error.calls
             raise
@@ -299,7 +301,7 @@ class ModelClient:
             elif self.settings.kind in BASELINES:
                 reply = backend.decide(state, wire)
             else:
-                reply = await forward.decide(backend, state, wire)
+                reply = await forward.decide(backend, state, wire, self.passes_at_once)
             if heads and reply and "abstained" in reply:
                 return Reply({}, entry(), reply["abstained"])
             return Reply(read_answers(questions, reply), entry())

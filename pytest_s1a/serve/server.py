@@ -89,6 +89,9 @@ async def read_body(request: web.Request) -> bytes:
 
 async def body_chunks(request: web.Request) -> AsyncIterator[bytes]:
     while not request.content.at_eof():
+        if chunk := request.content.read_nowait():  # a small body is there already, and needs no timer
+            yield chunk
+            continue
         try:
             async with asyncio.timeout(STALL_SECONDS):
                 chunk = await request.content.readany()

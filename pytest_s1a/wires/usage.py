@@ -144,15 +144,19 @@ def _is_only_text(body: Any) -> bool:
 
 def _at(value: Any, path: str) -> Any:
     for key in path.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
+        if not isinstance(value, dict) or (value := value.get(key)) is None:
+            return None
     return value
 
 
 def _count(value: Any, *paths: str) -> int | None:
     """Return the largest count under these names: a gateway that writes several of them leaves the others at 0."""
-    found = (_at(value, path) for path in paths)
-    counts = [int(count) for count in found if is_number(count) and 0 <= count < 2**53 and count % 1 == 0]
-    return max(counts, default=None)
+    largest = None
+    for path in paths:
+        count = _at(value, path)
+        if count is not None and is_number(count) and (largest or 0) <= count < 2**53 and count % 1 == 0:
+            largest = int(count)
+    return largest
 
 
 def _amount(value: Any) -> float | None:

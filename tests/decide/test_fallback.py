@@ -166,7 +166,7 @@ def test_a_hung_model_in_this_process_holds_neither_the_loop_nor_a_growing_queue
             now[0] += 60
             causes += [one.cause for one in take(router)]
             time.sleep(0.01)
-        assert set(causes) == {"late"} and forward._thread()._jobs.qsize() <= 1
+        assert set(causes) == {"late"} and forward._threads(1)._jobs.qsize() <= 1
         assert sum(thread.name == "s1a-model" for thread in threading.enumerate()) == 1
     finally:
         release.set()

@@ -91,7 +91,9 @@ def load(port, kept, clients, proxy, system=audited.LABELLING):
     seconds = time.perf_counter() - started
     cpu = sum(proxy.cpu_times()[:2]) - cpu
     counted = [one for one in replies if system != audited.LABELLING or decided(one[1])]
-    if system == audited.LABELLING and sum(queue.encode() in reply for _, reply, queue in counted) <= 0.9 * len(counted):
+    if system == audited.LABELLING and sum(queue.encode() in reply for _, reply, queue in counted) <= 0.9 * len(
+        counted
+    ):
         raise RuntimeError("no turn was decided, or a tenth of them wrongly")
     ms = median(one[0] for one in counted) * 1000
     return {"ms": ms, "rate": len(counted) / seconds, "cpu_ms": cpu / len(counted) * 1000}

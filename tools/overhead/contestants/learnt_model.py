@@ -1,8 +1,13 @@
-"""`python learnt_model.py FOLDER TEXTS SECONDS` puts one text after another to an audit's encoder and learnt model."""
+"""`python learnt_model.py FOLDER TEXTS SECONDS` puts one text after another to an audit's encoder and learnt model.
+
+The time is that of one thread. The rate is the best of one, two, and one for each core.
+"""
 
 import json
+import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
 from pathlib import Path
 from statistics import median
@@ -25,8 +30,16 @@ def run(seconds):
     return taken
 
 
+def together(threads, seconds):
+    """Return the turns a second, and the CPU time for each."""
+    cpu = time.process_time()
+    with ThreadPoolExecutor(threads) as pool:
+        runs = list(pool.map(run, [seconds] * threads))
+    return sum(len(one) / sum(one) for one in runs), (time.process_time() - cpu) / sum(map(len, runs)) * 1000
+
+
+seconds = float(sys.argv[3])
 run(0.5)
-cpu = time.process_time()
-taken = run(float(sys.argv[3]))
-cpu_ms = (time.process_time() - cpu) / len(taken) * 1000
-print(json.dumps({"ms": median(taken) * 1000, "rate": len(taken) / sum(taken), "cpu_ms": cpu_ms}))
+ms = median(run(seconds)) * 1000
+rate, cpu_ms = max(together(threads, seconds) for threads in {1, 2, os.cpu_count()})
+print(json.dumps({"ms": ms, "rate": rate, "cpu_ms": cpu_ms}))
