@@ -94,9 +94,13 @@ def foreign_fields(request: Mapping[str, Any]) -> list[str]:
 def _objects_at(request: Mapping[str, Any], path: str) -> list[Mapping[str, Any]]:
     found = [request]
     for key in path.split("."):
-        values = (one.get(key) for one in found)
-        members = (member for value in values for member in (value if isinstance(value, list | tuple) else [value]))
-        found = [one for one in members if isinstance(one, Mapping) and one.get("role") != "assistant"]
+        found = [
+            one
+            for holder in found
+            if (value := holder.get(key)) and not isinstance(value, str)
+            for one in (value if isinstance(value, (list, tuple)) else [value])
+            if isinstance(one, (dict, Mapping)) and one.get("role") != "assistant"
+        ]
     return found
 
 

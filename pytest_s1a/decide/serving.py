@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import os
 import time
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
-from uuid import uuid4
 
 from pytest_s1a.core.fallbacks import FALLBACK
 from pytest_s1a.core.model_names import EMBED
@@ -72,7 +72,7 @@ class ServingRouter(Router):
         return super().completion(move) | {"created": int(time.time())}
 
     def _call_id(self) -> str:
-        return uuid4().hex[:ID_LENGTH]
+        return os.urandom(ID_LENGTH).hex()[:ID_LENGTH]
 
     def _after_error(self, error: BaseException, asked: DecisionTurn, seconds: float) -> Plan:
         """Fall back on any fault, such as one in the mapping, which fails a benchmark and mustn't fail a user."""

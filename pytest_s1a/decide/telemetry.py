@@ -43,6 +43,8 @@ class Telemetry:
         )
 
     def __call__(self, record: TurnRecord) -> None:
+        if not _has_sdk():
+            return
         labels = _known(
             {
                 "s1a.model": self._name,
@@ -98,6 +100,12 @@ class Telemetry:
             start_time=start,
         )
         _end(span, use.error, start + _nanoseconds(use.seconds))
+
+
+def _has_sdk() -> bool:
+    """Tell whether a provider is set. The API's placeholders drop everything, for a twentieth of a turn's time."""
+    providers = trace.get_tracer_provider(), metrics.get_meter_provider()
+    return not all("Proxy" in type(provider).__name__ for provider in providers)
 
 
 def _end(span: trace.Span, error: str | None, when: int) -> None:

@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from aiohttp import web
 
@@ -130,16 +131,16 @@ class ProxyTurns(TurnHandler):
         data = turn.data if form.body is turn.body else json.dumps(form.body).encode()
         received = bytearray()
         async with await upstream.send(turn.http, route, data) as reply:
-            said = Response(0.0, reply.status, "", {"content-type": reply.content_type}, wire=form.wire)
+            said = partial(Response, 0.0, reply.status, headers={"content-type": reply.content_type}, wire=form.wire)
             if reply.ok and reply.content_type == EVENTS and form.wire is turn.request.wire:
                 headers = _headers(replace(self.router.record(plan), cost_usd=None))
                 try:
                     turn.http[_STREAM] = await upstream.pass_on(turn.http, reply, headers, received)
                 finally:
-                    turn.said = replace(said, body=received.decode(errors="replace"))
+                    turn.said = said(body=received.decode(errors="replace"))
                 return Reply(b"")
             data = await upstream.read(reply)
-        turn.said = replace(said, body=data.decode("utf-8-sig", "replace"))
+        turn.said = said(body=data.decode("utf-8-sig", "replace"))
         return Reply(data, upstream.headers_of(reply), reply.status)
 
     def _record(self, turn: ServedTurn, plan: Delegate, seconds: float, error: str) -> None:

@@ -6,6 +6,7 @@ import re
 import urllib.request
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache, partial
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -20,7 +21,9 @@ from pytest_s1a.http.post import MAX_STREAM_BYTES
 from pytest_s1a.serve.protocol import MAX_BODY_BYTES, Refusal
 from pytest_s1a.serve.routes import Route
 from pytest_s1a.serve.server import body_chunks
+from pytest_s1a.wires.wire import Envelope
 
+_CACHED_URLS = 64
 _CONNECT_SECONDS = 10.0
 _PATIENCE_SECONDS = 600.0  # as long as OpenAI's SDKs wait; a client that gives up sooner cancels its call
 # These and the wire's own, since a header can name another account, key, route or, at some gateways, provider.
@@ -65,11 +68,11 @@ class Sessions:
 
 class Upstream:
     def __init__(self, endpoint: Endpoint, mask: KeyMask, sessions: Sessions) -> None:
-        self._endpoint = replace(endpoint, url=str(URL(endpoint.url)))  # encoded
         self._origin = endpoint.origin
         self._mask = mask
         self._headers = endpoint.request_headers
         self._session = sessions.to(endpoint)
+        self._url = lru_cache(_CACHED_URLS)(partial(_url, replace(endpoint, url=str(URL(endpoint.url)))))  # encoded
 
     async def send(self, request: web.Request, route: Route, body: bytes | None = None) -> aiohttp.ClientResponse:
         """Send a request on. Without `body`, its own is passed on as it arrives."""
@@ -82,7 +85,7 @@ class Upstream:
         try:
             reply = await self._session.request(
                 request.method,
-                URL(self._endpoint.url_for(route.path, route.envelope, sets_model=route.is_turn), encoded=True),
+                self._url(route.path, route.envelope.prefix, route.envelope.query, route.is_turn),
                 data=body_chunks(request) if body is None and request.body_exists else body,
                 headers={**headers, **route.envelope.headers, **self._headers},
                 allow_redirects=False,
@@ -143,3 +146,7 @@ class Upstream:
             return Refusal(502, f"{self._origin} can't be reached ({type(error).__name__})", "ConnectError")
         status = 504 if isinstance(error, TimeoutError) else 502
         return Refusal(status, f"{self._origin} gave no whole reply ({type(error).__name__})", type(error).__name__)
+
+
+def _url(endpoint: Endpoint, path: str, prefix: str, query: str, is_turn: bool) -> URL:
+    return URL(endpoint.url_for(path, Envelope(query=query, prefix=prefix), sets_model=is_turn), encoded=True)
