@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 from pytest_s1a.core.values import is_number
@@ -143,10 +144,16 @@ def _is_only_text(body: Any) -> bool:
 
 
 def _at(value: Any, path: str) -> Any:
-    for key in path.split("."):
-        if not isinstance(value, dict) or (value := value.get(key)) is None:
+    for key in _keys(path):
+        if not isinstance(value, dict) or key not in value:
             return None
+        value = value[key]
     return value
+
+
+@cache
+def _keys(path: str) -> list[str]:
+    return path.split(".")
 
 
 def _count(value: Any, *paths: str) -> int | None:

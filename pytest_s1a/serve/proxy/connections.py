@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import socket
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -81,11 +82,12 @@ class Connection(asyncio.Protocol):
         self._handler = handler
         self._on_close = on_close
         self._timer: asyncio.TimerHandle | None = None
+        self._waiting_since: float | None = None  # for a request's headers
         self._is_answering = False
 
     @contextmanager
     def answering(self) -> Iterator[None]:
-        self._stop_timer()
+        self._waiting_since = None
         self._is_answering = True
         try:
             yield
@@ -106,7 +108,8 @@ class Connection(asyncio.Protocol):
         return self._handler.eof_received()
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._stop_timer()
+        if self._timer is not None:
+            self._timer.cancel()
         self._on_close()
         self._handler.connection_lost(error)
 
@@ -117,10 +120,16 @@ class Connection(asyncio.Protocol):
         self._handler.resume_writing()
 
     def _start_timer(self) -> None:
-        if self._timer is None and not self._is_answering:
-            self._timer = asyncio.get_running_loop().call_later(HEADER_SECONDS, self._transport.abort)
+        """One timer serves many requests, since to set and cancel one for each is costly."""
+        if self._waiting_since is None and not self._is_answering:
+            self._waiting_since = time.monotonic()
+            self._timer = self._timer or asyncio.get_running_loop().call_later(HEADER_SECONDS, self._check_time)
 
-    def _stop_timer(self) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-            self._timer = None
+    def _check_time(self) -> None:
+        self._timer = None
+        if self._waiting_since is None:
+            return
+        if (left := self._waiting_since + HEADER_SECONDS - time.monotonic()) > 0:
+            self._timer = asyncio.get_running_loop().call_later(left, self._check_time)
+        else:
+            self._transport.abort()

@@ -19,7 +19,7 @@ from pytest_s1a.http.post import Response
 from pytest_s1a.serve.proxy.tally import OUTCOMES, Check, avoided_dollars
 from pytest_s1a.serve.proxy.turn_log import LOG_FORMAT, TurnLog
 from pytest_s1a.serve.proxy.warnings import Warnings
-from pytest_s1a.serve.proxy.watch import CONVERSATION, Draw
+from pytest_s1a.serve.proxy.watch import CONVERSATION, Draw, as_date
 from pytest_s1a.serve.turns import reply_message
 from pytest_s1a.wires import MESSAGES
 from pytest_s1a.wires.message import read_message
@@ -169,7 +169,8 @@ class Review:
         if self._log is None:
             return
         draw = line.draw
-        about = {"format": LOG_FORMAT, "time": draw.time, "sampled": draw.chance > 0, "chance": draw.chance}
+        about: dict[str, Any] = {"format": LOG_FORMAT, "time": as_date(draw.began)}
+        about |= {"sampled": draw.chance > 0, "chance": draw.chance}
         if watch := draw.watch:
             about["site"] = {
                 **{name: getattr(watch, name) for name in ("name", "version", "margin", "stopped")},

@@ -27,8 +27,8 @@ CONVERSATION = "x-s1a-conversation"
 _UNCHECKED_AFTER = 10  # checks that fail in a row
 
 
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds")
+def as_date(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
 def version_of(table: Mapping[str, Any]) -> str:
@@ -68,7 +68,7 @@ class Watch:
             return
         self.detector.report(check.outcome == "differed", draw.passed, draw.conversation, draw.place)
         if self.detector.has_drifted:
-            self.stopped = now()
+            self.stopped = as_date(time.time())
             logging.getLogger("pytest_s1a").warning(
                 'site "%s" has drifted: checks show that over %g%% of its calls get another answer, so the chat model '
                 "takes them from now on. A restart forgets this, unless you set share = 0 in its table. To learn it "
@@ -93,7 +93,7 @@ class Draw:
     withheld: Withheld | None = None  # why the decision model may not have it
     chance: float = 1.0  # with which it came into the sample that an audit may judge by; 0 if it didn't
     passed: int = 0  # as the detector takes it
-    time: str = field(default_factory=now)
+    began: float = field(default_factory=time.time)
 
     @cached_property
     def turn(self) -> Turn:
