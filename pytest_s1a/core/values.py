@@ -13,6 +13,7 @@ from pytest_s1a.core.errors import HarnessError
 MAX_DEPTH = 64
 # Far beyond any score or price, and small enough that no sum or variance overflows.
 MAX_NUMBER = 1e50
+_STRICT = json.JSONEncoder(allow_nan=False)
 
 
 def is_number(value: object, most: float = MAX_NUMBER) -> bool:
@@ -26,10 +27,10 @@ def is_number(value: object, most: float = MAX_NUMBER) -> bool:
 
 def is_json(value: Any) -> bool:
     try:
-        json.dumps(value, allow_nan=False)
+        text = _STRICT.encode(value)
     except (TypeError, ValueError, RecursionError):
         return False
-    return not is_too_deep(value)
+    return text.count("[") + text.count("{") <= MAX_DEPTH or not is_too_deep(value)
 
 
 def is_too_deep(value: Any) -> bool:

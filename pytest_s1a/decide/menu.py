@@ -12,10 +12,11 @@ from pytest_s1a.decide.answer_form import AnswerForm
 from pytest_s1a.decide.candidates import Candidates
 from pytest_s1a.decide.fields import Field, compose, flatten, keys_for
 from pytest_s1a.decide.prompts import SCHEMA, TOOL_CHOICE
-from pytest_s1a.decide.requests import is_within_limit, tools_of
+from pytest_s1a.decide.requests import is_within_limit
 from pytest_s1a.decide.shapes import answer_shape, tool_call
 from pytest_s1a.decide.shapes.frame import ANSWER_FIELD
 from pytest_s1a.decide.shapes.shape import Shape
+from pytest_s1a.decide.toolset import read_tools
 from pytest_s1a.decide.turn import ANSWER, SiteSettings, Tool, Turn
 from pytest_s1a.wires.message import Message, ToolCall
 
@@ -141,7 +142,7 @@ class Menu:
 def _as_logged(turn: Turn, unlogged: Sequence[str]) -> Turn:
     """Return a turn without the parts that its site's log didn't show, so that it is asked as it was audited."""
     if TOOL_CHOICE in unlogged:
-        turn = replace(turn, tools=tools_of(turn.request), must_call=False)
+        turn = replace(turn, tools=read_tools(turn.request).tools, must_call=False)
     return replace(turn, schema=None) if SCHEMA in unlogged else turn
 
 

@@ -7,8 +7,9 @@ import re
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
+from pytest_s1a.decide.toolset import read_tools
 from pytest_s1a.decide.turn import Turn
-from pytest_s1a.wires.message import Message, functions
+from pytest_s1a.wires.message import Message
 
 DATE = "{date}"
 HEADER = "x-s1a-site"
@@ -110,14 +111,11 @@ _recent = lru_cache(maxsize=256)(masked)
 
 
 def _settings(turn: Turn) -> dict[str, str | None]:
-    tools = [
-        {"name": one["name"], "description": one.get("description") or "", "parameters": one.get("parameters") or {}}
-        for one in sorted(functions(turn.request.get("tools")), key=lambda one: one["name"])
-    ]
+    tools = read_tools(turn.request).text
     callable_tools = " ".join(sorted(tool.name for tool in turn.tools))
     parts = {
         HEADER: turn.site,
-        "tools": _as_text(tools) if tools else None,
+        "tools": tools,
         TOOL_CHOICE: callable_tools if turn.must_call else "none" if tools and not turn.tools else None,
     }
     match turn.request.get("response_format"):

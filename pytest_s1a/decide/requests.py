@@ -10,9 +10,10 @@ from typing import Any
 
 from pytest_s1a.core.text import printable
 from pytest_s1a.core.values import is_json, is_number
-from pytest_s1a.decide.turn import Tool, Turn
+from pytest_s1a.decide.toolset import Toolset, read_tools
+from pytest_s1a.decide.turn import Turn
 from pytest_s1a.wires.fields import others
-from pytest_s1a.wires.message import SYSTEM_ROLES, Message, functions, read_message
+from pytest_s1a.wires.message import SYSTEM_ROLES, Message, read_message
 from pytest_s1a.wires.wire import ChatRequest
 
 MAX_CHARACTERS = 2_000_000  # eight times what Jev takes, and so a longer conversation is not worth searching or sending
@@ -49,9 +50,10 @@ _TOKEN = re.compile(r"[A-Za-z]{1,8}|\d{1,3}|\S")  # about what a chat model's to
 def read_turn(request: ChatRequest) -> Turn:
     """Read a request. What can't be read is left out, and is the turn's obstacle."""
     chat = request.chat
-    tools = tools_of(chat)
+    toolset = read_tools(chat)
+    tools = toolset.tools
     turn = Turn(list(map(read_message, chat.get("messages") or ())), tools, request=chat, site=request.site)
-    obstacles = [*request.lost, *_unread(turn), *foreign_fields(chat)]
+    obstacles = [*request.lost, *_unread(turn, toolset), *foreign_fields(chat)]
 
     match chat.get("response_format"):
         case None | {"type": "text" | "json_object"}:
@@ -72,12 +74,6 @@ def read_turn(request: ChatRequest) -> Turn:
         case _:
             obstacles.append("tool_choice")
     return replace(turn, obstacle=printable(obstacles[0], 80)) if obstacles else turn
-
-
-def tools_of(request: Mapping[str, Any]) -> list[Tool]:
-    """List the functions of a Chat Completions request, whether or not they may be called."""
-    listed = functions(request.get("tools"))
-    return [Tool(one["name"], one.get("description") or "", one.get("parameters") or {}) for one in listed]
 
 
 def foreign_fields(request: Mapping[str, Any]) -> list[str]:
@@ -113,7 +109,7 @@ def is_within_limit(turn: Turn, reply: Message) -> bool:
     return all(is_number(limit) and len(_TOKEN.findall(written)) <= limit for limit in limits)
 
 
-def _unread(turn: Turn) -> Iterator[str]:
+def _unread(turn: Turn, toolset: Toolset) -> Iterator[str]:
     """Yield what the decision model wouldn't see of the conversation and the tools."""
     for raw, message in zip(turn.request.get("messages") or (), turn.messages, strict=True):
         if raw.get("role") not in _ROLES or not _is_text(raw.get("content")) or raw.get("audio"):
@@ -126,17 +122,7 @@ def _unread(turn: Turn) -> Iterator[str]:
         yield f"over {MAX_CHARACTERS:,} characters"
     if not turn.messages or turn.messages[-1].role == "assistant":  # some providers go on with that message
         yield "a last message that is the assistant's"
-    listed = turn.request.get("tools") or ()
-    plain = {
-        tool.name
-        for tool in turn.tools
-        if re.fullmatch(r"\S+", tool.name)
-        and isinstance(tool.description, str)
-        and isinstance(tool.parameters, Mapping)
-        and is_json(tool.parameters)
-    }
-    is_plain = isinstance(listed, list | tuple) and len(plain) == len(listed)
-    if not is_plain or any(tool.get("type") not in (None, "function") for tool in listed):
+    if not toolset.is_plain:
         yield "tools that aren't plain functions"
 
 
