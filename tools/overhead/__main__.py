@@ -10,6 +10,7 @@ import traceback
 
 PARTS = (
     "episodes",
+    "app",
     "arms",
     "live",
     "replay",

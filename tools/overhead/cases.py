@@ -73,15 +73,8 @@ def in_flight(pydantic, inspect):
 
 
 def live(script, model, python):
-    with serving() as origin:
-        env = {
-            "TYPESAFE_BASE_URL": origin,
-            "OPENAI_BASE_URL": f"{origin}/v1",
-            "OPENAI_API_KEY": "none",
-            "S1A_CHAT_MODEL": "toy",
-            "no_proxy": "127.0.0.1",
-        }
-        run = contest.run(script, CASES, IN_FLIGHT, model, python=python, env=env)
+    with serving(SERVER_SECONDS) as origin:
+        run = contest.run(script, CASES, IN_FLIGHT, model, python=python, env=pointed_at(origin))
         server = json.load(build_opener(ProxyHandler({})).open(origin))
     calls = server["calls"][WARM_UPS:]  # when each came, and when it was answered
     work = len(calls), server["tickets"], server["in_flight"]
@@ -90,9 +83,19 @@ def live(script, model, python):
     return run | {"served": [end - start for start, end in calls], "span": calls[-1][1] - min(calls)[0]}
 
 
+def pointed_at(origin):
+    return {
+        "TYPESAFE_BASE_URL": origin,
+        "OPENAI_BASE_URL": f"{origin}/v1",
+        "OPENAI_API_KEY": "none",
+        "S1A_CHAT_MODEL": "toy",
+        "no_proxy": "127.0.0.1",
+    }
+
+
 @contextmanager
-def serving():
-    command = [sys.executable, Path(__file__).with_name("case_server.py"), str(SERVER_SECONDS)]
+def serving(seconds):
+    command = [sys.executable, Path(__file__).with_name("case_server.py"), str(seconds)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
             yield f"http://127.0.0.1:{int(server.stdout.readline())}"

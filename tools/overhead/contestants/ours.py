@@ -4,11 +4,11 @@ import contextlib
 import io
 import json
 import os
-import time
 from pathlib import Path
 
 import pytest
 import toy
+from stopwatch import Stopwatch
 
 BENCHMARK = """
 import pytest
@@ -28,25 +28,6 @@ class Counter:
 def test_toy(play, slot_model, seed):
     assert play(slot_model, Counter({steps} if seed else 1)).finished
 """
-
-
-class Stopwatch:
-    """Starts after the first episode, which is the warm-up, with the collection's time on it: the peers make their
-    cases on the clock too."""
-
-    started = None
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_collection(self):
-        began = time.perf_counter()
-        result = yield
-        self.collecting = time.perf_counter() - began
-        return result
-
-    def pytest_runtest_logfinish(self):
-        if self.started is None:
-            self.started, self.first_episode_at = time.perf_counter() - self.collecting, time.time()
-
 
 episodes, steps = toy.sizes()
 Path("test_toy.py").write_text(BENCHMARK.format(episodes=episodes, steps=steps))
