@@ -18,6 +18,7 @@ from pytest_s1a.decide.turn import Tool
 from pytest_s1a.wires.message import functions
 
 _CACHED_BYTES = 2 * 2**20
+_CACHED_LISTS = 32
 _WITHOUT_REFERENCES = 2  # the version of marshal in which equal values give equal bytes
 
 
@@ -39,7 +40,7 @@ def read_tools(request: Mapping[str, Any]) -> Toolset:
     return _read_once(data)
 
 
-@cached(LRUCache(_CACHED_BYTES, attrgetter("size")), lock=Lock())
+@cached(LRUCache(_CACHED_BYTES, lambda one: max(one.size, _CACHED_BYTES // _CACHED_LISTS)), lock=Lock())
 def _read_once(data: bytes) -> Toolset:
     return _read(marshal.loads(data), len(data))
 
