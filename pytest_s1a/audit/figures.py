@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from pytest_s1a.analysis.certification import LEAST_CALLS, NEVER_KEPT, Certified, Decision, calls_by_label, certify
 from pytest_s1a.analysis.statistics import MIN_SAMPLES, Interval, ratio
 from pytest_s1a.analysis.thresholds import Z_TWO_SIDED, Search, loss_curve
+from pytest_s1a.audit.logs.served import ServedSite
 from pytest_s1a.audit.repeats import Repeats
 from pytest_s1a.audit.savings import CacheUse, Spending, net_share
 from pytest_s1a.core.cutoffs import Cutoffs, Label
@@ -48,6 +49,8 @@ class JudgedCall:
     lost: Sequence[Label] = ()
     rivals: Mapping[Label, float] = field(default_factory=dict)
     cache: CacheUse | None = None
+    number: int = 0  # as in `SampledCall`
+    was_served: bool = False  # by a proxy that had its site, and so after an earlier audit
 
     @property
     def is_decided(self) -> bool:
@@ -63,6 +66,21 @@ class Shares(NamedTuple):
     calls: float
     dollars: float | None = None
     seconds: float | None = None
+
+
+class Taken(NamedTuple):
+    """The shares of some calls that a model replaces, and that it gives another answer."""
+
+    replaced: float
+    changed: float
+
+
+class Comparison(NamedTuple):
+    """A new model and the one in service, on so many `calls` that neither has learnt from."""
+
+    calls: int
+    new: Taken
+    in_service: Taken
 
 
 class CurvePoint(NamedTuple):
@@ -102,6 +120,9 @@ class SiteAudit:
     obstacles: Mapping[str, int] = field(default_factory=dict)  # the requests with each part that can't be decided
     unpriced: int = 0  # calls, which `dollars` leaves out
     repeats: Repeats = field(default_factory=Repeats)
+    weight: float = 1.0  # of each judged call beside those of other sites, which the proxy drew at other rates
+    stopped: str | None = None  # when a proxy stopped it, under these very settings
+    comparison: Comparison | None = None
 
     @cached_property
     def asked(self) -> list[JudgedCall]:
@@ -205,6 +226,20 @@ class SiteAudit:
         return _interval(self._tested, [self.changes(call) for call in self._tested])
 
     @property
+    def is_over_margin(self) -> bool:
+        """Whether saved thresholds are shown to change too many answers, here or by the proxy's checks."""
+        if self.held_at is None or self.chat_accuracy is not None:  # that margin is one of accuracy
+            return False
+        return bool(self.stopped or self.changed_among_served) or (self.changed_ci95 or (0.0, 1.0))[0] > self.margin
+
+    @property
+    def changed_among_served(self) -> float | None:
+        """Of the calls since an earlier audit, if they alone show it over the margin. Older ones can outnumber them."""
+        calls = [call for call in self._tested if call.was_served]
+        interval = _interval(calls, [self.changes(call) for call in calls])
+        return _share(calls, self.changes) if interval and interval[0] > self.margin else None
+
+    @property
     def changed_among_replaced(self) -> float | None:
         return _share([call for call in self.judged if self.replaces(call)], self.changes)
 
@@ -256,6 +291,11 @@ class Audit:
     cost_usd: float | None = None  # of the audit's own calls, as recorded
     error: str | None = None
     notes: Sequence[str] = ()
+    served: Mapping[str, ServedSite] = field(default_factory=dict)
+
+    @property
+    def over_margin(self) -> list[SiteAudit]:
+        return [site for site in self.sites if site.is_over_margin]
 
     @property
     def calls(self) -> int:
@@ -283,17 +323,31 @@ class Audit:
 
     @property
     def replaceable_ci95(self) -> Interval | None:
-        pairs = [(site, call) for site in self.sites for call in site.judged]
-        return _interval([call for _, call in pairs], [site.replaces(call) for site, call in pairs])
+        if len({site.weight for site in self.sites}) == 1:
+            return _replaced_interval(self.sites)
+        # Samples at several rates aren't one sample. The mean of their intervals is wider than need be.
+        ends = [(_replaced_interval([site]) or (0.0, 1.0)) if site.cutoffs else (0.0, 0.0) for site in self.sites]
+        lows, highs = zip(*ends, strict=True)
+        return self._mean(lows) or 0.0, self._mean(highs) or 0.0
 
     @property
     def changed(self) -> float | None:
-        changed = math.fsum((site.changed or 0.0) * len(site.judged) for site in self.sites)
-        return ratio(changed, sum(len(site.judged) for site in self.sites))
+        return self._mean([site.changed or 0.0 for site in self.sites])
 
     @property
     def agreement(self) -> float | None:
-        return _share([call for site in self.sites for call in site.asked], lambda call: call.agrees)
+        agreeing = math.fsum(site.weight * call.agrees for site in self.sites for call in site.asked)
+        return ratio(agreeing, math.fsum(site.weight * len(site.asked) for site in self.sites))
+
+    def _mean(self, shares: Sequence[float]) -> float | None:
+        """Return the share of all calls, from that of each site."""
+        sizes = [site.weight * len(site.judged) for site in self.sites]
+        return ratio(math.fsum(share * size for share, size in zip(shares, sizes, strict=True)), math.fsum(sizes))
+
+
+def _replaced_interval(sites: Sequence[SiteAudit]) -> Interval | None:
+    pairs = [(site, call) for site in sites for call in site.judged]
+    return _interval([call for _, call in pairs], [site.replaces(call) for site, call in pairs])
 
 
 def _share(calls: Sequence[JudgedCall], counts: Callable[[JudgedCall], bool]) -> float | None:
@@ -323,10 +377,10 @@ def _replaceable(sites: Sequence[SiteAudit], others: Sequence[SiteAudit] = ()) -
         is_on = site.escalate_below is not None
         for call in site.judged:
             is_replaced = site.replaces(call)
-            dollars.append(
-                Spending(call.chat_dollars, call.dollars if is_on else 0.0, is_replaced, call.conversation, call.cache)
-            )
-            seconds.append(Spending(call.chat_seconds, call.seconds if is_on else 0.0, is_replaced))
-    replaced = ratio(sum(call.is_replaced for call in dollars), len(dollars))
-    dollars += [Spending(None, 0.0, False, call.conversation, call.cache) for site in others for call in site.judged]
+            own = call.dollars if is_on else 0.0
+            dollars.append(Spending(call.chat_dollars, own, is_replaced, call.conversation, call.cache, site.weight))
+            seconds.append(Spending(call.chat_seconds, call.seconds if is_on else 0.0, is_replaced, weight=site.weight))
+    replaced = ratio(sum(call.weight * call.is_replaced for call in dollars), sum(call.weight for call in dollars))
+    for site in others:
+        dollars += [Spending(None, 0.0, False, call.conversation, call.cache, site.weight) for call in site.judged]
     return Shares(replaced or 0.0, net_share(dollars), net_share(seconds))

@@ -31,7 +31,8 @@ class Judgement(NamedTuple):
 
 def unasked(call: SampledCall) -> Judgement:
     judged = JudgedCall(call.conversation, "unasked", chat_dollars=call.dollars, chat_seconds=call.seconds)
-    return Judgement(replace(judged, cache=call.cache))
+    was_served = bool(call.served and call.served.site)
+    return Judgement(replace(judged, cache=call.cache, number=call.number, was_served=was_served))
 
 
 def menu_of(call: SampledCall, site: Site, *, copy: bool) -> Menu:

@@ -20,7 +20,7 @@ from pytest_s1a.decide.varying import varying_text
 from pytest_s1a.models.learnt.abstention import Abstention
 from pytest_s1a.models.learnt.file import SiteModel
 from pytest_s1a.models.learnt.fitting.examples import Example
-from pytest_s1a.models.learnt.folds import FITS, held_out_groups, name_groups, rows_apart_from
+from pytest_s1a.models.learnt.folds import FITS, UNJUDGED, held_out_groups, name_groups, rows_apart_from
 from pytest_s1a.models.learnt.lookups import mining
 from pytest_s1a.models.learnt.lookups.calls import Lookup
 from pytest_s1a.models.learnt.lookups.model import LookupModel
@@ -43,6 +43,7 @@ class Lesson(NamedTuple):
     text: Text
     answers: dict[str, str]
     group: str
+    is_earlier: bool = False
 
 
 class SiteModels(NamedTuple):
@@ -60,7 +61,9 @@ def groups_of(calls: Sequence[SampledCall], site: Site) -> list[str]:
     Conversations that differ only in their ids are one example to a text model. To a model of look-ups, they are many.
     """
     wordings = [_exactly(call) if site.form.read_only else text_of(call).wording() for call in calls]
-    return name_groups([call.task or call.conversation for call in calls], wordings)
+    names = name_groups([call.task or call.conversation for call in calls], wordings)
+    judged = {name for name, call in zip(names, calls, strict=True) if call.is_judged}
+    return [name if name in judged else UNJUDGED + name for name in names]
 
 
 def _conversations_of(calls: Sequence[SampledCall]) -> list[str]:
@@ -97,7 +100,8 @@ def text_roles(site: Site, calls: Sequence[SampledCall]) -> list[str]:
 
 def lesson_of(call: SampledCall, menu: Menu, group: str) -> Lesson:
     examples = menu.examples(read_message(call.message))
-    return Lesson(text_of(call), {question_key(one.name, one.question): one.key for one in examples}, group)
+    answers = {question_key(one.name, one.question): one.key for one in examples}
+    return Lesson(text_of(call), answers, group, call.is_earlier)
 
 
 def fit_texts(
@@ -110,7 +114,7 @@ def fit_texts(
     from pytest_s1a.models.learnt.fitting.cross_validation import cross_validate
 
     examples = [
-        Example(known.features, lesson.answers, lesson.group)
+        Example(known.features, lesson.answers, lesson.group, lesson.is_earlier)
         for lesson in lessons
         if (known := embed.remembered.get(lesson.text))
     ]

@@ -34,7 +34,7 @@ def write_audit_page(path: Path, audit: Audit) -> None:
             caveats=words.caveats(audit),
             head=head,
             lines=[(cells, words.reason(site, audit)) for cells, site in zip(lines, audit.sites, strict=True)],
-            margins=words.margin_table(audit.sites),
+            tables=words.further_tables(audit, audit.sites),
             cards=[_card(site, audit) for site in asked[:_CARDS]],
             without_card=len(asked[_CARDS:]),
             gain=words.gain,

@@ -83,6 +83,7 @@ def _filled(site: Site, names: Sequence[str]) -> Site:
 def _counted(site: Site, calls: Sequence[SampledCall], *, copy: bool) -> Reach:
     if site.kind == "text":
         return Reach(site)
+    calls = [call for call in calls if call.is_judged] or calls
     replies = [read_message(call.message) for call in calls]
     constants = _constants(calls, replies) if copy and site.kind == "tools" else {}
     is_prose = site.kind == "tools" and not site.first.request.get("response_format")

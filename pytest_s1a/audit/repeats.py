@@ -24,7 +24,8 @@ def find_repeats(site: Site, calls: Sequence[SampledCall], *, copy: bool) -> Rep
     """Compare the answers to each repeated text as a decision would be compared. Its date and ids may differ."""
     by_text = defaultdict(list)
     for call in calls if site.kind != "text" else ():
-        by_text[_text(site, call)].append(call)
+        if call.is_judged:
+            by_text[_text(site, call)].append(call)
     chances = []
     for same in (same for same in by_text.values() if len(same) > 1):
         menu = Menu(same[0].turn, site.settings, copy=copy)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pytest_s1a.analysis.certification import LEAST_CALLS
-from pytest_s1a.audit.figures import Audit, SiteAudit
+from pytest_s1a.audit.figures import Audit, Comparison, SiteAudit
 from pytest_s1a.core.cutoffs import Label, as_table
 from pytest_s1a.core.questions import ABSTENTIONS
 from pytest_s1a.core.text import printable
@@ -78,11 +78,11 @@ def answer(audit: Audit) -> str:
 
 
 def _drift(audit: Audit) -> str:
-    margin = f"the margin of {100 * audit.margin:g}%"
-    over = [site for site in audit.sites if site.is_held and (site.changed or 0.0) > site.margin]
-    if failed := [site for site in over if (site.changed_ci95 or (0.0, 1.0))[0] > site.margin]:
+    over = audit.over_margin or [site for site in audit.sites if site.is_held and (site.changed or 0.0) > site.margin]
+    margin = "the margin of " + " or ".join(sorted({f"{100 * site.margin:g}%" for site in over}))
+    if audit.over_margin:
         advice = "Audit this log without --model to find a new one."
-        return printable(f" The threshold no longer holds {margin} at {_names(failed)}. {advice}")
+        return printable(f" The threshold no longer holds {margin} at {_names(over)}. {advice}")
     return printable(f" {_names(over)}: over {margin}, which may be chance. Check more calls.") if over else ""
 
 
@@ -133,6 +133,11 @@ def _warnings(site: SiteAudit) -> Iterator[str]:
     much = _TIMES_THE_MARGIN * site.margin
     if site.needs_header:
         yield f'{site.name} has no fixed text, so it is served only to calls with the header "{HEADER}: {site.name}".'
+    if (share := site.changed_among_served) and not site.is_held:
+        yield (
+            f"{site.name}: {percent(share)} of the answers that the proxy logged would change, which older calls hide. "
+            "Audit its log alone."
+        )
     if site.chat_accuracy is not None:
         yield f"{site.name}: the chat model alone has {percent(site.chat_accuracy)} of the labels right."
     if site.cutoffs and site.cutoffs.escalate_from:
@@ -173,6 +178,10 @@ def _labels(labels: Sequence[Label]) -> str:
 
 
 def _method(audit: Audit) -> Iterator[str]:
+    if audit.served:
+        yield "Dollars saved are an estimate: decided turns at the checks' mean price, less checks and decisions."
+        if audit.model and not any(site.is_held or site.comparison for site in audit.sites):
+            yield "Add --against DIR to see the model in service beside this one."
     if audit.model is None:
         advice = " Leave out --dry-run to see how many a real one can take." if audit.decidable.calls else ""
         yield f"No model was asked.{advice}"
@@ -220,6 +229,34 @@ def margin_table(sites: Sequence[SiteAudit]) -> list[list[str]]:
     return [head, *([printable(site.name, 60), *map(gain, site.by_margin.values())] for site in found)]
 
 
+def served_table(audit: Audit) -> list[list[str]]:
+    """The head, and what the proxy did at each of its sites. Nothing, for any other log."""
+    lines = []
+    for name, site in audit.served.items():
+        tally = site.tally
+        counts = [f"{count:,}" for count in (tally.turns, tally.decided, tally.checks.total() - tally.checks["failed"])]
+        saved = layout.ABSENT if tally.saved_usd is None else layout.dollars(abs(tally.saved_usd))
+        sign = "-" * ((tally.saved_usd or 0.0) < 0)
+        lines.append([printable(name, 60), *counts, percent(tally.agreement), sign + saved])
+    return [["as served", "turns", "decided", "checks", "agreed", "dollars saved"], *lines] if lines else []
+
+
+def comparison_table(audit: Audit) -> list[list[str]]:
+    """The head, and the new model beside the one in service at each site. Nothing, without --against."""
+    lines = [
+        [printable(site.name, 60), f"{found.calls:,}"]
+        + [cell for one in (found.in_service, found.new) for cell in (gain(one.replaced), percent(one.changed))]
+        for site in audit.sites
+        if (found := site.comparison)
+    ]
+    head = ["unseen by both", "calls", "in service: replaced", "changed", "new: replaced", "changed"]
+    return [head, *lines] if lines else []
+
+
+def further_tables(audit: Audit, sites: Sequence[SiteAudit]) -> list[list[list[str]]]:
+    return list(filter(None, [margin_table(sites), comparison_table(audit), served_table(audit)]))
+
+
 def as_text(audit: Audit, width: int) -> list[str]:
     """Show the costliest sites, and every other that has a threshold or is named in a remark."""
     remarked = " ".join(caveats(audit))
@@ -232,8 +269,8 @@ def as_text(audit: Audit, width: int) -> list[str]:
     if rest:
         calls = plural(sum(site.calls for site in rest), "call")
         lines.append(f"and {plural(len(rest), 'more site')} with {calls}, which --html and --format json list")
-    if margins := margin_table(shown):
-        lines += ["", *layout.columns(margins, (0,))]
+    for table in further_tables(audit, shown):
+        lines += ["", *layout.columns(table, (0,))]
     prompted = [site for site in shown if site.prompt and not site.is_table]
     if prompts := [[printable(site.name, 60), printable(" ".join(site.prompt.split()), width)] for site in prompted]:
         lines += ["", *(printable(line, width) for line in layout.columns([["site", "prompt"], *prompts], (0, 1)))]
@@ -249,7 +286,7 @@ def as_json(audit: Audit) -> dict[str, Any]:
     replaceable = {**audit.replaceable._asdict(), "calls_ci95": audit.replaceable_ci95}
     return {
         "format": FORMAT,
-        "ok": audit.error is None,
+        "ok": audit.error is None and not audit.over_margin,
         "answer": answer(audit),
         "model": audit.model,
         "answered_by": audit.answered_by,
@@ -266,8 +303,13 @@ def as_json(audit: Audit) -> dict[str, Any]:
         "replaceable": replaceable if audit.model else None,
         "changed": audit.changed,
         "sites": [_site_json(site, audit) for site in audit.sites],
+        "served": {name: site.tally.to_json() | {"stopped": site.stopped} for name, site in audit.served.items()},
         "notes": caveats(audit),
     }
+
+
+def _comparison_json(found: Comparison) -> dict[str, Any]:
+    return {"calls": found.calls, "new": found.new._asdict(), "in_service": found.in_service._asdict()}
 
 
 def _site_json(site: SiteAudit, audit: Audit) -> dict[str, Any]:
@@ -287,5 +329,8 @@ def _site_json(site: SiteAudit, audit: Audit) -> dict[str, Any]:
         "replaceable": audit.replaceable_at(site)._asdict() if site.judged else None,
         "margins": [{"margin": margin, "calls": share} for margin, share in site.by_margin.items()],
         "repeats": site.repeats._asdict(),
+        "margin": site.margin,
+        "over_margin": site.is_over_margin,
+        "against": site.comparison and _comparison_json(site.comparison),
         "reason": reason(site, audit),
     }

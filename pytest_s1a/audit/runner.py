@@ -82,6 +82,7 @@ async def run_audit(builder: EpisodeBuilder, survey: Survey, *, with_chat: bool,
         if isinstance(embed := client.backend, Embed):
             stack.enter_context(embed.remembering())
             await (run.leave_out_seen() if survey.settings.sites else run.learn(embed))
+        run.leave_out_unjudged()
         async with builder.playing(None):
             await run.ask()
             if with_chat:
@@ -168,13 +169,18 @@ class _Run:
             self._encoder_seconds |= {at: known[text].saved_seconds for at, text in texts.items() if text in known}
         return models
 
+    def leave_out_unjudged(self) -> None:
+        self._calls = {at: call for at, call in self._calls.items() if call.is_judged}
+        self._to_ask = {at: call for at, call in self._to_ask.items() if call.is_judged}
+
     async def leave_out_seen(self) -> None:
+        self.leave_out_unjudged()
         for key, calls in self._by_site.items():
             if heads := self._client.heads.get(key):
                 for at, is_seen in zip(calls, learning.were_learnt(list(calls.values()), heads), strict=True):
                     if is_seen:
                         del self._calls[at], self._to_ask[at]
-        if left_out := len(self._survey.calls) - len(self._calls):
+        if left_out := self._survey.audit.sampled_calls - len(self._calls):
             self._notes.append(f"{left_out:,} calls aren't judged, since the heads were fitted on their text.")
 
     @cached_property
@@ -280,7 +286,7 @@ class _Run:
             groups = {} if key in self._unlearnt else self._groups(key)
             names = sorted(set(groups.values()))
             chosen = folds.kept_back(names) if key in self._models else set(names[::5])
-            found += [calls[at] for at, name in groups.items() if name in chosen]
+            found += [calls[at] for at, name in groups.items() if name in chosen and calls[at].is_judged]
         return found
 
     def _judged(self, at: int, call: SampledCall) -> JudgedCall:

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from pytest_s1a.audit.logs.call import LoggedCall, turn_of
+from pytest_s1a.audit.logs.served import Served
 from pytest_s1a.audit.savings import CacheUse
 from pytest_s1a.core.text import digest
 from pytest_s1a.data.decoding import place
@@ -40,6 +41,10 @@ class SampledCall:
     task: str | None = None  # that several conversations may have tried
     model: str | None = None
     cache: CacheUse | None = None
+    number: int = 0  # among all that were read
+    served: Served | None = None
+    is_judged: bool = True  # or only learnt from
+    is_earlier: bool = False  # than its site's stop
 
     @property
     def slots(self) -> Slots | None:
@@ -73,7 +78,7 @@ class Sample:
         self._calls = self._bytes = 0
         self.is_capped = False
 
-    def add(self, call: LoggedCall, site: str, dollars: float | None, cache: CacheUse | None = None) -> None:
+    def add(self, call: LoggedCall, site: str, dollars: float | None, cache: CacheUse | None, number: int) -> None:
         rank = int(digest(f"{self._seed} {call.conversation}")[:16], 16)
         if rank >= self._below:
             return
@@ -93,6 +98,8 @@ class Sample:
             task=call.task,
             model=call.model,
             cache=cache,
+            number=number,
+            served=call.served,
         )
         self._by_rank.setdefault(rank, []).append(kept)
         self._calls += 1

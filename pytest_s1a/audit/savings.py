@@ -27,15 +27,20 @@ class Spending(NamedTuple):
     is_replaced: bool
     conversation: str = ""
     cache: CacheUse | None = None
+    weight: float = 1.0
 
 
 def net_share(calls: Sequence[Spending]) -> float | None:
     """Return the share that is saved, among the calls whose figure is known."""
     known = [call for call in calls if call.chat is not None]
-    if (own := total(call.decision for call in known)) is None:
+    if (own := total(call.decision and call.weight * call.decision for call in known)) is None:
         return None
-    saved = math.fsum(call.chat or 0.0 for call in known if call.is_replaced) - own - _lost_cache(calls)
-    return ratio(saved, math.fsum(call.chat or 0.0 for call in known))
+    saved = _chat(call for call in known if call.is_replaced) - own - _lost_cache(calls)
+    return ratio(saved, _chat(known))
+
+
+def _chat(calls: Iterable[Spending]) -> float:
+    return math.fsum(call.weight * (call.chat or 0.0) for call in calls)
 
 
 def _lost_cache(calls: Iterable[Spending]) -> float:
@@ -56,7 +61,7 @@ def _lost_cache(calls: Iterable[Spending]) -> float:
                 replaced.append((cache, call))
                 continue
             if replaced and (tokens := cache.cached_tokens - replaced[0][0].cached_tokens) > 0:
-                saved = math.fsum(one.chat or 0.0 for _, one in replaced)
-                lost += saved if cache.extra_dollars is None else tokens * cache.extra_dollars
+                saved = _chat(one for _, one in replaced)
+                lost += saved if cache.extra_dollars is None else call.weight * tokens * cache.extra_dollars
             replaced = []
     return lost

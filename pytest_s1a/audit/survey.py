@@ -11,22 +11,25 @@ from dataclasses import dataclass, replace
 from typing import Any, TextIO
 
 from pytest_s1a.analysis.statistics import ratio
+from pytest_s1a.analysis.tradeoff import DEFAULT_MARGIN
 from pytest_s1a.audit.figures import Audit, Shares, SiteAudit
 from pytest_s1a.audit.logs.call import LoggedCall
 from pytest_s1a.audit.logs.reader import read_logs
+from pytest_s1a.audit.logs.served import ServedSite
 from pytest_s1a.audit.prices import LogPrices
 from pytest_s1a.audit.reach import Reach, find_reach
 from pytest_s1a.audit.read_only import read_only_notes, with_read_only
 from pytest_s1a.audit.repeats import Repeats, find_repeats
 from pytest_s1a.audit.report import gain
-from pytest_s1a.audit.sample import MAX_BYTES, MAX_CALLS, Sample, SampledCall
-from pytest_s1a.audit.sites.found import Site, Sites, Totals, find_sites
+from pytest_s1a.audit.sample import MAX_BYTES, MAX_CALLS, SampledCall
+from pytest_s1a.audit.selection import Selection
+from pytest_s1a.audit.sites.found import Site, Sites, find_sites
 from pytest_s1a.audit.sites.names import has_fixed_text
 from pytest_s1a.core.errors import DataError, SetupError
 from pytest_s1a.core.model_names import EMBED
 from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.text import printable
-from pytest_s1a.decide.sites import templates_of
+from pytest_s1a.decide.sites import templates_of, version_of
 from pytest_s1a.report.notes import plural
 from pytest_s1a.runners.progress import progress
 from pytest_s1a.wires.message import functions
@@ -47,18 +50,21 @@ def take_survey(
     settings: ModelSettings,
     prices: LogPrices,
     *,
-    margin: float,
+    margin: float | None,
     limit: int | None = None,
     seed: int = 0,
     fill: Sequence[str] = (),
     read_only: Sequence[str] = (),
     watch: Callable[[int], Callable[[], None]] | None = None,
 ) -> Survey:
-    """Where `settings` has sites, they stand as they are. `watch(steps)` returns what to call after each."""
+    """Where `settings` has sites, they stand as they are, with their own margins unless `margin` is given.
+
+    `watch(steps)` returns what to call after each.
+    """
     if settings.outdated:
         raise SetupError(settings.outdated)
     log = read_logs(files)
-    sample = Sample(seed)
+    sample = Selection(seed, log.served)
     configured = {table["key"]: {"name": name, **table} for name, table in settings.sites.items()}
     copy = settings.copy_arguments or not configured
     undefined: Counter[str] = Counter()
@@ -79,6 +85,11 @@ def take_survey(
             f"one conversation has over {MAX_CALLS:,} calls or {MAX_BYTES // 2**20} MB of requests, which is all that "
             "an audit asks about. If the log gives many conversations one id, remove the ids."
         )
+    if not any(sample.turns.values()):
+        raise DataError(
+            "no call here is in the proxy's random sample, and the others aren't like its traffic. "
+            "Let s1a proxy run longer, raise its --check, or add an older log."
+        )
     by_site = defaultdict(list)
     for call in sample.calls():
         by_site[call.site].append(replace(call, template=found.by_key[call.site].template))
@@ -86,8 +97,17 @@ def take_survey(
     reaches = [with_read_only(reach, read_only) for reach in reaches] if read_only else reaches
     sites = {reach.site.key: reach.site for reach in reaches}
     repeats = {key: find_repeats(site, by_site[key], copy=copy) for key, site in sites.items()}
-    audits = [_site_audit(reach, repeats[reach.site.key], margin, configured) for reach in reaches]
+    judged = Counter(call.site for call in calls if call.is_judged)
+    audits = [
+        replace(
+            _site_audit(reach, repeats[key], margin, configured),
+            weight=sample.weight(key, judged[key]),
+            stopped=_stopped(settings, key, log.served),
+        )
+        for key, reach in zip(sites, reaches, strict=True)
+    ]
     notes = [*log.notes, *_notes(found, prices, calls, sample, log.left_out, log.first_left_out)]
+    notes += sample.notes(calls, sites)
     notes += _fill_notes(reaches, fill)
     if settings.kind == EMBED and not configured:
         notes += read_only_notes(reaches, read_only)
@@ -98,7 +118,9 @@ def take_survey(
         )
     if absent := [table["name"] for key, table in configured.items() if key not in sites]:
         notes.append(f"No call here belongs to these sites of the settings: {printable(', '.join(absent), 200)}.")
-    audit = Audit(margin, audits, _shares(reaches, found.totals), len(calls), log.left_out, notes=notes)
+    decidable = _shares([(reach, sample.weight(reach.site.key, reach.site.totals.calls)) for reach in reaches])
+    margin = margin or max((table.get("margin", 0) for table in configured.values()), default=0) or DEFAULT_MARGIN
+    audit = Audit(margin, audits, decidable, judged.total(), log.left_out, notes=notes, served=log.served)
     return Survey(replace(settings, copy_arguments=copy), sites, calls, audit)
 
 
@@ -108,7 +130,7 @@ def watched_survey(
     prices: LogPrices,
     terminal: TextIO | None,
     *,
-    margin: float,
+    margin: float | None,
     limit: int,
     seed: int,
     fill: Sequence[str] = (),
@@ -143,10 +165,18 @@ def _undefined_tools(call: LoggedCall) -> list[str]:
     return [one["name"] for one in functions(call.message["tool_calls"]) if one["name"] not in defined]
 
 
-def _shares(reaches: Sequence[Reach], totals: Totals) -> Shares:
-    calls = sum(reach.calls for reach in reaches)
-    dollars = sum(reach.dollars for reach in reaches)
-    return Shares(calls / totals.calls, ratio(dollars, totals.dollars))
+def _shares(weighted: Sequence[tuple[Reach, float]]) -> Shares:
+    def total(figure: Callable[[Reach], float]) -> float:
+        return sum(weight * figure(reach) for reach, weight in weighted)
+
+    calls = total(lambda reach: reach.calls) / total(lambda reach: reach.site.totals.calls)
+    return Shares(calls, ratio(total(lambda reach: reach.dollars), total(lambda reach: reach.site.totals.dollars)))
+
+
+def _stopped(settings: ModelSettings, key: str, served: Mapping[str, ServedSite]) -> str | None:
+    """Return when a proxy stopped a site that it served with the table of these settings."""
+    versions = {version_of(table) for table in settings.sites.values() if table["key"] == key}
+    return next((when for site in served.values() for one, when in site.stops.items() if one in versions), None)
 
 
 def _flags(names: Iterable[str]) -> str:
@@ -171,7 +201,7 @@ def _fill_notes(reaches: Sequence[Reach], fill: Sequence[str]) -> Iterator[str]:
 
 
 def _site_audit(
-    reach: Reach, repeats: Repeats, margin: float, configured: Mapping[str, Mapping[str, Any]]
+    reach: Reach, repeats: Repeats, margin: float | None, configured: Mapping[str, Mapping[str, Any]]
 ) -> SiteAudit:
     site = reach.site
     kind = site.kind
@@ -194,8 +224,8 @@ def _site_audit(
         totals.calls,
         totals.dollars if totals.calls_with_dollars else None,
         totals.tokens if totals.calls_with_tokens == totals.calls else None,
-        _shares([reach], totals),
-        margin,
+        _shares([(reach, 1.0)]),
+        margin or configured.get(site.key, {}).get("margin") or DEFAULT_MARGIN,
         obstacle,
         site.prompt,
         list(site.labels),
@@ -214,7 +244,7 @@ def _notes(
     sites: Sites,
     prices: LogPrices,
     calls: Sequence[SampledCall],
-    sample: Sample,
+    sample: Selection,
     left_out: Mapping[str, int],
     first_left_out: Mapping[str, str],
 ) -> Iterable[str]:

@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_s1a.analysis.tradeoff import DEFAULT_MARGIN
 from pytest_s1a.audit import report
+from pytest_s1a.audit.comparison import compared
 from pytest_s1a.audit.figures import Audit
 from pytest_s1a.audit.prices import LogPrices
 from pytest_s1a.audit.survey import watched_survey
@@ -31,6 +31,7 @@ if TYPE_CHECKING:  # what asks a model is imported where it is used: it would do
     from pytest_s1a.audit.project import Written
     from pytest_s1a.recording.cassettes.selector import CassetteSelector
     from pytest_s1a.recording.client import RecordedClient
+    from pytest_s1a.recording.cost_limit import CostLimit
 
 _RESULTS = Path("results")
 _MAX_WIDTH = 120
@@ -41,7 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("files", nargs="+", type=expand_home, metavar="FILE", help="logs of chat calls, their tools, or a table")
     add("--model", default=EMBED, help="the decision model (default: embed, which runs here and needs no key)")
     add("--chat", metavar="MODEL", help="for a table: also ask this chat model, such as llm, and match its accuracy")
-    add("--margin", type=_margin, default=DEFAULT_MARGIN, metavar="SHARE", help="of answers that may change (0.02)")
+    add("--margin", type=_margin, metavar="SHARE", help="of answers that may change (0.02, or a saved site's own)")
+    add("--against", type=expand_home, metavar="DIR", help="also show the model in service, from its folder")
     add("--fill", action="append", default=[], metavar="FIELD", help="a field whose value your app can do without")
     add(
         "--read-only",
@@ -81,7 +83,7 @@ def run(args: argparse.Namespace) -> int:
     written = None
     with contextlib.redirect_stdout(sys.stderr):  # libraries print as they load
         # A missing key shows before a large log is read, and a wrong path before weights are downloaded.
-        client = None if args.dry_run else _client(args, registry)
+        client, in_service = (None, None) if args.dry_run else _clients(args, registry)
         terminal, prices = sys.stderr if sys.stderr.isatty() else None, LogPrices(registry.chat_models())
         options = {"margin": args.margin, "limit": args.limit, "fill": args.fill, "read_only": args.read_only}
         survey = watched_survey(args.files, settings, prices, terminal, seed=0, **options)
@@ -92,7 +94,13 @@ def run(args: argparse.Namespace) -> int:
             client.load()  # a download is no secret
             with as_private_as(args.files):
                 audited, _ = play_audit(client, survey, with_chat=bool(args.chat), concurrency=args.concurrency)
-            audit = _with_costs(audited.audit, client)
+                audit = _with_costs(audited.audit, client)
+                if in_service and not audit.error:
+                    held = watched_survey(
+                        args.files, in_service.settings, prices, terminal, margin=None, limit=args.limit, seed=0
+                    )
+                    served, _ = play_audit(in_service, held, concurrency=args.concurrency)
+                    audit = compared(audit, served.audit)
     try:
         with contextlib.redirect_stdout(sys.stderr), as_private_as(args.files):
             if args.html:
@@ -111,7 +119,7 @@ def run(args: argparse.Namespace) -> int:
     if audit.error:
         unwritten = " and nothing was written" if args.write else ""
         raise ModelError(f"the audit is incomplete{unwritten}. Run it again: what was answered isn't asked twice.")
-    return 0
+    return int(bool(audit.over_margin))
 
 
 def _registry(model: str, chat: str | None) -> Registry:
@@ -138,6 +146,8 @@ def _check(args: argparse.Namespace, kind: str, *, has_sites: bool) -> None:
         raise UsageError("--commit-calls is about the folder of --write. Add --write DIR, or leave it out.")
     if args.write and args.dry_run:
         raise UsageError("--write needs thresholds, and --dry-run finds none. Leave one of them out.")
+    if args.against and args.dry_run:
+        raise UsageError("--against compares two models, and --dry-run asks none. Leave one of them out.")
     if args.read_only and kind != EMBED:
         raise UsageError(
             f'--read-only is for a model that learns, and "{printable(args.model, 80)}" is none. Try embed.'
@@ -162,11 +172,9 @@ def _selector(args: argparse.Namespace, model: str) -> CassetteSelector:
     return CassetteSelector(store, "auto", RowKey("audit", variant, model), 0, lambda _: advice)
 
 
-def _client(args: argparse.Namespace, registry: Registry) -> RecordedClient:
-    from pytest_s1a.models.client import Models
-    from pytest_s1a.recording.client import RecordedClient
+def _clients(args: argparse.Namespace, registry: Registry) -> tuple[RecordedClient, RecordedClient | None]:
+    """Return the client of the model to audit, and that of the one in service. They share the limit of cost."""
     from pytest_s1a.recording.cost_limit import CostLimit
-    from pytest_s1a.recording.run_state import RunState
 
     told: set[str] = set()
 
@@ -177,10 +185,31 @@ def _client(args: argparse.Namespace, registry: Registry) -> RecordedClient:
 
     advice = "What was answered is kept. To go on, run the command again; to ask less, add --limit."
     limit = CostLimit(args.max_cost, flag="--max-cost", advice=advice, tell=tell)
-    selector = _selector(args, registry.settings(args.model).name)
-    client = RecordedClient(
-        Models.find(registry, args.model), selector=selector, cost_limit=limit, run=RunState(stops=True)
-    )
+    return _client(args, registry, args.model, limit), _in_service(args, limit) if args.against else None
+
+
+def _in_service(args: argparse.Namespace, limit: CostLimit) -> RecordedClient:
+    from pytest_s1a.audit.project import MODEL
+
+    registry = Registry.load(args.against.resolve()) if args.against.is_dir() else None
+    if registry is None or MODEL not in registry.names or not registry.settings(MODEL).sites:
+        raise UsageError(
+            f'--against: {printable(str(args.against))} has no model "{MODEL}" with sites. Name a folder from --write.'
+        )
+    if outdated := registry.settings(MODEL).outdated:
+        raise SetupError(outdated)
+    found = _client(args, registry, MODEL, limit)
+    found.load()
+    return found
+
+
+def _client(args: argparse.Namespace, registry: Registry, model: str, limit: CostLimit) -> RecordedClient:
+    from pytest_s1a.models.client import Models
+    from pytest_s1a.recording.client import RecordedClient
+    from pytest_s1a.recording.run_state import RunState
+
+    selector = _selector(args, registry.settings(model).name)
+    client = RecordedClient(Models.find(registry, model), selector=selector, cost_limit=limit, run=RunState(stops=True))
     try:
         _ = client.connection.traffic
     except SetupError:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pytest_s1a.core.cutoffs import from_table
 from pytest_s1a.core.model_settings import ModelSettings
+from pytest_s1a.core.text import digest
 from pytest_s1a.decide.answer_form import AnswerForm
 from pytest_s1a.decide.prompts import MAX_CHARACTERS, Prompt
 from pytest_s1a.decide.templates import Template, Templates
@@ -41,6 +43,11 @@ def templates_of(settings: ModelSettings) -> dict[str, Template]:
     """Return the template of each site by its key. Sites that were saved without one match nothing."""
     tables = () if settings.outdated else settings.sites.values()
     return {table["key"]: Template.read(table["prompt"], table.get("unlogged", ())) for table in tables}
+
+
+def version_of(table: Mapping[str, Any]) -> str:
+    """Return a digest of all that settles a site's answers."""
+    return digest(json.dumps({key: value for key, value in table.items() if key != "share"}, sort_keys=True))[:12]
 
 
 def _read(table: Mapping[str, Any], heads: SiteModel | None) -> SiteSettings:

@@ -105,7 +105,7 @@ def test_the_whole_way_from_shadow_to_serving_and_drift(project, command, s1a, e
     assert audit["calls"] == 80 and audit["replaceable"]["calls"] > 0.9
     assert project.run("gate").outcomes == {"passed": 1}
 
-    served = route(command("--model=audited", "--project=gate"), new[:10])
+    served = route(command("--model=audited", "--project=gate", "--check=0"), new[:10])
     assert served == [queue for _, queue in new[:10]] and len(chat_server.requests) <= 82
 
     # The chat model changes its mind about parcels, and the heads don't.

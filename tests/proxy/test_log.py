@@ -110,7 +110,8 @@ def test_escalations_do_not_drown_the_checks(project, start, log, jev_server, s1
         proxy.post(ticket(f"{('parcel', 'money')[number % 2]} {number}"))
     proxy.settle()
     found = s1a("audit", log, "--model", "hybrid", "--format", "json").json
-    assert found["calls"] + found["left_out"]["unsampled"] == 200 and 35 < found["calls"] < 65
+    assert found["calls"] + found["left_out"]["unsampled"] == 200 and 35 < found["sampled_calls"] < 65
+    assert found["calls"] == 100 + [line["s1a"].get("review") for line in read_log(log)].count("differed")
     assert found["sites"][0]["agreement"] == pytest.approx(0.5, abs=0.12)  # all of the lines would give 0.8
 
 

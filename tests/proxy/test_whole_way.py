@@ -47,8 +47,9 @@ def test_shadow_audit_write_gate_serve(project, encoder, command, s1a, chat_serv
 
     served = command("--model=audited", "--project=hybrid")
     assert is_routed_rightly(served, unseen)
-    decided = served.settle()["turns"]["decided"]
-    assert decided > 0.8 * len(unseen) and len(chat_server.requests) == 200 + len(unseen) - decided
+    [site] = served.settle()["sites"].values()
+    asked = len(unseen) - site["decided"] + site["checks"]["agreed"]
+    assert site["decided"] > 0.8 * len(unseen) and len(chat_server.requests) == 200 + asked
 
 
 def test_only_the_audited_prompts_are_served(project, encoder, started, s1a):

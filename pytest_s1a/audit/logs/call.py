@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from pytest_s1a.audit.logs.served import Served
 from pytest_s1a.decide.requests import read_turn
 from pytest_s1a.decide.turn import Turn
 from pytest_s1a.wires import CHAT_COMPLETIONS
@@ -83,6 +84,7 @@ class LoggedCall:
     site: str | None = None  # as the app named it
     task: str | None = None  # the benchmark's task, which several conversations may have tried
     unlogged: tuple[str, ...] = ()  # "schema" or "tool choice", which its request may have had
+    served: Served | None = None  # in the log of s1a proxy
 
     @cached_property
     def turn(self) -> Turn:

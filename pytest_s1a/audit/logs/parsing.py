@@ -9,6 +9,7 @@ from pytest_s1a.audit.logs.call import LeftOut
 from pytest_s1a.audit.logs.forms.replies import Reply, read_reply
 from pytest_s1a.audit.logs.forms.requests import body_of, read_request
 from pytest_s1a.audit.logs.joins import Joins
+from pytest_s1a.audit.logs.served import Served
 from pytest_s1a.audit.logs.values import amount, name, usage
 from pytest_s1a.wires import RESPONSES
 from pytest_s1a.wires.ids import is_decided
@@ -36,6 +37,7 @@ class Facts:
     parent: str | None = None  # the id of the span around it
     site: str | None = None  # as the app named it
     task: str | None = None
+    served: Served | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ import os
 import sqlite3
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -16,13 +16,14 @@ from pytest_s1a.audit.logs import tables
 from pytest_s1a.audit.logs.call import UNREADABLE, LoggedCall, Reason, reason_for
 from pytest_s1a.audit.logs.entries import MAX_BYTES, read_entries
 from pytest_s1a.audit.logs.envelopes import is_entry, read_entry
-from pytest_s1a.audit.logs.envelopes.pairs import WHOLE_FILE
+from pytest_s1a.audit.logs.envelopes.pairs import WHOLE_FILE, is_proxys
 from pytest_s1a.audit.logs.forms.chat import spelled_settings
 from pytest_s1a.audit.logs.forms.requests import read_settings
 from pytest_s1a.audit.logs.forms.settings import is_tool
 from pytest_s1a.audit.logs.index import CallIndex, prompt_digest
 from pytest_s1a.audit.logs.joins import Joins, NotGathered
 from pytest_s1a.audit.logs.parsing import ParsedCall
+from pytest_s1a.audit.logs.served import About, ServedSite, add_line
 from pytest_s1a.audit.logs.store import CallStore, StoredCall
 from pytest_s1a.audit.logs.values import decoded
 from pytest_s1a.core.errors import DataError
@@ -46,7 +47,6 @@ _ADVICE = {
     "decided": "A decision model gave these answers. Give the log of s1a proxy --log, which checks some of them.",
 }
 _NOTES = {
-    "unsampled": "Of the turns that s1a proxy served, only its random sample has the chat model's answers to judge by.",
     "unchecked": "Some checks of decided turns failed. The sample is short of those turns, so more answers may have "
     "changed than it shows.",
     "decided": "This log was made behind a decision model, and has only the turns that it passed on, so these figures "
@@ -75,6 +75,7 @@ class Log:
     left_out        how many entries give none, by `Reason`, the most frequent first
     first_left_out  for each of those reasons, the first place, as "calls.jsonl line 7"
     notes           sentences to show the user
+    served          what s1a proxy did at each of its sites, by name
     """
 
     def __init__(self, paths: list[Path]) -> None:
@@ -82,6 +83,7 @@ class Log:
         self.left_out: dict[str, int] = {}
         self.first_left_out: dict[str, str] = {}
         self.notes: list[str] = []
+        self.served: dict[str, ServedSite] = {}
         self._joins = Joins()
         self._store = CallStore()
         self._index = CallIndex()
@@ -136,6 +138,7 @@ class Log:
             site=facts.site,
             task=facts.task,
             unlogged=self._unlogged(stored.call, request),
+            served=facts.served,
         )
 
     def _unlogged(self, call: ParsedCall, request: Json) -> tuple[str, ...]:
@@ -198,8 +201,15 @@ class Log:
                 try:
                     for found in read_entry(value, self._joins):
                         yield line, found
+                    if isinstance(value, dict) and is_proxys(value):
+                        self._count_served(value["s1a"])
                 except DataError as error:
                     raise DataError(f"{place(path, line)}: {error}") from None
+
+    def _count_served(self, given: Json) -> None:
+        with suppress(ValueError):  # it is counted as broken
+            if (about := About.read(given)).site and self._index.note("served", about.mark):
+                add_line(self.served, about)
 
     def _load(self) -> None:
         try:
@@ -220,6 +230,7 @@ class Log:
         self.calls = 0
         self.left_out = {}
         self.first_left_out = {}
+        self.served = {}
         for number, file in enumerate(self._files):
             for row in file.rows or ():
                 self._tally(None if row.text("label") else "unlabelled", file.path, row.line)

@@ -15,6 +15,7 @@ from pytest_s1a.core.text import digest
 # The model that is served learns from a little more than those that were measured. With ten it hardly differs.
 FOLDS = 10
 FITS = FOLDS + 1
+UNJUDGED = "x"  # before the name of a group that is only learnt from, and so is of no use to a gate
 _MOST_KEPT_BACK = 100  # groups
 
 
@@ -28,12 +29,12 @@ def name_groups(groups: Sequence[str], wordings: Sequence[str]) -> list[str]:
 
 
 def fold_of(name: str) -> int:
-    return int(name, 16) % FOLDS
+    return int(name.removeprefix(UNJUDGED), 16) % FOLDS
 
 
 def kept_back(names: Iterable[str]) -> set[str]:
     """Return the few groups that the served model doesn't learn from, so that a gate has calls to test it on."""
-    groups = sorted(set(names))
+    groups = sorted({name for name in names if not name.startswith(UNJUDGED)})
     return set(groups[: min(math.ceil(len(groups) / FOLDS), _MOST_KEPT_BACK)])
 
 

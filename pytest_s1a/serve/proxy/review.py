@@ -171,12 +171,14 @@ class Review:
         draw = line.draw
         about: dict[str, Any] = {"format": LOG_FORMAT, "time": as_date(draw.began)}
         about |= {"sampled": draw.chance > 0, "chance": draw.chance}
-        if watch := draw.watch:
+        if (watch := draw.watch) and not self._shadow:
             about["site"] = {
                 **{name: getattr(watch, name) for name in ("name", "version", "margin", "stopped")},
                 "decision_usd": draw.own_dollars(line.record),
                 "check": line.check and line.check._asdict(),
             }
+        elif draw.is_unmatched and not self._shadow:
+            about["unmatched"] = True
         entry = {
             "s1a": about | line.record.to_json() | line.about,
             "conversation_id": draw.served.http.headers.get(CONVERSATION),

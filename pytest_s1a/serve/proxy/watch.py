@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import random
 import time
@@ -18,6 +17,7 @@ from pytest_s1a.core.text import digest, printable
 from pytest_s1a.decide.record import TurnRecord, Withheld
 from pytest_s1a.decide.requests import read_turn
 from pytest_s1a.decide.serving import ServingRouter
+from pytest_s1a.decide.sites import version_of
 from pytest_s1a.decide.turn import Delegate, Plan, SiteSettings, Turn
 from pytest_s1a.serve.proxy.drift import DEFAULT_CHECK, Detector
 from pytest_s1a.serve.proxy.tally import Check, Tally
@@ -29,11 +29,6 @@ _UNCHECKED_AFTER = 10  # checks that fail in a row
 
 def as_date(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
-
-
-def version_of(table: Mapping[str, Any]) -> str:
-    """Return a digest of all that settles a site's answers."""
-    return digest(json.dumps({key: value for key, value in table.items() if key != "share"}, sort_keys=True))[:12]
 
 
 class Watch:
@@ -92,6 +87,7 @@ class Draw:
     watch: Watch | None = None
     withheld: Withheld | None = None  # why the decision model may not have it
     chance: float = 1.0  # with which it came into the sample that an audit may judge by; 0 if it didn't
+    is_unmatched: bool = False  # some sites are served, and it is of none
     passed: int = 0  # as the detector takes it
     began: float = field(default_factory=time.time)
 
@@ -180,6 +176,7 @@ class Watches:
             draw.watch = watch
             watch.last_turn = time.monotonic()
         elif self.by_key:
+            draw.is_unmatched = True
             self.without_site += 1
 
     def _why_withheld(self, draw: Draw) -> Withheld | None:

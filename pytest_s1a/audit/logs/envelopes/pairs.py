@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from pytest_s1a.audit.logs.call import LeftOut
 from pytest_s1a.audit.logs.parsing import Contents, Facts
+from pytest_s1a.audit.logs.served import About
 from pytest_s1a.audit.logs.values import amount, decoded, name, usage
-from pytest_s1a.core.errors import DataError
-from pytest_s1a.core.text import shown
 from pytest_s1a.wires.wire import Json
 
 WHOLE_FILE = "\0"  # as a conversation's id: all of a file's calls are one conversation
@@ -56,18 +57,15 @@ def read(entry: Json) -> Contents:
 
 
 def read_proxys(entry: Json) -> Contents:
-    """Read a line of the proxy's log, if it is in the sample that was drawn before anyone answered.
-
-    The chat model answers the hard turns, so all of its answers beside a few checks of the decided ones would drown
-    those checks' disagreements.
-    """
-    if (version := entry["s1a"].get("format", 1)) != 1:
-        raise DataError(f"this proxy's log has format {shown(version)}, and this release reads 1. Upgrade pytest-s1a.")
-    if entry["s1a"]["sampled"] is not True:
-        raise LeftOut("unsampled")
+    """Read a line of the proxy's log, if the chat model answered it."""
+    about = About.read(entry["s1a"])
     if "response" not in entry:
-        raise LeftOut("failed" if entry.get("error") else "unchecked")
-    return read(entry)
+        raise LeftOut("failed" if entry.get("error") else "unchecked" if about.sampled else "unsampled")
+    contents = read(entry)
+    # A check may find the provider's cache cold, and cost more than the turn would have.
+    avoided = about.site and about.site.check and about.site.check.avoided
+    facts = replace(contents.facts, served=about.served, dollars=avoided or contents.facts.dollars)
+    return replace(contents, facts=facts)
 
 
 def request_fields(entry: Json) -> Json:

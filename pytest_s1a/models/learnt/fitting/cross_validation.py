@@ -10,6 +10,7 @@ import msgspec
 
 from pytest_s1a.models.learnt.abstention import Abstention
 from pytest_s1a.models.learnt.fitting.examples import Example
+from pytest_s1a.models.learnt.fitting.outdated import up_to_date
 from pytest_s1a.models.learnt.fitting.text_model import OptionVector, fit_text_model
 from pytest_s1a.models.learnt.folds import fold_of, held_out_groups, rows_apart_from
 from pytest_s1a.models.learnt.text_model import TextModel
@@ -38,7 +39,7 @@ def cross_validate(
     shards = math.ceil(len(set(wordings)) / _LARGEST_SHARD)  # the same for all, or they would be different models
     models = []
     for held_out in held_out_groups(groups or names):
-        rows = rows_apart_from(held_out, names, wordings)
+        rows = up_to_date(examples, rows_apart_from(held_out, names, wordings))
         if (model := fit_text_model([examples[row] for row in rows], option_vector, shards)) is None:
             return None
         models.append(model)

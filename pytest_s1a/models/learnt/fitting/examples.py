@@ -12,3 +12,4 @@ class Example(NamedTuple):
     features: Features
     answers: Mapping[str, str]  # the logged option, by the question's key
     group: str  # from `folds.name_groups`; the calls of one are alike, and so can't test each other
+    is_earlier: bool = False  # than a drift, so its answer may be out of date
