@@ -267,6 +267,15 @@ def test_an_agents_conversations_are_one_site_with_its_opening():
     assert {site_of(one) for one in conversation(99, "Translate: {}")} == {None}
 
 
+def test_an_opening_that_only_its_own_conversation_repeats_is_no_instruction():
+    def conversation(n):
+        said = [f"{TEXTS[n]} {TEXTS[n + 100]} {TEXTS[n + 200]}", *TEXTS[300 + 10 * n : 309 + 10 * n]]
+        calls = [call("You are an agent.", said[at + 1], said[at], before=said[:at]) for at in range(0, 10, 2)]
+        return [LoggedCall(one.request, one.message, str(n), one.path, 1) for one in calls]
+
+    assert len(find_sites([one for n in range(30) for one in conversation(n)])) == 1
+
+
 def test_fixed_messages_after_a_history_of_any_length_count():
     def one(n, legend="1 = billing, 2 = delivery"):
         history = [text for at in range(1 + n % 2) for text in (TEXTS[1000 + n + at], TEXTS[2000 + n + at])]

@@ -17,7 +17,7 @@ from pytest_s1a.decide.templates import WORD, slot_values
 
 _LENGTH = 4  # tokens; shorter runs recur in any text
 _READ_AT_EACH_END = 150  # tokens
-_MIN_CALLS = 3
+_MIN_SHARING = 3  # conversations
 _MAX_TRIED = 200
 # Pasted text is new nearly every time. A prompt that this many conversations have is a task of its own.
 _MIN_USES = 10
@@ -144,11 +144,12 @@ def _first_of(phrases: Sequence[_Phrase]) -> dict[Row, int]:
 def _sharing_a_run(column: Column, aligner: Aligner) -> list[frozenset[Row]]:
     """List the sets of rows that share a run of words, the largest first."""
     runs = {value: set(_runs(aligner.tokens(value))) for value in sorted(column.counts)}
-    uses = Counter(column.values.values())
+    uses = column.counts  # a conversation repeats its opening in every call, which makes no phrase of it
     counts: Counter[int] = Counter()
     for value, found in runs.items():
         counts.update(found if uses[value] == 1 else dict.fromkeys(found, uses[value]))
-    shared = {run for run, count in counts.items() if _MIN_CALLS <= count < len(column.values)}
+    total = uses.total()
+    shared = {run for run, count in counts.items() if _MIN_SHARING <= count < total}
     places = defaultdict(list)
     for at, value in enumerate(column.values.values()):
         for run in runs[value] & shared:
