@@ -108,6 +108,11 @@ def loss_curve(
     )
 
 
+def least_samples(margin: float) -> float:
+    """The samples at which the bound meets the margin with no loss at all."""
+    return max((Z_ONE_SIDED**2 + 0.5) / max(margin, _TINY) - Z_ONE_SIDED**2, MIN_SAMPLES)
+
+
 def plainest(low: float, high: float) -> float:
     """A number above `low` and up to `high` with as few digits as can be, since people copy it into their settings."""
     exact = Decimal(repr(high))
@@ -143,8 +148,7 @@ def _first_tested(curve: LossCurve, margin: float, among_kept: bool, growth: flo
     """The search skips thresholds that would fail for want of samples alone. This must not depend on the losses."""
     import numpy as np
 
-    # The samples at which `_upper_bound` meets the margin with no loss at all.
-    faultless = max((Z_ONE_SIDED**2 + 0.5) / max(margin, _TINY) - Z_ONE_SIDED**2, MIN_SAMPLES)
+    faultless = least_samples(margin)
     samples, half_kept = curve.samples * growth, 2 * curve.kept >= curve.kept[-1]
     if among_kept:
         worth_testing = (samples >= _ROOM_FOR_MISTAKES * faultless) | (half_kept & (samples >= faultless))

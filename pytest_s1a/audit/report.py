@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pytest_s1a.analysis.certification import LEAST_CALLS
+from pytest_s1a.analysis.thresholds import least_samples
 from pytest_s1a.audit.figures import Audit, Comparison, SiteAudit
 from pytest_s1a.core.cutoffs import Label, as_table
 from pytest_s1a.core.questions import ABSTENTIONS
@@ -94,7 +95,10 @@ def reason(site: SiteAudit, audit: Audit) -> str | None:
         return "the router asks about none of its calls" if site.judged else "none of its calls is in the sample"
     if site.failures == len(site.asked):
         return "every request failed"
-    if site.is_untrained and site.search.threshold:
+    few = plural(site.conversations, "conversation")
+    if site.is_untrained:  # its answers say nothing of those that it would give after learning
+        if site.conversations < (least := math.ceil(least_samples(site.margin))):
+            return f"too little to learn from in {few}, and the margin takes at least {least:,}"
         return "a model that has learnt nothing can't tell which texts are unfamiliar"
     if site.certified.harmed:
         return f"over a fifth of the calls of {_labels(site.certified.harmed)} would get another answer"
@@ -102,7 +106,6 @@ def reason(site: SiteAudit, audit: Audit) -> str | None:
         c.is_decided and c.certainty >= site.search.threshold.confidence for c in site.asked
     ):
         return "within the margin, most of the calls that it takes would get another answer"
-    few = plural(site.conversations, "conversation")
     if not site.search.threshold and not site.search.needed:
         if site.conversations * site.margin < 1:  # one changed answer would be over the margin
             return f"{few} can't show the margin"

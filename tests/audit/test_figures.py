@@ -109,3 +109,12 @@ def test_a_share_of_the_judged_calls_is_not_given_as_one_of_all():
 def test_a_handful_of_calls_is_not_blamed_on_the_model():
     few = site(calls(3) + calls(2, agrees=False))
     assert report.reason(few, audit(few)) == "5 conversations can't show the margin"
+
+
+def test_a_model_that_had_too_little_to_learn_from_says_nothing_of_a_larger_log():
+    for judged in (calls(20, agrees=False) * 5, calls(10) + calls(10, agrees=False, certainty=0.5)):
+        few = replace(site(judged), is_untrained=True)
+        said = report.reason(few, audit(few))
+        assert said == "too little to learn from in 20 conversations, and the margin takes at least 158"
+    wrong = replace(site(calls(60, agrees=False)), is_untrained=True)
+    assert "surest" not in report.reason(wrong, audit(wrong))
