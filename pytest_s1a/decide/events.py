@@ -24,7 +24,8 @@ _events: WeakKeyDictionary[Scanned, dict[str, Event]] = WeakKeyDictionary()
 
 def read_conversation(turn: Turn, slots: Slots | None) -> Conversation:
     """Read all of a conversation, or abstain. Text that is pasted into the prompt counts as the user's."""
-    messages = list(turn.messages)
+    # A decided turn has no text beside its calls, so the model mustn't come to rely on the chat model's.
+    messages = [Message(one.role, "", one.calls) if one.calls else one for one in turn.messages]
     origins = list(_origins(turn))
     if slots and (pasted := [text for text in slots.texts if not any(text in one.text for one in _of_user(turn))]):
         messages.insert(0, Message(USER, "\n".join(pasted)))

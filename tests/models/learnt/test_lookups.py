@@ -92,6 +92,17 @@ def test_no_call_is_offered_again_before_the_user_has_spoken():
     assert offered(patterns, talk("Is J9 done yet?", ("get", {"id": "J9"}, {"done": False}))) == []
 
 
+def test_text_beside_a_call_is_not_read_since_a_decided_turn_has_none():
+    def read(beside):
+        call = chat_reply(("get", {"id": "J9"}))["choices"][0]["message"] | {"content": beside}
+        result = {"role": "tool", "tool_call_id": "call_0", "content": "{}"}
+        messages = [{"role": "user", "content": "Is J9 done?"}, call, result]
+        found = read_conversation(read_turn(on_chat({"messages": messages})), None)
+        return found.features, [(event.text, event.places) for event in found.events]
+
+    assert read("I will check J9, and then J10.") == read(None)
+
+
 def test_the_saved_trees_give_scikit_learns_probabilities(monkeypatch):
     fitted = []
     fit = GradientBoostingClassifier.fit

@@ -21,7 +21,7 @@ from pytest_s1a.models.learnt.lookups.trees import Trees
 from pytest_s1a.models.learnt.ngrams import Vocabulary
 from pytest_s1a.models.learnt.text_model import known_share
 
-_MOST_NAMES = 32  # of kinds and of tools, each of which is a column
+_MOST_TOOLS = 32  # whose calls are counted, each in a column
 _MOST_NGRAMS = 512  # of a bag
 _PARTS = 4
 _PENALTY = 3.0
@@ -44,7 +44,7 @@ def fit_lookup_model(examples: Sequence[Example], schemas: Mapping[str, str]) ->
         patterns,
         [aims.index(_aim(pattern)) for pattern in patterns],
         _recurring((event.kind, one.group) for one in examples for event in one.conversation.news),
-        _recurring((tool, one.group) for one in examples for tool in one.conversation.calls_by_tool)[:_MOST_NAMES],
+        _recurring((tool, one.group) for one in examples for tool in one.conversation.calls_by_tool)[:_MOST_TOOLS],
     )
     offers = {one: offer for one in examples if (offer := layout.offer(one.conversation)).options}
     is_right = [[one.is_answered_by(option.calls) for _, option in offer.options] for one, offer in offers.items()]
