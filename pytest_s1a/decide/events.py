@@ -18,6 +18,7 @@ from pytest_s1a.wires.message import Message, functions
 
 # Such as a UUID or a hash, whose runs of letters and digits differ from one to the next.
 _RANDOM = re.compile(r"(?:[A-Za-z]{1,8}[_-])?(?=.*\d)(?:(?=.*[a-fA-F])[\da-fA-F-]{8,}|(?=.*[a-z])[A-Za-z\d]{8,})")
+_ADDRESS = re.compile(r"(?P<url>[a-z]+://\S+)|(?P<email>[!-?A-~]+@[!-~]+)")
 
 _events: WeakKeyDictionary[Scanned, dict[str, Event]] = WeakKeyDictionary()
 
@@ -77,8 +78,8 @@ def _shape(value: Scalar) -> str:
     """Return what the ids of one kind share, and those of another don't."""
     if not isinstance(value, str):
         return "number"
-    if "@" in value[1:] or "://" in value:
-        return "url" if "://" in value else "email"
+    if address := _ADDRESS.fullmatch(value):
+        return str(address.lastgroup)
     if value.isdigit():
         return "9" * len(value)
     return "random" if _RANDOM.fullmatch(value) else shape_of(value)

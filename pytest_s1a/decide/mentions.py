@@ -33,8 +33,9 @@ _ID = re.compile(r"\d\d|@")
 _LETTER = r"[^\W\u2e80-\ud7ff]"  # Chinese, Japanese and Korean put no space around an id
 _TOKEN = re.compile(
     rf"https?://[^\s<>\"'`]*[^\s<>\"'`.,;:!?)\]]"
-    r"|(?<![\w.+'%-])[A-Za-z0-9][A-Za-z0-9_.+'%-]{0,63}+@[A-Za-z0-9-]{1,63}(?:\.[A-Za-z0-9-]{1,63})+"
-    rf"|(?:(?<![\w.])(?:[#+@-]|[~.]{{0,2}}/|\.))?{_LETTER}+(?:(?:[-.@/:+]|(?<=\d),(?=\d)){_LETTER}+)*"
+    rf"|(?<!{_LETTER})(?<![.+'%-])"
+    r"[A-Za-z0-9][A-Za-z0-9_.+'%-]{0,63}+@[A-Za-z0-9-]{1,63}(?:\.[A-Za-z0-9-]{1,63})+"
+    rf"|(?:(?<!{_LETTER})(?<!\.)(?:[#+@-]|[~.]{{0,2}}/|\.))?{_LETTER}+(?:(?:[-.@/:+]|(?<=\d),(?=\d)){_LETTER}+)*"
 )
 _CODE = re.compile(r"[\d_@/]|\w[.:]\w|[a-z][A-Z]|^[A-Z][A-Z-]+$|^#")
 _NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9]\d*|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?|\.\d+)", re.ASCII)

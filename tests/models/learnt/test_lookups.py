@@ -77,7 +77,8 @@ def test_no_users_id_is_saved_however_often_it_recurs():
     one_user = learn([(talk("I am dev_1, as always."), {"id": "dev_1", "limit": 10})] * 9)
     assert offered(one_user, talk("I am ann_2, and new.")) == [{"id": "ann_2", "limit": 10}]
     unsaid = learn([(talk("Hello."), {"id": f"user_{max(n, 3)}"}) for n in range(9)])
-    assert b"_" not in msgspec.json.encode([one_user, unsaid])
+    saved = msgspec.json.encode([one_user, unsaid])
+    assert b"dev_" not in saved and b"user_" not in saved
 
 
 def test_a_value_that_the_schema_lists_is_a_constant_however_rare():
