@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from pytest_s1a.integrations.openjiuwen.guard import DecisionRail as DecisionRail
     from pytest_s1a.integrations.openjiuwen.slot import SlotModel as SlotModel
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "Case": "data.case",

@@ -64,22 +64,33 @@ def test_the_samples_benchmark_refuses_tickets_without_a_team(tmp_path, tickets,
 
 @pytest.mark.usefixtures("minilm")
 def test_the_readme(tmp_path):
-    bench, test, audit, with_keys, init, benchmark = commands("README.md")
-    assert test == "make test" and "--model=llm,jev " in with_keys  # this suite itself, and the one that needs keys
+    bench, test, with_keys, audit, proxy = commands("README.md")
+    assert test == "make test"  # this suite itself
     shell = Shell(tmp_path)
-    shutil.copy(SAMPLE / "log.jsonl", tmp_path / "calls.jsonl")
-    assert "can go to embed" in shell.run(audit)
-    shell.run(init)
-    assert "jev*" in shell.run(benchmark)
+    for command, shown in session("README.md"):
+        assert shows(shown, printed := shell.run(command)), f"$ {command}\n{printed}"
 
     # The starter project has the clone's benchmarks, and this Python takes the place of the one that make installs.
     shutil.copy(REPOSITORY / "Makefile", tmp_path)
     (tmp_path / ".venv").mkdir()
     (tmp_path / ".venv/bin").symlink_to(Path(sys.executable).parent)
     (tmp_path / ".venv/has-core").touch()
-    printed = shell.run(bench)
-    assert shows(blocks("README.md", "text")[0], printed), printed
+    assert "jev* is worse than llm*" in shell.run(bench)
     assert (tmp_path / "results/report.html").exists()
+
+    shell.folder = shutil.copytree(SAMPLE, tmp_path / "own", ignore=shutil.ignore_patterns("test_*"))
+    (shell.folder / "test_support.py").write_text(blocks("README.md", "python")[0], encoding="utf-8")
+    (shell.folder / "pyproject.toml").touch()
+    # Two models that need no key take the place of Jev and the chat model. One task is too few to show the margin.
+    printed = shell.run(with_keys.replace("llm", "first").replace("jev", "embed"), status=1)
+    assert "8 passed" in printed and "The gate failed: 1 inconclusive." in printed, printed
+
+    (shell.folder / "log.jsonl").rename(shell.folder / "calls.jsonl")
+    assert "can go to embed" in shell.run(audit)
+    with shell.start(f"env OPENAI_API_KEY=unused {proxy} --port 0") as serving:
+        printed = until_serving(serving)
+        serving.terminate()
+    assert "Serving audited" in printed
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,14 @@
-"""Does the compact report cost any success? The same tasks on the same windows, in two forms that are two variants."""
+"""Does the compact report cost any success? The same tasks on the same windows, in two forms that are two variants.
+
+- Tasks are for controls drawn at random from the full tree. A dropped control is a failure, and the metric `offered` is
+  the share kept. One window was picked for its password field.
+- A window is one episode and one sample, since its tasks aren't independent. Each task is a separate request.
+- Options are bare references. The full tree gets them in place of its long ids, which understates its tokens. Its false
+  and empty fields are 39% of the saving in `o200k_base` tokens.
+- Seconds hold one reading of the window and three answers. In the recording, the server's prompt cache kept the window
+  and most of the instructions. The full tree ran second, so the order favours it.
+- Both forms come from one driver, which gives captions as loose text with no place. Neither ties those to a field.
+"""
 
 import httpx
 import pytest

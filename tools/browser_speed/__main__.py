@@ -1,7 +1,24 @@
 """How long a step takes through this project's browser driver, Playwright MCP, browser-use and browser-harness.
 
 Run `make browser-speed`. It exits with 1 if a target is missed.
-A step is an action and the page as a model would read it afterwards. No model is involved.
+A step is an action and the page as a model would read it afterwards. No model is involved. It needs Node.js and
+an idle machine. browser-use and browser-harness run pinned in environments of their own, without telemetry, cloud,
+update checks or extensions, attached over CDP.
+
+pytest-s1a       as in `browse`. It waits for the action's requests, timers and animations.
+Playwright MCP   0.0.78, with its defaults; a click's snapshot counts as acting. It sleeps after a click, and waits for
+                 nothing after typing or selecting.
+browser-use      0.13.14, as its agent calls it; the screenshot is timed, and not in the tokens. It sleeps in a click,
+                 0.4 s after typing into a combobox, and 0.3 s if requests are pending.
+browser-harness  0.1.13, by its documented accessibility tree and coordinate clicks, with our filter; as a library, or
+                 a command a step. It waits for nothing.
+
+A driver that reads too early reads again at once, on the clock. That is its best case: an agent would spend a model
+call. Loading the start page isn't timed. Tokens are `o200k_base`.
+
+ThinkFlowLab/system1-agents' comparison ran on Google Flights, with Jev deciding. This one is local and scripted, and
+adds two selections, so the seconds aren't comparable. jev-ultrafast drives Chrome through browser-harness, but is on no
+registry: its own loop wasn't run.
 """
 
 from __future__ import annotations

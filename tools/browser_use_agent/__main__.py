@@ -1,6 +1,13 @@
 """Runs browser-use's whole agent through `run_app`: records it against scripted models, then replays it without them.
 
 Run `make browser-use-agent`. Further arguments go to pytest. It exits with 1 if anything differs from the script.
+
+What a benchmark of browser-use takes:
+- By default every request holds a screenshot, so the decision model is never asked. Pass `use_vision=False`.
+- Its replies hold free text, so a hybrid needs a `mapping` that offers each click as a whole reply.
+- It calls no tools, so read the metric `turns`: `steps` is 0.
+- Replay needs `highlight_elements=False`, and masks for screenshots, ports, tab ids and dates. Element indices can't be
+  masked, and shift with every repaint, so this example removes its page's races.
 """
 
 from __future__ import annotations
