@@ -225,7 +225,7 @@ class _Group:
 
     def _is_context(self, slot: _Slot) -> bool:
         """Whether a slot of the instructions is about the customer or the case, so that its values are no tasks."""
-        values = set(slot.column.recurring)
+        values = set(slot.column.recurring or slot.column.counts)
         others = (one.column for one in self._slots if one is not slot and self._is_instruction(one))
         is_retrieved = slot.column.is_wordy and any(2 * len(values & one.counts.keys()) > len(values) for one in others)
         return is_retrieved or slot in self._profile or _are_people(slot.column)
