@@ -37,7 +37,7 @@ def reasons(project, chat_server):
     def reasons(calls):
         project.use_chat(chat_server)
         chat_server.respond = lambda request: chat_reply(text="from the chat model")
-        proxy = InThread(project.path / "hybrid", "audited")
+        proxy = InThread(project.path / "hybrid", "audited", check=0)
         try:
             return [proxy.post({"model": "m", **one["request"]}).headers["x-s1a-reason"] for one in calls]
         finally:
@@ -73,9 +73,10 @@ def test_a_huge_text_is_never_tokenized_whole(audit, reasons, monkeypatch):
     sizes = []
     monkeypatch.setattr(Encoder, "tokenize", lambda self, text: sizes.append(len(text)) or tokenize(self, text))
     huge = [call("money " * count, "billing") for count in (100_000, 400_000)]
-    assert audit(routing(200) + huge, "--write=hybrid")[0]["too_long"] == 2
-    assert audit(routing(20) + huge)[0]["too_long"] == 2  # too few to learn from
-    assert reasons(huge) == ["too_long"] * 2 and max(sizes) <= MOST_CHARACTERS
+    for count, words in ((200, ["--write=hybrid"]), (20, [])):  # the second is too few to learn from
+        site, notes = audit(routing(count) + huge, *words)
+        assert site["too_long"] == 1 and "1 call (over 2,000,000 characters)" in notes
+    assert reasons(huge) == ["too_long", "not_decidable"] and max(sizes) <= MOST_CHARACTERS
 
 
 def test_a_text_that_any_other_model_has_cut_is_passed_on(project, audit, jev_server):
@@ -142,14 +143,14 @@ def test_of_a_conversation_the_model_reads_what_varies(project):
         return one
 
     rows = tickets(400)
-    survey = survey_of(project, [talk(rows[4 * n : 4 * n + 1 + n % 4]) for n in range(100)])
+    survey = survey_of(project, [talk(rows[4 * n : 4 * n + 1 + at]) for n in range(100) for at in range(4)])
     texts = {learning.text_of(one) for one in survey.calls}
     assert {(rows[0][0], ()), (rows[5][0], rows[4])} <= texts
 
 
 def test_the_conversations_of_one_task_share_a_fold(project):
-    calls = survey_of(project, [{**one, "task_id": n % 7} for n, one in enumerate(routing(50))]).calls
-    assert len(set(learning.groups_of(calls))) == 7
+    survey = survey_of(project, [{**one, "task_id": n % 7} for n, one in enumerate(routing(50))])
+    assert len(set(learning.groups_of(survey.calls, *survey.sites.values()))) == 7
 
 
 @pytest.mark.parametrize("asked", [False, True])
@@ -161,7 +162,7 @@ def test_git_takes_the_logged_calls_only_if_asked(project, audit, asked):
     subprocess.run(["git", "init", "-q"], cwd=folder, check=True)
     taken = subprocess.check_output(["git", "ls-files", "--others", "--exclude-standard"], cwd=folder, text=True)
     gate = {"calls.jsonl", "test_audit.py", ".github/workflows/audit.yml"} if asked else set()
-    assert set(taken.split()) == {".gitignore", "heads.json", "pyproject.toml", *gate}
+    assert set(taken.split()) == {".gitignore", ".dockerignore", "Dockerfile", "heads.json", "pyproject.toml", *gate}
     served = (folder / "heads.json").read_text(encoding="utf-8")
     assert "filler" not in served and len(next(iter(json.loads(served)["sites"].values()))["text"]["seen"]) == 180
 

@@ -163,7 +163,7 @@ def test_no_value_of_a_customer_is_saved(gate):
 
 
 def test_the_proxy_takes_whole_episodes_and_leaves_each_write_to_the_chat_model(gate, chat_server):
-    proxy = InThread(gate, "audited")
+    proxy = InThread(gate, "audited", check=0)
     decided = []
 
     def ask(request):
