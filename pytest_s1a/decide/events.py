@@ -10,6 +10,7 @@ from pytest_s1a.decide.candidates import shape_of
 from pytest_s1a.decide.mentions import Mention, Scanned, scan
 from pytest_s1a.decide.templates import Slots
 from pytest_s1a.decide.turn import Turn
+from pytest_s1a.decide.varying import as_if_decided
 from pytest_s1a.models.learnt.abstention import Abstention
 from pytest_s1a.models.learnt.lookups.calls import Lookup, Scalar
 from pytest_s1a.models.learnt.lookups.conversation import Conversation
@@ -25,8 +26,7 @@ _events: WeakKeyDictionary[Scanned, dict[str, Event]] = WeakKeyDictionary()
 
 def read_conversation(turn: Turn, slots: Slots | None) -> Conversation:
     """Read all of a conversation, or abstain. Text that is pasted into the prompt counts as the user's."""
-    # A decided turn has no text beside its calls, so the model mustn't come to rely on the chat model's.
-    messages = [Message(one.role, "", one.calls) if one.calls else one for one in turn.messages]
+    messages = as_if_decided(turn)
     origins = list(_origins(turn))
     if slots and (pasted := [text for text in slots.texts if not any(text in one.text for one in _of_user(turn))]):
         messages.insert(0, Message(USER, "\n".join(pasted)))

@@ -6,6 +6,12 @@ from pytest_s1a.decide.prompts import written
 from pytest_s1a.decide.templates import Slots
 from pytest_s1a.decide.turn import Turn
 from pytest_s1a.models.learnt.text import Text
+from pytest_s1a.wires.message import Message
+
+
+def as_if_decided(turn: Turn) -> list[Message]:
+    """Return the messages without any text beside a call. A decided turn has none, so a model mustn't rely on it."""
+    return [Message(one.role, "", one.calls) if one.calls else one for one in turn.messages]
 
 
 def varying_text(turn: Turn, slots: Slots) -> Text:
@@ -14,7 +20,7 @@ def varying_text(turn: Turn, slots: Slots) -> Text:
     if not slots.has_history:
         return Text(pasted if slots.texts else "\n".join(slots.names))
 
-    messages = [message for message in turn.messages if message.role != "system"]
+    messages = [message for message in as_if_decided(turn) if message.role != "system"]
     said = [written(message) for message in messages]
     *opening, last_user = slots.said
     said[: len(opening)] = opening

@@ -11,6 +11,7 @@ from sklearn.ensemble import GradientBoostingClassifier
 from pytest_s1a.decide.events import read_conversation
 from pytest_s1a.decide.requests import read_turn
 from pytest_s1a.decide.templates import Slots
+from pytest_s1a.decide.varying import varying_text
 from pytest_s1a.models.learnt.lookups import fitting
 from pytest_s1a.models.learnt.lookups.calls import Lookup
 from pytest_s1a.models.learnt.lookups.mining import Example, find_patterns
@@ -98,8 +99,10 @@ def test_text_beside_a_call_is_not_read_since_a_decided_turn_has_none():
         call = chat_reply(("get", {"id": "J9"}))["choices"][0]["message"] | {"content": beside}
         result = {"role": "tool", "tool_call_id": "call_0", "content": "{}"}
         messages = [{"role": "user", "content": "Is J9 done?"}, call, result]
-        found = read_conversation(read_turn(on_chat({"messages": messages})), None)
-        return found.features, [(event.text, event.places) for event in found.events]
+        turn = read_turn(on_chat({"messages": messages}))
+        found = read_conversation(turn, None)
+        text = varying_text(turn, Slots(said=["Is J9 done?"], has_history=True))
+        return text, found.features, [(event.text, event.places) for event in found.events]
 
     assert read("I will check J9, and then J10.") == read(None)
 
