@@ -14,7 +14,7 @@ NO_KEY := env -u TYPESAFE_API_KEY -u TYPESAFE_BASE_URL -u OPENROUTER_API_KEY \
 	-u OPENAI_API_KEY -u OPENAI_BASE_URL -u S1A_CHAT_MODEL \
 	-u ANTHROPIC_API_KEY -u ANTHROPIC_AUTH_TOKEN -u ANTHROPIC_BASE_URL -u AZURE_OPENAI_ENDPOINT
 
-.PHONY: bench test lint gate baseline cassettes overhead browser-speed browser-use-agent learning-peers soak fuzz limits
+.PHONY: bench test lint gate baseline cassettes overhead browser-speed browser-use-agent learning-peers soak drift fuzz limits
 
 bench: $(VENV)/has-core
 	$(NO_KEY) $(BIN)/pytest benchmarks -q -m "blackjack or ticket_router" --model=llm,jev,rule --s1a-frames --s1a-html=results/report.html
@@ -58,6 +58,9 @@ learning-peers: $(VENV)/has-core $(BIN)/uv
 # ARGS="--seconds 30" is a short one.
 soak: $(VENV)/has-core
 	$(BIN)/python -m tools.soak $(ARGS)
+
+drift: $(VENV)/has-core
+	$(BIN)/python tools/simulate_drift.py $(ARGS)
 
 # ARGS="--seconds 60 data" fuzzes one reader for a minute.
 fuzz: $(VENV)/has-core

@@ -102,8 +102,14 @@ def _start(args: argparse.Namespace) -> None:
                 "for the proxy's clients, or leave out --host."
             )
 
+        had_sites = bool(registry.settings(args.model).sites)
+
         def load() -> ServingRouter:
             registry = _read_settings(args, project)
+            if had_sites and not registry.settings(args.model).sites:  # as when the file is half written
+                raise SetupError(
+                    "they have no sites, so any prompt would be decided. To switch one off, set share = 0."
+                )
             read_client_key(os.environ, registry.key_variables)
             return _open_router(registry, args.model, listener)
 

@@ -1,7 +1,8 @@
 """`python -m tools.soak` keeps `s1a proxy` under load while its decision server is killed, hung and restored in turn.
 
 It exits 1 unless no request fails, memory and open files are flat, decisions resume by themselves, and the first
-decided turn can still be referred to at the end. Then `busy` gives `embed` more turns than it can decide.
+decided turn can still be referred to at the end. Then `busy` gives `embed` more turns than it can decide, and `drift`
+takes an audited site through a drift and a reload every second.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from typing import NamedTuple
 import psutil
 
 from tools.overhead.contest import Row
-from tools.soak import busy, processes
+from tools.soak import busy, drift, processes
 from tools.soak.clients import client, decided_turn, half_sender, status_of
 
 CHAT_SECONDS, DECISION_SECONDS = 0.6, 0.1
@@ -138,6 +139,7 @@ def main():
     args = parser.parse_args()
     found = list(rows(*asyncio.run(soak(args.seconds, args.clients))))
     found += asyncio.run(busy.rows(args.clients))
+    found += asyncio.run(drift.rows(args.clients, args.seconds / 5))
     print(*found, sep="\n")
     return int(not all(row.met for row in found))
 

@@ -34,7 +34,7 @@ def audit(folder, *words):
     subprocess.run(command, cwd=folder, env=contest.environment(folder) | HUB, stdout=subprocess.DEVNULL, check=True)
 
 
-def proxy(port, folder, chat_port, *flags):
+def proxy(port, folder, chat_port, *flags, **popen):
     command = [sys.executable, "-m", "pytest_s1a.cli", "proxy", "--model=audited", f"--port={port}", *flags]
     provider = {"OPENAI_BASE_URL": f"http://127.0.0.1:{chat_port}/v1", "OPENAI_API_KEY": processes.PROVIDER_KEY}
-    return processes.serving(command, port, folder, HUB | provider | {"S1A_PROXY_KEY": processes.CLIENT_KEY})
+    return processes.serving(command, port, folder, HUB | provider | {"S1A_PROXY_KEY": processes.CLIENT_KEY}, **popen)
