@@ -241,7 +241,8 @@ def app(endpoint):
     for system in {prompts}:
         messages = [{{"role": "system", "content": system}}, {{"role": "user", "content": "parcel"}}]
         headers = {{"authorization": f"Bearer {{endpoint.api_key}}"}}
-        httpx.post(f"{{endpoint.base_url}}/chat/completions", json={{"model": "m", "messages": messages}}, headers=headers)
+        url = f"{{endpoint.base_url}}/chat/completions"
+        httpx.post(url, json={{"model": "m", "messages": messages}}, headers=headers)
 
 
 @pytest.mark.s1a(Scenario("app", episodes=1))

@@ -108,7 +108,8 @@ async def live(folder, chat_port, traffic, reloads, seconds):
     await until(lambda: traffic.of("drifting", "drifted"))
     traffic.phase = "stopped"
     await until(lambda: len(traffic.of("stopped")) >= SINCE_THE_STOP)
-    await asyncio.to_thread(audited.audit, folder, "shadow.jsonl", "served.jsonl", "--against=hybrid", "--write=second")
+    flags = (f"--limit={SINCE_THE_STOP}", "--against=hybrid", "--write=second")
+    await asyncio.to_thread(audited.audit, folder, "shadow.jsonl", "served.jsonl", *flags)
     traffic.phase = "reloading"
     reloads.target = "second"
     await until(lambda: traffic.of("reloading", "decided"))
