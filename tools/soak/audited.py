@@ -31,7 +31,9 @@ def first_audit(folder):
 
 def audit(folder, *words):
     command = [sys.executable, "-m", "pytest_s1a.cli", "audit", *words]
-    subprocess.run(command, cwd=folder, env=contest.environment(folder) | HUB, stdout=subprocess.DEVNULL, check=True)
+    # Beside a proxy under load, BLAS's threads would spend their time waiting for each other.
+    env = contest.environment(folder) | HUB | {"OPENBLAS_NUM_THREADS": "1"}
+    subprocess.run(command, cwd=folder, env=env, stdout=subprocess.DEVNULL, check=True)
 
 
 def proxy(port, folder, chat_port, *flags, **popen):
