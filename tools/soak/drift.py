@@ -21,7 +21,7 @@ from tools.soak.clients import GIVE_UP_SECONDS, PAUSE_SECONDS
 
 CHAT_SECONDS = 0.6
 RELOAD_SECONDS = 1
-MOVED = {"billing": "payments"}  # a fifth of the tickets, which is ten times the margin
+MOVED = {"billing": "returns"}  # a fifth of the tickets, which is ten times the margin
 SINCE_THE_STOP = 500  # calls for the next audit
 MORE_MB = 30  # after a reload every second; a model that was never freed would take more
 _MOST_SECONDS = 300  # to wait for anything
