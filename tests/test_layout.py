@@ -34,7 +34,7 @@ def test_benchmarks_use_the_public_api_alone():
 
 
 def test_a_models_name_stands_in_one_place():
-    names = set(Registry({}).names) - {"rule"}  # which is also a field of Scenario
+    names = set(Registry({}).names) - {"rule", "random"}  # a field of Scenario, and an option of scikit-learn
     spelling = {
         path.relative_to(REPOSITORY).as_posix()
         for path in REPOSITORY.glob("pytest_s1a/**/*.py")
