@@ -124,6 +124,14 @@ class SiteAudit:
     stopped: str | None = None  # when a proxy stopped it, under these very settings
     comparison: Comparison | None = None
 
+    @property
+    def call_word(self) -> str:
+        return "row" if self.is_table else "call"
+
+    @property
+    def sample_word(self) -> str:
+        return "different text" if self.is_table else "conversation"
+
     @cached_property
     def asked(self) -> list[JudgedCall]:
         return [call for call in self.judged if call.handling != "unasked"]
@@ -292,6 +300,14 @@ class Audit:
     error: str | None = None
     notes: Sequence[str] = ()
     served: Mapping[str, ServedSite] = field(default_factory=dict)
+
+    @property
+    def is_table(self) -> bool:
+        return all(site.is_table for site in self.sites)
+
+    @property
+    def call_word(self) -> str:
+        return "row" if self.is_table else "call"
 
     @property
     def over_margin(self) -> list[SiteAudit]:

@@ -50,15 +50,17 @@ def _card(site: SiteAudit, audit: Audit) -> dict[str, Any]:
     return {
         "site": site,
         "reason": words.reason(site, audit),
-        "chart": _chart(points, label, margin=site.margin, chosen=chosen) if points else None,
+        "chart": _chart(points, f"{site.call_word}s replaced", label, margin=site.margin, chosen=chosen)
+        if points
+        else None,
         "disagreements": disagreements[:_DISAGREEMENTS_SHOWN],
         "count": len(disagreements),
     }
 
 
-def _chart(points: Sequence[CurvePoint], label: str, *, margin: float, chosen: float | None) -> Markup:
+def _chart(points: Sequence[CurvePoint], replaced: str, label: str, *, margin: float, chosen: float | None) -> Markup:
     """An audit's curve. The axis ends where the loss has left the margin far behind."""
-    with new_axes("calls with no chat call left", label) as axes:
+    with new_axes(replaced, label) as axes:
         shares, losses = [point.replaced for point in points], [point.loss for point in points]
         lows, highs = zip(*(point.loss_ci95 for point in points), strict=True)
         top = min(max(1.1 * max(highs), 2 * margin), 10 * margin, 1.0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Sequence
+from decimal import ROUND_DOWN, Context, Decimal
 from typing import Any
 
 from pytest_s1a.analysis.certification import LEAST_CALLS
@@ -38,13 +39,20 @@ def percent(share: float | None) -> str:
     return layout.ABSENT if share is None else f"{share:.1%}"
 
 
+def threshold(probability: float | None) -> str:
+    """Round up to two digits of the doubt that is left, so that 0.83999 reads 0.84, and 0.99996 isn't 1."""
+    if probability is None:
+        return layout.ABSENT
+    return f"{float(1 - Context(prec=2, rounding=ROUND_DOWN).subtract(1, Decimal(repr(probability)))):.12g}"
+
+
 def model_name(audit: Audit) -> str:
     """Never the bare name of a model that didn't answer."""
     return printable(f"{audit.model} ({audit.mark}: {audit.answered_by})" if audit.mark else str(audit.model), 120)
 
 
 def answer(audit: Audit) -> str:
-    is_table = all(site.is_table for site in audit.sites)
+    is_table = audit.is_table
     calls = plural(audit.calls, "row" if is_table else "chat call")
     # One in a hundred moves no share by much.
     priced = "known dollars" if audit.unpriced > audit.calls / 100 and not is_table else "dollars"
@@ -91,21 +99,22 @@ def reason(site: SiteAudit, audit: Audit) -> str | None:
     """Why the site stays with the chat model."""
     if site.obstacle or audit.model is None or site.escalate_below is not None:
         return site.obstacle
+    calls = f"{site.call_word}s"
     if not site.asked:
-        return "the router asks about none of its calls" if site.judged else "none of its calls is in the sample"
+        return f"the router asks about none of its {calls}" if site.judged else f"none of its {calls} is in the sample"
     if site.failures == len(site.asked):
         return "every request failed"
-    few = plural(site.conversations, "conversation")
+    few = plural(site.conversations, site.sample_word)
     if site.is_untrained:  # its answers say nothing of those that it would give after learning
         if site.conversations < (least := math.ceil(least_samples(site.margin))):
             return f"too little to learn from in {few}, and the margin takes at least {least:,}"
         return "a model that has learnt nothing can't tell which texts are unfamiliar"
     if site.certified.harmed:
-        return f"over a fifth of the calls of {_labels(site.certified.harmed)} would get another answer"
+        return f"over a fifth of the {calls} of {_labels(site.certified.harmed)} would get another answer"
     if site.search.threshold and any(
         c.is_decided and c.certainty >= site.search.threshold.confidence for c in site.asked
     ):
-        return "within the margin, most of the calls that it takes would get another answer"
+        return f"within the margin, most of the {calls} that it takes would get another answer"
     if not site.search.threshold and not site.search.needed:
         if site.conversations * site.margin < 1:  # one changed answer would be over the margin
             return f"{few} can't show the margin"
@@ -113,12 +122,13 @@ def reason(site: SiteAudit, audit: Audit) -> str | None:
     most = max((point.replaced for point in site.curve() if point.loss <= site.margin), default=0.0)
     if site.search.threshold or not most:
         return "the decisions that stay within the margin save no chat call"
-    return f"{few} can't show the margin; about {site.search.needed:,} might, for at most {gain(most)} of its calls"
+    return f"{few} can't show the margin; about {site.search.needed:,} might, for at most {gain(most)} of its {calls}"
 
 
 def caveats(audit: Audit) -> list[str]:
     """What a reader must know beside the figures, the gravest first."""
-    failed = f"{plural(audit.failures, 'call')} failed, and count as not replaced" if audit.failures else "It stopped"
+    failures = plural(audit.failures, audit.call_word)
+    failed = f"{failures} failed, and count as not replaced" if audit.failures else "It stopped"
     errors = [f"{failed}: {audit.error.rstrip('.')}."] if audit.error else []
     warnings = [text for site in audit.switched_on for text in _warnings(site)]
     warnings += [text for site in audit.sites if (text := _abstentions(site))]
@@ -134,6 +144,7 @@ def caveats(audit: Audit) -> list[str]:
 
 def _warnings(site: SiteAudit) -> Iterator[str]:
     much = _TIMES_THE_MARGIN * site.margin
+    calls = f"{site.call_word}s"
     if site.needs_header:
         yield f'{site.name} has no fixed text, so it is served only to calls with the header "{HEADER}: {site.name}".'
     if (share := site.changed_among_served) and not site.is_held:
@@ -145,16 +156,16 @@ def _warnings(site: SiteAudit) -> Iterator[str]:
         yield f"{site.name}: the chat model alone has {percent(site.chat_accuracy)} of the labels right."
     if site.cutoffs and site.cutoffs.escalate_from:
         yield (
-            f"{site.name}: calls that may be {_labels(list(site.cutoffs.escalate_from))} go to the chat model, or over "
-            "a fifth of those that are would get another answer."
+            f"{site.name}: {calls} that may be {_labels(list(site.cutoffs.escalate_from))} go to the chat model, or "
+            "over a fifth of those that are would get another answer."
         )
     if site.rare_labels and not site.is_held:
-        yield f"{site.name}: with under {LEAST_CALLS} calls, {_labels(site.rare_labels)} may be lost unnoticed."
+        yield f"{site.name}: with under {LEAST_CALLS} {calls}, {_labels(site.rare_labels)} may be lost unnoticed."
     if (share := site.changed_among_rarer or 0.0) > much:
         commonest = printable(site.commonest or "", 40)
         yield f'{site.name}: {share:.0%} of the answers other than "{commonest}" would change.'
     elif (share := site.changed_among_replaced or 0.0) > much:
-        yield f"{site.name}: {share:.0%} of the calls that it takes would get another answer."
+        yield f"{site.name}: {share:.0%} of the {calls} that it takes would get another answer."
 
 
 def _noise(site: SiteAudit) -> str | None:
@@ -170,7 +181,7 @@ def _noise(site: SiteAudit) -> str | None:
 def _abstentions(site: SiteAudit) -> str | None:
     counts = {"unfamiliar": site.count("unfamiliar"), "too long": site.count("too_long")}
     found = " and ".join(f"{count:,} as {why}" for why, count in counts.items() if count)
-    return f"{site.name}: of {plural(len(site.asked), 'call')}, the model passed on {found}." if found else None
+    return f"{site.name}: of {plural(len(site.asked), site.call_word)}, the model passed on {found}." if found else None
 
 
 def _labels(labels: Sequence[Label]) -> str:
@@ -191,7 +202,9 @@ def _method(audit: Audit) -> Iterator[str]:
         return
     if learned := [site for site in audit.sites if site.is_learned]:
         where = "" if len(learned) == sum(bool(site.asked) for site in audit.sites) else f" for {_names(learned)}"
-        yield f"The model learnt from your data{where}. Each call was judged without learning from its conversation."
+        judged = "row was judged without learning from its text"
+        judged = judged if audit.is_table else "call was judged without learning from its conversation"
+        yield f"The model learnt from your data{where}. Each {judged}."
     if (count := len(audit.switched_on)) > 1 and not audit.sites[0].is_held:
         yield f"Each of the {count} thresholds holds with 95% confidence on its own, not all of them at once."
     if any(site.asked and not site.is_table for site in audit.sites):
@@ -209,12 +222,12 @@ def site_table(audit: Audit, sites: list[SiteAudit]) -> list[list[str]]:
         {
             "site": printable(site.name, 60),
             "kind": site.kind,
-            "calls": f"{site.calls:,}",
+            f"{audit.call_word}s": f"{site.calls:,}",
             "dollars": layout.ABSENT if site.dollars is None else layout.dollars(site.dollars),
             "decidable": gain(site.decidable.calls),
             "agreement": percent(site.agreement),
             "constant": percent(site.constant_agreement),
-            "threshold": layout.ABSENT if site.escalate_below is None else f"{site.escalate_below:g}",
+            "threshold": threshold(site.escalate_below),
             "replaced": layout.ABSENT if site.escalate_below is None else gain(site.replaceable.calls),
             "changed": layout.ABSENT if site.escalate_below is None else percent(site.changed),
         }

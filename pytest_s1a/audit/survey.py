@@ -260,7 +260,9 @@ def _notes(
         why = f", since an audit takes at most {MAX_CALLS:,} calls and {MAX_BYTES // 2**20} MB"
         why = f"{why}, from which decidable is estimated too" * sample.is_capped
         conversations = len({call.conversation for call in calls})
-        yield f"A model is judged on a sample of {conversations:,} conversations with {len(calls):,} calls{why}."
+        size = f"{conversations:,} conversations with {len(calls):,} calls"
+        size = plural(len(calls), "row") if all(call.is_label for call in calls) else size
+        yield f"A model is judged on a sample of {size}{why}."
     if 0 < totals.calls_with_dollars < totals.calls:
         yield (
             f"Dollars leave out {plural(totals.calls - totals.calls_with_dollars, 'call')} without a price or tokens. "

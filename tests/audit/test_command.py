@@ -6,6 +6,7 @@ import re
 import pytest
 
 from pytest_s1a.audit import sample
+from pytest_s1a.audit.report import threshold
 from tests.audit.logs.made import SAMPLES
 from tests.audit.traffic import TOOLS, call, queue_of, right, routing, summaries, tickets, write_log, write_table
 from tests.servers import Raw, chat_reply, picking
@@ -187,3 +188,15 @@ def test_the_terminal_shows_each_prompt_and_every_site_with_a_remark(project, s1
     said = " ".join(s1a("audit", write_log(project, drafts + guarded), "--dry-run").out.split())
     assert "route-ticket Route the ticket." in said and "and 13 more sites" in said
     assert "route-ticket: the proxy can't decide on a part of 1 call (moderation)." in said
+
+
+@pytest.mark.parametrize(("rows", "flags"), [(60, []), (400, ["--limit=300"])])
+def test_a_tables_audit_speaks_of_rows(project, s1a, jev, rows, flags):
+    printed = s1a("audit", write_table(project, tickets(rows)), "--model=jev", "--html=page.html", *flags).out
+    shown = re.sub(r"(?s)<style.*?</style>|<[^>]*>", " ", (project.path / "page.html").read_text(encoding="utf-8"))
+    assert f"{rows} rows" in printed and re.findall(r"\b(?:call|conversation)s?\b", printed + shown) == []
+
+
+@pytest.mark.parametrize(("exact", "shown"), [(0.83999, "0.84"), (0.9745, "0.975"), (0.99996, "0.99996"), (0.0, "0")])
+def test_a_threshold_is_shown_short_and_never_lower(exact, shown):
+    assert threshold(exact) == shown
