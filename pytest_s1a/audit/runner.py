@@ -320,6 +320,6 @@ class _Run:
         if not few:
             return []
         return [
-            f"Too few examples to learn from (under {learning.MIN_CONVERSATIONS} {result.sites[0].sample_word}s), so the "
-            f"option nearest to the text was taken: {printable(', '.join(few), 160)}."
+            f"Too few examples to learn from (under {learning.MIN_CONVERSATIONS} {result.sites[0].sample_word}s), "
+            f"so the option nearest to the text was taken: {printable(', '.join(few), 160)}."
         ]
