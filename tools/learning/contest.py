@@ -2,6 +2,7 @@
 
 Each learns from the same two thirds of the rows, and gets the others and the unfamiliar texts afterwards. Ours goes
 through `s1a audit --write`. The peers get the vectors of our encoder, and each one's script says how it is set up.
+With 77 labels, tracer-llm takes about eight minutes of each run.
 """
 
 from __future__ import annotations
@@ -62,7 +63,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", type=Path)
     parser.add_argument("--unfamiliar", type=Path, required=True, help="a table of texts on other topics")
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=1)
     parser.add_argument("--margin", type=float, default=0.02)
     given = parser.parse_args()
 
@@ -86,7 +87,7 @@ def main() -> None:
             for name, module in MODULES.items():
                 results[name].append(peer(folder, module, fresh, given.margin))
 
-    print(f"Means of {given.runs} runs: {len(learnt):,} rows learnt, {len(fresh):,} fresh, margin {given.margin:g}\n")
+    print(f"{len(learnt):,} rows learnt, {len(fresh):,} fresh, margin {given.margin:g}, runs averaged: {given.runs}\n")
     print("| | replaced | changed | unfamiliar texts decided |\n|---|--:|--:|--:|")
     for name, figures in results.items():
         print(f"| {name} | {' | '.join(f'{share:.1%}' for share in np.mean(figures, axis=0))} |")
