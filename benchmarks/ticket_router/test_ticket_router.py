@@ -3,6 +3,8 @@
 Of the 150 shipped tickets, 56 are plain, 25 are in thirteen other languages, 22 name another queue's topic to rule it
 out, and 20 name one as background. 14 need a person, 8 make two requests, and 5 fit no queue. 79 have a status, which
 says little: the best look-up on it alone scores 0.27.
+
+The rule's keywords are the words of a queue's name and description, plus a short untuned English list.
 """
 
 import pytest

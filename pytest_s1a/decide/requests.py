@@ -53,7 +53,7 @@ def read_turn(request: ChatRequest) -> Turn:
     toolset = read_tools(chat)
     tools = toolset.tools
     turn = Turn(list(map(read_message, chat.get("messages") or ())), tools, request=chat, site=request.site)
-    obstacles = [*request.lost, *_unread(turn, toolset), *foreign_fields(chat)]
+    obstacles = [*request.lost, *foreign_fields(chat), *_unread(turn, toolset)]
 
     match chat.get("response_format"):
         case None | {"type": "text" | "json_object"}:

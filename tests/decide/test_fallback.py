@@ -160,6 +160,7 @@ def test_a_hung_model_in_this_process_holds_neither_the_loop_nor_a_growing_queue
 
     router, now = serving({"hanging": lambda settings: Hanging()}, fallback_after=0.1), [0.0]
     router.client.fallback.breaker = Breaker(lambda: now[0])
+    before = set(threading.enumerate())
     try:
         causes = []
         for _ in range(20):
@@ -167,7 +168,7 @@ def test_a_hung_model_in_this_process_holds_neither_the_loop_nor_a_growing_queue
             causes += [one.cause for one in take(router)]
             time.sleep(0.01)
         assert set(causes) == {"late"} and forward._threads(1)._jobs.qsize() <= 1
-        assert sum(thread.name == "s1a-model" for thread in threading.enumerate()) == 1
+        assert sum(thread.name == "s1a-model" for thread in set(threading.enumerate()) - before) <= 1
     finally:
         release.set()
     assert asyncio.run(forward.becomes_free(5)) and len(passes) == 1

@@ -63,7 +63,7 @@ def read_request(body: Json, wire: Wire | None, *, is_exact: bool) -> Translatio
         if is_exact:
             lost += tuple(key for key in foreign_fields(body) if key not in _FIELDS)
     request = {"messages": chat["messages"], **settings_of(chat)}
-    return Translation(request, tuple(dict.fromkeys((*api, *lost, *foreign_fields(chat)))))
+    return Translation(request, api or tuple(dict.fromkeys((*lost, *foreign_fields(chat)))))
 
 
 def read_settings(fields: Json) -> Translation:
