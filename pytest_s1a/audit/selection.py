@@ -6,7 +6,7 @@ answered are like the traffic. And once a site is stopped, the answers from befo
 
 from __future__ import annotations
 
-import random
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -23,8 +23,8 @@ class Selection:
     """Each kind of call has a sample of its own, or a long log would crowd out the few that can be judged."""
 
     def __init__(self, seed: int, served: Mapping[str, ServedSite]) -> None:
-        self._seed = seed
         self._stops = {name: site.stopped for name, site in served.items() if site.stopped}
+        self._passed_to_keep = {name: site.passed_to_keep for name, site in served.items()}
         self._drawn = Sample(seed)
         self._undrawn = Sample(seed)
         self._since_stop = Sample(seed)
@@ -40,7 +40,7 @@ class Selection:
     def add(self, call: LoggedCall, site: str, dollars: float | None, cache: CacheUse | None) -> None:
         sample = self._drawn
         if served := call.served:
-            self._is_weighted |= served.turns != 1
+            self._is_weighted |= served.turns != 1 or self._passed_to_keep.get(served.site or "", 1) < 1
             if stopped := self._stops.get(served.site or ""):
                 self._since[site] = max(stopped, self._since.get(site, ""))
             if not served.turns:
@@ -79,7 +79,7 @@ class Selection:
         return replace(call, is_judged=is_drawn and not is_earlier, is_earlier=is_earlier)
 
     def _evened(self, calls: list[SampledCall]) -> list[SampledCall]:
-        """Thin a site's calls to one rate, where the proxy had them at several sites, or some at none.
+        """Thin a site's calls to one rate, where checks failed, or the proxy had them at several sites or at none.
 
         Its rate also changes in time, but that doesn't go by a turn's text, and favours the times of doubt.
         """
@@ -87,13 +87,22 @@ class Selection:
         for call in calls:
             if call.is_judged and call.served and call.served.site is not None:
                 parts[call.site][call.served.site].append(call.served.turns)
-        kept: dict[tuple[str, str | None], float] = {}
+        kept: dict[tuple[str, str], float] = {}
         for key, by_name in parts.items():
             rates = {name: len(turns) / sum(turns) for name, turns in by_name.items()}
             kept |= {(key, name): min(rates.values()) / rate for name, rate in rates.items()}
-        draw = random.Random(self._seed).random
-        shares = (kept.get((call.site, call.served.site), 1.0) if call.served else 1.0 for call in calls)
-        return [
-            call if draw() < share else replace(call, is_judged=False)
-            for call, share in zip(calls, shares, strict=True)
-        ]
+
+        def share(call: SampledCall) -> float:
+            if call.served is None or call.served.site is None:
+                return 1.0
+            for_checks = self._passed_to_keep.get(call.served.site, 1.0) if call.served.was_passed else 1.0
+            return kept.get((call.site, call.served.site), 1.0) * for_checks
+
+        seen: Counter[float] = Counter()
+
+        def is_kept(part: float) -> bool:
+            """At even steps, which adds less noise than a draw would."""
+            seen[part] += 1
+            return math.floor(seen[part] * part) > math.floor((seen[part] - 1) * part)
+
+        return [replace(call, is_judged=call.is_judged and is_kept(share(call))) for call in calls]

@@ -119,3 +119,18 @@ def test_a_damaged_line_is_left_out_and_a_later_format_is_refused(project, damag
     assert (read.calls, read.left_out, read.served["route-ticket"].tally.turns) == (1, {"broken": 1}, 1)
     with pytest.raises(DataError, match="Upgrade"):
         read_logs(write_log(project, [bad | {"s1a": bad["s1a"] | {"format": 3}}]))
+
+
+@pytest.mark.parametrize("escalations_fail", [False, True])
+def test_checks_that_fail_do_not_leave_the_escalated_turns_to_dilute_the_rest(audit, escalations_fail):
+    """The decided half of the turns is all wrong, and three of four checks fail: alone, or in an outage."""
+    lines = []
+    for at, (text, queue) in enumerate(tickets(160)):
+        is_decided = at % 2 == 0
+        line = served(text, ("shipping" if queue == "billing" else "billing") if is_decided else queue)
+        line["s1a"]["reason"] = "decided" if is_decided else "escalated"
+        if at % 8 > 1 and (is_decided or escalations_fail):
+            del line["response"]
+        lines.append(line)
+    [site] = audit(lines, "--model=jev").json["sites"]
+    assert site["agreement"] == pytest.approx(0.5)

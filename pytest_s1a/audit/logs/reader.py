@@ -202,14 +202,14 @@ class Log:
                     for found in read_entry(value, self._joins):
                         yield line, found
                     if isinstance(value, dict) and is_proxys(value):
-                        self._count_served(value["s1a"])
+                        self._count_served(value)
                 except DataError as error:
                     raise DataError(f"{place(path, line)}: {error}") from None
 
-    def _count_served(self, given: Json) -> None:
+    def _count_served(self, line: Json) -> None:
         with suppress(ValueError):  # it is counted as broken
-            if (about := About.read(given)).site and self._index.note("served", about.mark):
-                add_line(self.served, about)
+            if (about := About.read(line["s1a"])).site and self._index.note("served", about.mark):
+                add_line(self.served, about, is_answered="response" in line)
 
     def _load(self) -> None:
         try:

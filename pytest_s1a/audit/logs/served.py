@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
 from pytest_s1a.core.errors import DataError
 from pytest_s1a.core.text import printable, shown
+from pytest_s1a.decide.record import Withheld
 from pytest_s1a.serve.proxy.tally import Check, Tally
 from pytest_s1a.serve.proxy.turn_log import LOG_FORMAT
 
@@ -18,6 +20,7 @@ NO_SITE = ""  # as a site's name: the proxy served some, and the turn was of non
 _Dollars = Annotated[float, msgspec.Meta(ge=0, le=1e9)] | None
 _LEAST_CHANCE = 1e-9
 _MAX_SITES = 1000
+_KINDS = ("decided", "passed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +30,7 @@ class Served:
     turns: float
     time: str = ""  # the proxy's dates are in order as texts
     site: str | None = None  # its name in the proxy's settings
+    was_passed: bool = False  # on by the decision model, which could have had it
 
 
 class _Check(msgspec.Struct):
@@ -51,6 +55,7 @@ class About(msgspec.Struct):
     time: str = ""
     seconds: float | None = None
     answered_by: str | None = None
+    reason: str | None = None
     error: str | None = None
     site: _Site | None = None
     unmatched: bool = False
@@ -71,7 +76,8 @@ class About(msgspec.Struct):
     @property
     def served(self) -> Served:
         site = printable(self.site.name, 200) if self.site else NO_SITE if self.unmatched else None
-        return Served(self.sampled / max(self.chance, _LEAST_CHANCE), self.time, site)
+        was_passed = self.reason not in (None, "decided", *get_args(Withheld))
+        return Served(self.sampled / max(self.chance, _LEAST_CHANCE), self.time, site, was_passed)
 
     @property
     def mark(self) -> Hashable:
@@ -85,6 +91,14 @@ class ServedSite:
 
     tally: Tally = field(default_factory=Tally)
     stops: dict[str, str] = field(default_factory=dict)
+    drawn: Counter[str] = field(default_factory=Counter)  # the "decided" and the "passed" turns of the sample
+    answered: Counter[str] = field(default_factory=Counter)  # those of them, by the chat model
+
+    @property
+    def passed_to_keep(self) -> float:
+        """The share of the sample's passed turns that leaves them in proportion, where more checks failed than they."""
+        decided, passed = (self.answered[key] / self.drawn[key] if self.drawn[key] else 1.0 for key in _KINDS)
+        return decided / passed if decided < passed else 1.0
 
     @property
     def stopped(self) -> str | None:
@@ -92,7 +106,7 @@ class ServedSite:
         return max(self.stops.values(), default=None)
 
 
-def add_line(sites: dict[str, ServedSite], about: About) -> None:
+def add_line(sites: dict[str, ServedSite], about: About, *, is_answered: bool) -> None:
     """Count a line at its site, as the proxy did."""
     name = about.served.site
     if about.site is None or name is None or (name not in sites and len(sites) >= _MAX_SITES):
@@ -103,5 +117,9 @@ def add_line(sites: dict[str, ServedSite], about: About) -> None:
     if line.check:
         check = Check(line.check.outcome, line.check.dollars, line.check.avoided)
         site.tally.add_check(check, max(about.chance, _LEAST_CHANCE))
+    if about.sampled and (about.served.was_passed or about.reason == "decided"):
+        kind = _KINDS[about.served.was_passed]
+        site.drawn[kind] += 1
+        site.answered[kind] += is_answered
     if line.stopped:
         site.stops[line.version] = min(line.stopped, site.stops.get(line.version, line.stopped))
