@@ -119,5 +119,5 @@ def test_the_whole_way_from_shadow_to_serving_with_no_openai_key(project, encode
     assert audit["calls"] == 200 and audit["replaceable"]["calls"] > 0.8
     served = command("--model=audited", "--project=hybrid")
     assert is_routed_rightly(served, rows[200:])
-    decided = served.settle()["turns"]["decided"]
-    assert decided > 24 and len(claude_server.requests) == 230 - decided
+    [site] = served.settle()["sites"].values()
+    assert site["decided"] > 24 and len(claude_server.requests) == 230 - site["decided"] + site["checks"]["agreed"]
