@@ -25,6 +25,16 @@ _HEADER = re.compile(
     r"auth(?!or$)|key$|(?<!page-)(?<!next-)(?<!continuation-)token|secret|cookie|signature", re.IGNORECASE
 )
 _VARIABLE = re.compile(r"(^|_)(KEY|APIKEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?|WEBHOOK)(_|$)")
+_UNLIKE_A_WORD = re.compile(r"(?=.*\d)\S{12,}")  # SORT_KEY=created_at is no credential
+
+
+def mask_environment(mask: KeyMask) -> None:
+    """Mask the tools' own keys, which an error of theirs may bring before a model."""
+    mask.add_real(filter(_UNLIKE_A_WORD.fullmatch, _in_environment()))
+
+
+def _in_environment() -> list[str]:
+    return [value for name, value in os.environ.items() if _VARIABLE.search(name.upper())]
 
 
 class Credentials:
@@ -32,7 +42,7 @@ class Credentials:
 
     def __init__(self, mask: KeyMask) -> None:
         self._mask = mask
-        self._in_environment = [value for name, value in os.environ.items() if _VARIABLE.search(name.upper())]
+        self._in_environment = _in_environment()
 
     def out_of_headers(self, headers: Iterable[tuple[str, str]]) -> Mapping[str, str]:
         kept = {}

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from pytest_s1a.core.errors import SetupError
 from pytest_s1a.http.transport import TOOL_HTTP
+from pytest_s1a.recording.credentials import mask_environment
 from pytest_s1a.recording.guard import Guard
 from pytest_s1a.runners.episode_builder import EpisodeBuilder
 from pytest_s1a.runners.roles import RoleRouter
@@ -57,7 +58,9 @@ async def serving(builder: EpisodeBuilder, router: RoleRouter) -> AsyncIterator[
                 tool_http = _tool_http(builder, guard)
                 stack.enter_context(tool_http.recording())
             stack.enter_context(guard.watching())
-            yield Served(stack.enter_context(_pointed_at(server, builder)), turns, server.refusals)
+            endpoint = stack.enter_context(_pointed_at(server, builder))
+            mask_environment(transport.mask)  # only now, or these would be hidden from the tools too
+            yield Served(endpoint, turns, server.refusals)
     finally:
         server.turns = None
         await turns.close()

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from tests.runners.test_roles import run  # noqa: F401
-from tests.servers import Raw, Server
+from tests.servers import Raw, Server, chat_reply
 
 ROUND_THE_ENDPOINT = {
     "a judge built at import": "early = openai.OpenAI(max_retries=0)\nscore = lambda _: bool(say('j', client=early))",
@@ -153,4 +153,18 @@ def test_no_credential_is_stored_and_the_replay_needs_none_of_them(run, project,
     assert live.row("llm")["score"] == 1 and [name for name, value in SECRETS.items() if value in stored] == []
     project.setenv("ALL_OF_THEM", json.dumps(dict.fromkeys(SECRETS, "unused")))
     project.setenv("CHAT_BOT_TOKEN", "a-dummy-for-ci")
+    assert run(changes, "--model=llm", "--s1a-http=replay").row("llm")["score"] == 1
+
+
+def test_a_tools_key_that_reaches_a_model_is_stored_nowhere_without_record_http(run, project, chat_server):  # noqa: F811
+    changes = "app = lambda endpoint: say('own', f\"503 for /orders?k={os.environ.get('SHOP_API_KEY')} by created_at\")"
+    changes += "\nscore = lambda output: 'by created_at' in output.content"
+    chat_server.respond = lambda request: chat_reply(text=request["messages"][-1]["content"])
+    project.setenv("SHOP_API_KEY", "shop-secret-12345"), project.setenv("SORT_KEY", "created_at")
+    live = run(changes, "--model=llm", "--s1a-html=report.html")
+    stored = "".join(path.read_text() for kind in ("json", "html") for path in project.path.rglob(f"*.{kind}"))
+    assert "shop-secret-12345" in json.dumps(chat_server.requests) and "shop-secret-12345" not in live.text + stored
+    project.delenv("SHOP_API_KEY")
+    assert "Set its variable" in run(changes, "--model=llm", "--s1a-http=replay").episodes[0].error
+    project.setenv("SHOP_API_KEY", "placeholder-1")
     assert run(changes, "--model=llm", "--s1a-http=replay").row("llm")["score"] == 1

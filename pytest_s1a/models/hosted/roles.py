@@ -53,5 +53,5 @@ def _settings(registry: Registry, role: str, model: str, provider: str) -> Model
     prices: dict[str, Any] = {name: getattr(usual, name) if model else None for name in PRICES}
     has_address = (usual.api == providers.ANTHROPICS) == (provider == providers.ANTHROPICS)
     address = usual if has_address else providers.bare(usual)
-    name = f"{CHAT}:{model}" if model else "a model that is not under test"
+    name = f"{CHAT}:{model}" if model else f"{CHAT}:ID, for a call that names no role"
     return replace(address, name=name, model=model or None, body={}, temperature=None, **prices)

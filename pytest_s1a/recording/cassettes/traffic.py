@@ -14,6 +14,7 @@ import msgspec
 from pytest_s1a.core.errors import CassetteError
 from pytest_s1a.core.text import digest
 from pytest_s1a.http.endpoints import HostedModel
+from pytest_s1a.http.masking import MASK
 from pytest_s1a.http.post import CANCELLED, Response
 from pytest_s1a.http.transport import APART, TOOL_HTTP
 from pytest_s1a.recording.cassettes import diff
@@ -260,7 +261,10 @@ class Replayer(Passthrough):
         # As they were matched: a difference that is masked would hide the one that isn't.
         recorded, request = map(self.file.normalize, (self.cassette.interactions[min(left)].request, request))
         advice = "If the change is meant, record it again"
-        if diff.is_volatile(recorded, request):
+        if recorded.count(MASK) != request.count(MASK):
+            advice = f"{MASK} is a credential. Set its variable as when recording, to any value such as placeholder-1"
+            advice += ". If the change is another, record it again"
+        elif diff.is_volatile(recorded, request):
             advice = (
                 "The request changes from run to run (a time, an id or a port), so recording again won't help. Keep "
                 "that out of the request, or mask it in the hook pytest_s1a_normalize_request. To record again anyway"
