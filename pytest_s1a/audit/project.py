@@ -8,7 +8,7 @@ import os
 import shlex
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -81,6 +81,7 @@ class Written:
     folder: Path
     names: Sequence[str]
     ignored: Sequence[str]  # by git
+    shares: Mapping[str, float]  # of the sites that don't take all of their traffic
 
     def as_json(self) -> dict[str, Any]:
         holding = [name for name in self.names if name in _HOLDS]
@@ -99,6 +100,7 @@ class Written:
         advice = f"Git ignores {', '.join(self.ignored)}. For a gate in CI, with your calls in git, add --commit-calls."
         return [
             f"Wrote {', '.join(self.names)} to {self.folder}.",
+            *(f"{name} has share = {share:g}, as in service." for name, share in self.shares.items()),
             *([advice] if self.ignored else []),
             f"Before you commit them, know that these hold text from your log: {holding}.",
             f'The gate is `pytest {shlex.quote(str(self.folder))}`, and the model with these settings is "{MODEL}".',
@@ -123,13 +125,16 @@ def write(
     survey: Survey,
     audited: Audited,
     recorded: CassetteSelector,
+    in_service: RecordedClient | None = None,
     *,
     commit_calls: bool,
 ) -> Written:
     """Write the folder. The gate is played once from the files, and its limits are what it measured then.
 
-    Git ignores the gate and its calls, unless `commit_calls`. Only then can a workflow run it.
+    Git ignores the gate and its calls, unless `commit_calls`. Only then can a workflow run it. The new model is
+    served as the one `in_service` is: with its chat model, its fallback and its sites' shares.
     """
+    served_as = in_service or client
     keys = {site.key for site in audited.audit.switched_on}
     calls = [call for call in audited.held_out if call.site in keys and call.is_whole]
     if not calls:
@@ -138,7 +143,7 @@ def write(
     learnt, digests = file.dump(heads, client.backend.identity) if heads else (b"", {})
     headers = {site.key: site.name for site in audited.audit.sites if site.needs_header}
     lines = (_line(call, headers.get(call.site, call.named)) for call in calls)
-    files = {_SETTINGS: _settings(client, survey, audited.audit, digests), _CALLS: b"".join(lines)}
+    files = {_SETTINGS: _settings(client, served_as, survey, audited.audit, digests), _CALLS: b"".join(lines)}
     if heads:
         files[_HEADS] = learnt
     if any(call.role == "decision" and call.source != "local" for call in client.log.calls):
@@ -159,7 +164,9 @@ def write(
             folder / _IGNORE, "\n".join(["", "# The audit's gate holds logged calls.", *(f"/{n}" for n in ignored)])
         )
     _create(folder, files)
-    return Written(folder, [*files, *([_IGNORE] if ignored else [])], ignored)
+    return Written(
+        folder, [*files, *([_IGNORE] if ignored else [])], ignored, _shares(audited.audit, served_as.settings)
+    )
 
 
 def _play_gate(folder: Path, margin: float) -> Audit:
@@ -175,15 +182,21 @@ def _play_gate(folder: Path, margin: float) -> Audit:
     return audited.audit
 
 
-def _settings(client: RecordedClient, survey: Survey, audit: Audit, digests: Mapping[str, str]) -> bytes:
-    table = _table(survey.settings)
+def _settings(
+    client: RecordedClient, served_as: RecordedClient, survey: Survey, audit: Audit, digests: Mapping[str, str]
+) -> bytes:
+    served = served_as.settings
+    table = _table(replace(survey.settings, on_error=served.on_error, fallback_after=served.fallback_after))
     if revision := getattr(client.backend, "identity", {}).get("revision"):
         table["revision"] = revision
     models = {MODEL: table}
-    if (chat := _table(client.chat_settings)) != {"kind": client.chat_settings.kind}:
+    if (chat := _table(served_as.chat_settings)) != {"kind": served_as.chat_settings.kind}:
         table["chat"], models[f"{MODEL}-chat"] = f"{MODEL}-chat", chat
     table |= {"heads": _HEADS} if digests else {}
-    table |= {"sites_format": SITES_FORMAT, "sites": _sites(survey, audit, digests)}
+    sites = _sites(survey, audit, digests)
+    for name, share in _shares(audit, served).items():
+        sites[name]["share"] = share
+    table |= {"sites_format": SITES_FORMAT, "sites": sites}
     remarks = [
         f"Thresholds for a margin of {audit.margin:g}, from {audit.sampled_calls:,} calls.",
         "A request of any other site is the chat model's.",
@@ -195,6 +208,13 @@ def _settings(client: RecordedClient, survey: Survey, audit: Audit, digests: Map
     ]
     tool = {"pytest": {"ini_options": {"addopts": f"--s1a-model={MODEL}"}}, "s1a": {"models": models}}
     return ("".join(f"# {printable(remark)}\n" for remark in remarks) + "\n" + tomli_w.dumps({"tool": tool})).encode()
+
+
+def _shares(audit: Audit, served: ModelSettings) -> dict[str, float]:
+    """Return the shares under 1. A site with a new name may be a reworded one, so it starts at the lowest."""
+    before = {name: table.get("share", 1) for name, table in served.sites.items()}
+    shares = {site.name: before.get(site.name, min(before.values(), default=1)) for site in audit.switched_on}
+    return {name: share for name, share in shares.items() if share < 1}
 
 
 def _sites(survey: Survey, audit: Audit, digests: Mapping[str, str]) -> dict[str, dict[str, Any]]:

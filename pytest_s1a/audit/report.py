@@ -18,6 +18,7 @@ from pytest_s1a.decide.menu import NEXT
 from pytest_s1a.decide.prompts import HEADER
 from pytest_s1a.report import layout
 from pytest_s1a.report.notes import plural
+from pytest_s1a.serve.proxy.drift import CLOSER, DEFAULT_CHECK
 
 FORMAT = 1
 _SITES_SHOWN = 8
@@ -207,6 +208,11 @@ def _method(audit: Audit) -> Iterator[str]:
         yield f"The model learnt from your data{where}. Each {judged}."
     if (count := len(audit.switched_on)) > 1 and not audit.sites[0].is_held:
         yield f"Each of the {count} thresholds holds with 95% confidence on its own, not all of them at once."
+    if audit.replaceable.dollars and not audit.is_table:
+        yield (
+            f"The proxy's checks cost {DEFAULT_CHECK:.0%} of the replaced dollars, and {CLOSER * DEFAULT_CHECK:.0%} "
+            "while a site is new or in doubt. The saving above is before them."
+        )
     if any(site.asked and not site.is_table for site in audit.sites):
         yield "Agreement with a log isn't accuracy. To measure whole tasks, benchmark your agent with run_app."
 

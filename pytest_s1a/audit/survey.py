@@ -55,11 +55,12 @@ def take_survey(
     seed: int = 0,
     fill: Sequence[str] = (),
     read_only: Sequence[str] = (),
+    in_service: ModelSettings | None = None,
     watch: Callable[[int], Callable[[], None]] | None = None,
 ) -> Survey:
     """Where `settings` has sites, they stand as they are, with their own margins unless `margin` is given.
 
-    `watch(steps)` returns what to call after each.
+    The sites of a model `in_service` keep their names. `watch(steps)` returns what to call after each.
     """
     if settings.outdated:
         raise SetupError(settings.outdated)
@@ -77,7 +78,7 @@ def take_survey(
         _Watched(log, watch(2 * log.calls)) if watch else log,
         price=prices,
         saved=templates_of(settings),
-        names={key: table["name"] for key, table in configured.items()},
+        names={table["key"]: name for one in (in_service, settings) if one for name, table in one.sites.items()},
         visit=visit,
     )
     if not (calls := [replace(call, template=found.by_key[call.site].template) for call in sample.calls(limit)]):
@@ -125,25 +126,15 @@ def take_survey(
 
 
 def watched_survey(
-    files: Files,
-    settings: ModelSettings,
-    prices: LogPrices,
-    terminal: TextIO | None,
-    *,
-    margin: float | None,
-    limit: int,
-    seed: int,
-    fill: Sequence[str] = (),
-    read_only: Sequence[str] = (),
+    files: Files, settings: ModelSettings, prices: LogPrices, terminal: TextIO | None, **options: Any
 ) -> Survey:
+    """Take a survey, with its progress on `terminal`."""
     with ExitStack() as stack:
 
         def watch(steps: int) -> Callable[[], None]:
             return stack.enter_context(progress(terminal, "finding the sites", steps))
 
-        return take_survey(
-            files, settings, prices, margin=margin, limit=limit, seed=seed, fill=fill, read_only=read_only, watch=watch
-        )
+        return take_survey(files, settings, prices, watch=watch, **options)
 
 
 @dataclass

@@ -8,7 +8,7 @@ import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pytest_s1a.audit import report
 from pytest_s1a.audit.comparison import compared
@@ -21,6 +21,7 @@ from pytest_s1a.core.episode import RowKey
 from pytest_s1a.core.errors import ModelError, SetupError
 from pytest_s1a.core.files import as_private_as, expand_home
 from pytest_s1a.core.model_names import CHAT, EMBED, RULE
+from pytest_s1a.core.model_settings import ModelSettings
 from pytest_s1a.core.settings import read_project
 from pytest_s1a.core.text import digest, printable
 from pytest_s1a.models.registry import Registry
@@ -43,7 +44,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", default=EMBED, help="the decision model (default: embed, which runs here and needs no key)")
     add("--chat", metavar="MODEL", help="for a table: also ask this chat model, such as llm, and match its accuracy")
     add("--margin", type=_margin, metavar="SHARE", help="of answers that may change (0.02, or a saved site's own)")
-    add("--against", type=expand_home, metavar="DIR", help="also show the model in service, from its folder")
+    add(
+        "--against",
+        type=expand_home,
+        metavar="DIR",
+        help="the folder in service: compare with it, and keep its settings",
+    )
     add("--fill", action="append", default=[], metavar="FIELD", help="a field whose value your app can do without")
     add(
         "--read-only",
@@ -84,9 +90,10 @@ def run(args: argparse.Namespace) -> int:
     with contextlib.redirect_stdout(sys.stderr):  # libraries print as they load
         # A missing key shows before a large log is read, and a wrong path before weights are downloaded.
         client, in_service = (None, None) if args.dry_run else _clients(args, registry)
-        terminal, prices = sys.stderr if sys.stderr.isatty() else None, LogPrices(registry.chat_models())
-        options = {"margin": args.margin, "limit": args.limit, "fill": args.fill, "read_only": args.read_only}
-        survey = watched_survey(args.files, settings, prices, terminal, seed=0, **options)
+        terminal = sys.stderr if sys.stderr.isatty() else None
+        prices = LogPrices([*registry.chat_models(), *(in_service.registry.chat_models() if in_service else ())])
+        options = _options(args, settings, in_service.settings if in_service else None)
+        survey = watched_survey(args.files, settings, prices, terminal, **options)
         audit = survey.audit
         if client is not None:
             from pytest_s1a.audit.standalone import play_audit
@@ -97,7 +104,7 @@ def run(args: argparse.Namespace) -> int:
                 audit = _with_costs(audited.audit, client)
                 if in_service and not audit.error:
                     held = watched_survey(
-                        args.files, in_service.settings, prices, terminal, margin=None, limit=args.limit, seed=0
+                        args.files, in_service.settings, prices, terminal, margin=None, limit=args.limit
                     )
                     served, _ = play_audit(in_service, held, concurrency=args.concurrency)
                     audit = compared(audit, served.audit)
@@ -112,7 +119,7 @@ def run(args: argparse.Namespace) -> int:
 
                 recorded = _selector(args, settings.name)
                 written = audit_project.write(
-                    args.write, client, survey, audited, recorded, commit_calls=args.commit_calls
+                    args.write, client, survey, audited, recorded, in_service, commit_calls=args.commit_calls
                 )
     finally:  # the answer may have been paid for
         _show(args, audit, written)
@@ -120,6 +127,22 @@ def run(args: argparse.Namespace) -> int:
         unwritten = " and nothing was written" if args.write else ""
         raise ModelError(f"the audit is incomplete{unwritten}. Run it again: what was answered isn't asked twice.")
     return int(bool(audit.over_margin))
+
+
+def _options(args: argparse.Namespace, settings: ModelSettings, in_service: ModelSettings | None) -> dict[str, Any]:
+    """Return the survey's options. Those that aren't given are as the model in service was audited with."""
+    tables = list(in_service.sites.values()) if in_service and not settings.sites else []
+
+    def listed(key: str) -> list[str]:
+        return sorted({name for table in tables for name in table.get(key, ())})
+
+    return {
+        "limit": args.limit,
+        "margin": args.margin or min((table["margin"] for table in tables if "margin" in table), default=None),
+        "fill": args.fill or listed("fill"),
+        "read_only": args.read_only or (listed("read_only") if settings.kind == EMBED else []),
+        "in_service": in_service,
+    }
 
 
 def _registry(model: str, chat: str | None) -> Registry:

@@ -1,12 +1,15 @@
 """The audit of the proxy's log: what it learns from, what it judges on, and when it fails."""
 
 import itertools
+import tomllib
 
 import pytest
+import tomli_w
 
 from pytest_s1a.audit import sample
 from pytest_s1a.audit.logs.reader import read_logs
 from pytest_s1a.core.errors import DataError
+from pytest_s1a.models.registry import Registry
 from tests.audit.traffic import call, queue_of, right, routing, tickets, write_log
 from tests.servers import picking
 
@@ -134,3 +137,29 @@ def test_checks_that_fail_do_not_leave_the_escalated_turns_to_dilute_the_rest(au
         lines.append(line)
     [site] = audit(lines, "--model=jev").json["sites"]
     assert site["agreement"] == pytest.approx(0.5)
+
+
+def test_a_model_that_is_learnt_again_keeps_what_was_set_for_the_one_in_service(project, audit):
+    assert audit(routing(90), "--model=jev", "--margin=0.1", "--write=live").status == 0
+    path = project.path / "live/pyproject.toml"
+    tool = tomllib.loads(path.read_text())["tool"]
+    models = tool["s1a"]["models"]
+    [site] = models["audited"]["sites"].values()
+    models["audited"] |= {"fallback_after": 9, "sites": {"renamed": site | {"share": 0.1}}}
+    models["llm"] = {"url": "http://127.0.0.1:9/gateway", "usd_per_million_input": 3}
+    path.write_text(tomli_w.dumps({"tool": tool}))
+
+    assert audit(routing(90), "--model=jev", "--against=live", "--write=next").status == 0
+    registry = Registry.load(project.path / "next")
+    new = registry.settings("audited")
+    assert {name: (site["margin"], site["share"]) for name, site in new.sites.items()} == {"renamed": (0.1, 0.1)}
+    chat = registry.settings(new.chat)
+    assert (new.fallback_after, chat.url, chat.usd_per_million_input) == (9, "http://127.0.0.1:9/gateway", 3)
+
+
+@pytest.mark.parametrize("rare", ["Route the ticket.", "route the ticket."])
+def test_of_two_prompts_with_one_name_the_commoner_keeps_it(audit, rare):
+    lines = [
+        call(*row, system=rare if at < 12 else rare[0].swapcase() + rare[1:]) for at, row in enumerate(tickets(80))
+    ]
+    assert [site["name"] == "route-ticket" for site in audit(lines, "--dry-run").json["sites"]] == [True, False]

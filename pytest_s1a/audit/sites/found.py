@@ -112,8 +112,8 @@ def find_sites(
 ) -> Sites:
     """Find the sites of calls, whose order doesn't count. They are read at least twice, so give a `Log` or a list.
 
-    `price` gives the dollars of a call whose log has none. `saved` templates and their `names`, both by key, come
-    before any that is learnt. `visit` gets each call, its site's key and its dollars.
+    `price` gives the dollars of a call whose log has none. `saved` templates, by key, come before any that is
+    learnt, and a site keeps its name in `names`. `visit` gets each call, its site's key and its dollars.
     """
     if iter(calls) is calls:
         raise TypeError("find_sites goes through the calls twice: give a Log or a list, not an iterator")
@@ -128,7 +128,9 @@ def find_sites(
         tallies[key].add(call, dollars)
         if visit:
             visit(call, key, dollars)
-    named = names_of(templates, {**(names or {}), OTHER: OTHER})
+    by_calls = sorted(templates, key=lambda key: (-tallies[key].totals.calls if key in tallies else 0, key))
+    taken = {key: name for key, name in (names or {}).items() if key in templates}
+    named = names_of({key: templates[key] for key in by_calls}, {**taken, OTHER: OTHER})
     sites = [tally.site(key, named[key], templates.get(key, Template(()))) for key, tally in tallies.items()]
     totals = sum((site.totals for site in sites), Totals())
     rank: Literal["dollars", "tokens", "calls"] = "calls"

@@ -32,9 +32,12 @@ def has_fixed_text(template: Template) -> bool:
 
 
 def names_of(templates: Mapping[str, Template], taken: Mapping[str, str]) -> dict[str, str]:
-    """Name each site, by its key. Where names would be the same, each gets the words at which its prompt differs."""
+    """Name each site, by its key. Where names would be the same, each gets the words at which its prompt differs.
+
+    Where even those are the same, the first of `templates` keeps the plain name.
+    """
     namesakes = defaultdict(list)
-    for key in sorted(templates.keys() - taken.keys()):
+    for key in (key for key in templates if key not in taken):
         namesakes[_name(templates[key])].append(key)
     all_words = {key: _words(" ".join(text for _, text in reversed(one.parts))) for key, one in templates.items()}
     names = dict(taken)
