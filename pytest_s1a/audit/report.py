@@ -25,8 +25,9 @@ _SITES_SHOWN = 8
 _NAMES_SHOWN = 3
 _LABELS_SHOWN = 8
 _LEAST_REPEATS = 5
-# So many times the margin, within a part of a site's calls, is more than "at most the margin" lets one expect.
+# Within a part of a site's calls, either of these is more than "at most the margin" lets one expect.
 _TIMES_THE_MARGIN = 5
+_MUCH = 0.1
 
 
 def gain(share: float | None) -> str:
@@ -144,7 +145,7 @@ def caveats(audit: Audit) -> list[str]:
 
 
 def _warnings(site: SiteAudit) -> Iterator[str]:
-    much = _TIMES_THE_MARGIN * site.margin
+    much = min(_TIMES_THE_MARGIN * site.margin, _MUCH)
     calls = f"{site.call_word}s"
     if site.needs_header:
         yield f'{site.name} has no fixed text, so it is served only to calls with the header "{HEADER}: {site.name}".'
