@@ -220,7 +220,9 @@ class RecordedTransport(Transport):
             self._cost_limit.settle(reservation, call.cost_usd or 0.0)
             if call.cost_usd is None and call.error is None and self._has_price(target):
                 self._cost_limit.warn_uncounted(self.settings(target).name)
-        playback.keep(replace(response, body=self.mask(response.body)), answered=call.error is None)
+        if response is not playback.recorded:  # a model may repeat a tool's key
+            response = replace(response, body=self.mask(response.body))
+        playback.keep(response, answered=call.error is None)
 
     def _has_price(self, target: str) -> bool:
         """Tell whether calls can be priced. Where an app names the model, only the reply shows if it is listed."""
