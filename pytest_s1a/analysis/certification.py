@@ -42,6 +42,8 @@ class Certified(NamedTuple):
 
 
 def certify(decisions: Sequence[Decision], margin: float) -> Certified:
+    if not decisions:  # as in a dry run, which numpy's import would slow by half
+        return Certified(Search(None, None), None)
     import numpy as np
 
     certainty = np.array([one.certainty for one in decisions])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import sys
@@ -34,9 +35,12 @@ _COMMANDS = {
     "proxy": "serve a hybrid in front of your chat provider, through OpenAI's or Anthropic's API",
 }
 _FAILED, _MISUSED, _INTERRUPTED = 1, 2, 130
+# At Python's 700, the collector walks the imports, a log's calls or those in flight again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     words = list(sys.argv[1:] if argv is None else argv)
     parser = Parser(prog="s1a", description=_DESCRIPTION)
     parser.add_argument("--version", action="version", version=f"s1a {__version__}")

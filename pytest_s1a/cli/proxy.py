@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -34,7 +33,6 @@ if TYPE_CHECKING:
     from pytest_s1a.serve.proxy.watch import Watches
 
 DEFAULT_PORT = 8138
-_OBJECTS_BETWEEN_COLLECTIONS = 10_000  # at Python's 700, the collector walks the calls in flight again and again
 _RELOAD = getattr(signal, "SIGHUP", None)  # Windows has none
 
 
@@ -194,7 +192,6 @@ async def _serve(
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(proxy.stop))
     if _RELOAD:
         signal.signal(_RELOAD, lambda *_: asyncio.run_coroutine_threadsafe(reload(), loop))
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     lines = [f"Serving {router.client.settings.name} at {listening.origin(listener)}/v1"]
     lines += _terms(router, options, proxy.watches)
     return await proxy.serve(listener, lambda: _tell(*lines))

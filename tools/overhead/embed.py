@@ -44,4 +44,6 @@ def measure():
     yield Row("texts a second", rate["ours"])
     yield Row("texts a second, sentence-transformers", rate["theirs"])
     yield Row("texts a second, against sentence-transformers", rate["ours"] / rate["theirs"], at_least=1.3)
+    with_ngrams = len(one) / median(run["with_ngrams"] for run in runs["ours"])
+    yield Row("that with the n-grams, which the peer doesn't count", with_ngrams / rate["theirs"])
     yield Row("rows a second, the whole audit", len(one) / median(run["audit_seconds"] for run in runs["ours"]))

@@ -1,34 +1,37 @@
-"""`python embed_ours.py TABLE VECTORS` runs `s1a audit`, and times the two steps that turn its texts into vectors."""
+"""`python embed_ours.py TABLE VECTORS` runs `s1a audit`, and times the step that turns its texts into vectors, and its n-grams."""
 
 import contextlib
 import io
 import json
 import sys
 import time
+from collections import Counter
 
 import numpy as np
 
-from pytest_s1a.audit import learning
 from pytest_s1a.cli.main import main
+from pytest_s1a.models.local import embed
 
-seconds, results = [], {}
+seconds, vectors = Counter(), []
 
 
 def timed(step):
     def run(*arguments):
         started = time.perf_counter()
-        results[step.__name__] = result = step(*arguments)
-        seconds.append(time.perf_counter() - started)
+        result = step(*arguments)
+        seconds[step.__name__] += time.perf_counter() - started
+        vectors.extend([result.vector] if result else [])
         return result
 
     return run
 
 
-learning.read, learning.encode = timed(learning.read), timed(learning.encode)
+embed.Embed.remember, embed.features_of = timed(embed.Embed.remember), timed(embed.features_of)
 started = time.perf_counter()
 with contextlib.redirect_stdout(io.StringIO()):
     status = main(["audit", sys.argv[1]])
 audit_seconds = time.perf_counter() - started
-np.save(sys.argv[2], [call.vector for call in results["encode"]])
-print(json.dumps({"seconds": sum(seconds), "audit_seconds": audit_seconds}))
+np.save(sys.argv[2], vectors)
+times = {"seconds": seconds["remember"] - seconds["features_of"], "with_ngrams": seconds["remember"]}
+print(json.dumps(times | {"audit_seconds": audit_seconds}))
 sys.exit(status)
