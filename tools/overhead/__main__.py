@@ -1,6 +1,15 @@
 """`python -m tools.overhead [PART…]` prints each measurement beside its target, and exits 1 if one is missed.
 
 A part is a module of this package whose `measure()` yields a `contest.Row` for each figure.
+
+- The toy episode calls one async tool on an instant model. Steps are timed in episodes of 150.
+- The ideal rate is 64 calls in 300 ms. The empty pytest run loads pytest-benchmark, xdist and anyio.
+- `embed` uses the float32 build, since an int8 one's vectors depend on their batch.
+- `proxy` sends plain chat requests to an instant provider, from one client for time and 32 for rate. Each ratio is
+  against the better of LiteLLM's usual and pass-through routes, on one worker.
+- `arms` plays 2048 against instant servers. `live` plays blackjack against a 400 ms one, start-up included, and its
+  "serial" is the sum of the server's waits.
+- `agent_audit` makes up a log. The manual's figure is from τ-bench's airline runs of gpt-4o, given in S1A_AGENT_LOG.
 """
 
 import importlib

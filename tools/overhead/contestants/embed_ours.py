@@ -1,4 +1,4 @@
-"""`python embed_ours.py TABLE VECTORS` runs `s1a audit`, and times the step that turns its texts into vectors, and its n-grams."""
+"""`python embed_ours.py TABLE VECTORS` runs `s1a audit`, and times the making of its vectors and n-grams."""
 
 import contextlib
 import io
