@@ -67,7 +67,7 @@ fuzz: $(VENV)/has-core
 	$(BIN)/python -m pip install -q "atheris>=3,<4"
 	$(BIN)/python -m tools.fuzz $(ARGS)
 
-limits: $(VENV)/has-core
+limits: $(VENV)/has-test
 	$(BIN)/python -m tools.limits $(ARGS)
 
 $(BIN)/python:
