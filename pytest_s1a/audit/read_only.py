@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -11,6 +10,7 @@ from fnmatch import fnmatchcase
 from pytest_s1a.audit.reach import WORTH_A_FLAG, Reach
 from pytest_s1a.audit.report import gain
 from pytest_s1a.core.text import printable
+from pytest_s1a.decide.candidates import words_of_name
 
 # These only choose what is suggested. A name such as get_or_create_user has a word of each kind.
 _READING = {"get", "search", "list", "find", "read", "lookup", "look", "fetch", "query", "retrieve", "describe", "view"}
@@ -55,7 +55,7 @@ def _advice(reach: Reach, patterns: Sequence[str]) -> str | None:
 
 
 def _seems_to_read(name: str) -> bool:
-    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+    words = words_of_name(name)
     return bool(words & _READING) and not words & _WRITING
 
 

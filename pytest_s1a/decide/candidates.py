@@ -67,10 +67,15 @@ def _typed(value: Any, schemas: Sequence[Mapping[str, Any]]) -> Any:
     return _typed(int(value), schemas) if is_whole else None
 
 
+def words_of_name(name: str) -> set[str]:
+    """Return an identifier's words in lower case, whether underscores or capitals part them."""
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+
+
 @lru_cache(maxsize=1024)
 def _words(name: str) -> frozenset[str]:
     """Return a name's words, so that `orderId` and `orders` meet. "id" alone would match every id."""
-    words = {word.lower().removesuffix("s") for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+    words = {word.removesuffix("s") for word in words_of_name(name)}
     return frozenset(words - {"id"} or words)
 
 

@@ -59,7 +59,7 @@ class AgentPolicy:
     async def __call__(self, turn: Turn) -> Plan:
         if turn.obstacle:
             return Delegate("text")
-        if sum(len(message.text) for message in turn.messages) > MAX_CHARACTERS:
+        if turn.characters > MAX_CHARACTERS:
             return Delegate("too_long")
         if (site := self.sites(turn)) is None or site.escalate_below is None:
             return Delegate("site")

@@ -118,7 +118,7 @@ def _unread(turn: Turn, toolset: Toolset) -> Iterator[str]:
         is_whole = isinstance(calls, list | tuple) and len(calls) == len(message.calls)
         if raw.get("function_call") or not is_whole or not all(is_json(call.arguments) for call in message.calls):
             yield "calls that aren't of functions"
-    if sum(len(message.text) for message in turn.messages) > MAX_CHARACTERS:
+    if turn.characters > MAX_CHARACTERS:
         yield f"over {MAX_CHARACTERS:,} characters"
     if not turn.messages or turn.messages[-1].role == "assistant":  # some providers go on with that message
         yield "a last message that is the assistant's"

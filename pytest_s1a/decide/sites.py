@@ -32,7 +32,7 @@ class ConfiguredSites:
 
     def find(self, turn: Turn) -> tuple[str | None, SiteSettings | None]:
         """Return the key of a turn's site, if it has one, and the settings under which it may be decided."""
-        is_too_long = sum(len(message.text) for message in turn.messages) > MAX_CHARACTERS
+        is_too_long = turn.characters > MAX_CHARACTERS
         if self._everywhere or is_too_long or (found := self._templates.find(Prompt(turn))) is None:
             return None, self._everywhere
         key, slots = found

@@ -43,6 +43,10 @@ class Turn:
     site: str | None = None  # as the app named it
 
     @property
+    def characters(self) -> int:
+        return sum(len(message.text) for message in self.messages)
+
+    @property
     def allows_parallel(self) -> bool:
         return self.request.get("parallel_tool_calls") is not False
 
